@@ -73,8 +73,8 @@ impl RegionState {
     /// `watched` means that Plimsoll has been connected since the previous revision.
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, watched: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
-        let changed = self.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
-        let watched = watched && self.analysis.as_ref().is_some_and(|held| held.cluster().is_complete());
+        let changed = self.analysis.as_ref().is_none_or(|previous| *previous.cluster() != cluster);
+        let watched = watched && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
         cluster.region_info.region.clone_into(&mut self.region);
         for namespace in cluster.namespaces().filter(|_| changed) {
             if !self.past_namespaces.contains(namespace) {

@@ -24,45 +24,45 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(100);
 fn main() {
     let path = std::env::args().skip(1).find(|argument| argument != "--bench").unwrap();
     let cluster = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
-    println!(
-        "{}",
-        Value::from_iter(["/placement", "/"].map(|address| (address, measure(&cluster, &PageUrl::parse(address)))))
-    );
+    println!("{}", Value::from_iter(["/placement", "/"].map(|page| (page, measure(&cluster, &PageUrl::parse(page))))));
 }
 
-fn measure(cluster: &Cluster, link: &PageUrl) -> Value {
+fn measure(cluster: &Cluster, url: &PageUrl) -> Value {
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    let page = |recall: &mut _, situation: &RegionState| {
-        view_with_cache(recall, situation, &audience, link, &PlanOptions::default()).0
-    };
-    let afresh =
+    let page =
+        |cache: &mut _, state: &RegionState| view_with_cache(cache, state, &audience, url, &PlanOptions::default()).0;
+    let from_scratch =
         (0..9).map(|_| timed(|| page(&mut ViewCache::default(), &region_state(cluster.clone())))).sorted().nth(4);
 
-    let (mut cluster, mut situation, mut recall) =
-        (cluster.clone(), region_state(cluster.clone()), ViewCache::default());
-    let mut edition = ViewRevision::default().next(page(&mut recall, &situation));
+    let mut cluster = cluster.clone();
+    let mut state = region_state(cluster.clone());
+    let mut cache = ViewCache::default();
+    let mut revision = ViewRevision::default().next(page(&mut cache, &state));
     let ids =
         cluster.allocs().filter(|alloc| cluster.is_service_or_batch(alloc)).map(|alloc| alloc.id.clone()).take(CHANGES);
     let ids = ids.collect_vec();
     let change = |id| {
-        cluster.edit_alloc(&id, |alloc| (alloc.desired_run, alloc.status) = (false, AllocStatus::Complete));
-        situation.now = situation.now + CHANGE_INTERVAL;
-        situation.advance(cluster.clone(), situation.now, true);
-        let next = edition.next(page(&mut recall, &situation));
-        let patch = serde_json::to_string(&next.diff_from(&edition).unwrap()).unwrap();
-        edition = next;
-        if recall.refresh_at().is_some_and(|due| due <= situation.now) {
-            recall = ViewCache::rebuild(&situation, &audience, link, &PlanOptions::default());
+        cluster.edit_alloc(&id, |alloc| {
+            alloc.desired_run = false;
+            alloc.status = AllocStatus::Complete;
+        });
+        state.now = state.now + CHANGE_INTERVAL;
+        state.advance(cluster.clone(), state.now, true);
+        let next = revision.next(page(&mut cache, &state));
+        let patch = serde_json::to_string(&next.diff_from(&revision).unwrap()).unwrap();
+        revision = next;
+        if cache.refresh_at().is_some_and(|due| due <= state.now) {
+            cache = ViewCache::rebuild(&state, &audience, url, &PlanOptions::default());
         }
         patch
     };
     // Use the mean, so that occasional cache rebuilds are included.
     let mean = timed(|| ids.into_iter().map(change).collect_vec()) / CHANGES as u32;
-    json!([afresh.unwrap(), mean].map(|time| 1e3 * time.as_secs_f64()))
+    json!([from_scratch.unwrap(), mean].map(|time| 1e3 * time.as_secs_f64()))
 }
 
-fn timed<T>(work: impl FnOnce() -> T) -> Duration {
-    let began = Instant::now();
-    let _result = black_box(work());
-    began.elapsed()
+fn timed<T>(task: impl FnOnce() -> T) -> Duration {
+    let start = Instant::now();
+    let _result = black_box(task());
+    start.elapsed()
 }

@@ -49,10 +49,10 @@ struct Throttled<T> {
 
 impl ViewCache {
     /// Builds a new cache by computing the view from scratch.
-    pub fn rebuild(situation: &RegionState, audience: &Audience, link: &PageUrl, planning: &PlanOptions) -> Self {
-        let mut recall = Self::default();
-        view_with_cache(&mut recall, situation, audience, link, planning);
-        recall
+    pub fn rebuild(state: &RegionState, audience: &Audience, url: &PageUrl, plan_options: &PlanOptions) -> Self {
+        let mut cache = Self::default();
+        view_with_cache(&mut cache, state, audience, url, plan_options);
+        cache
     }
 
     /// When to replace this cache with [`Self::rebuild`], because the last view reused a throttled value.
@@ -62,19 +62,19 @@ impl ViewCache {
 
     /// Drops what is too old, and everything if the audience has changed.
     pub(crate) fn keep_usable(self, audience: &Audience, now: Timestamp) -> Self {
-        let mut kept = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
-        kept.remedies.retain(|_, remedy| now.since(remedy.computed_at) < 2 * MAX_AGE);
-        Self { audience: Some(audience.clone()), refresh_at: None, ..kept }
+        let mut cached = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
+        cached.remedies.retain(|_, remedy| now.since(remedy.computed_at) < 2 * MAX_AGE);
+        Self { audience: Some(audience.clone()), refresh_at: None, ..cached }
     }
 }
 
 impl Presenter<'_> {
     /// A cell for every node. They are sorted by name, so that a cell keeps its position when its values change.
     pub fn cells(&self) -> NodeCells {
-        let kept = self.cache.borrow_mut().cells.take();
-        let cells = kept.and_then(|(old, cells)| self.update_cells(&old, cells));
-        let cells =
-            cells.unwrap_or_else(|| self.nodes_by_name().map(|it| self.cell(self.analysis, it)).collect_vec().into());
+        let cached = self.cache.borrow_mut().cells.take();
+        let cells = cached.and_then(|(old, cells)| self.update_cells(&old, cells));
+        let cells = cells
+            .unwrap_or_else(|| self.nodes_by_name().map(|node| self.cell(self.analysis, node)).collect_vec().into());
         self.cache.borrow_mut().cells = Some((self.analysis.clone(), cells.clone()));
         cells
     }
@@ -88,12 +88,12 @@ impl Presenter<'_> {
         for id in &changed {
             let [before, after] = [old, self.analysis].map(|analysis| analysis.cluster().nodes.get(id));
             let cells = Arc::make_mut(&mut cells);
-            let place = |cells: &[_], node: &Node| find_cell(cells, (&node.name, id));
+            let find = |cells: &[_], node: &Node| find_cell(cells, (&node.name, id));
             if let Some(node) = before {
-                cells.remove(place(cells, node).ok()?);
+                cells.remove(find(cells, node).ok()?);
             }
             if let Some(node) = after {
-                cells.insert(place(cells, node).err()?, self.cell(self.analysis, node));
+                cells.insert(find(cells, node).err()?, self.cell(self.analysis, node));
             }
         }
         Some(cells)
@@ -105,17 +105,19 @@ impl Presenter<'_> {
             let (Some(old), Some(new)) = pair else { return false };
             old.meta.keys().eq(new.meta.keys()) && old.attributes.keys().eq(new.attributes.keys())
         };
-        let kept = self.cache.borrow_mut().tag_keys.take();
-        let keys =
-            kept.filter(|(old, _)| self.cluster().changed_nodes(old).all(has_same_keys)).map_or_else(list, |it| it.1);
+        let cached = self.cache.borrow_mut().tag_keys.take();
+        let keys = match cached {
+            Some((old, keys)) if self.cluster().changed_nodes(&old).all(has_same_keys) => keys,
+            _ => list(),
+        };
         self.cache.borrow_mut().tag_keys = Some((self.cluster().clone(), keys.clone()));
         keys
     }
 
-    pub(crate) fn cached_findings(&self, weigh: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+    pub(crate) fn cached_findings(&self, compute: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
         let last = self.cache.borrow_mut().findings.take();
-        let paced = self.reuse_or_compute(last, weigh);
-        self.cache.borrow_mut().findings.insert(paced).value.clone()
+        let throttled = self.reuse_or_compute(last, compute);
+        self.cache.borrow_mut().findings.insert(throttled).value.clone()
     }
 
     pub(crate) fn cached_remedy(
@@ -124,34 +126,36 @@ impl Presenter<'_> {
         search: impl FnOnce() -> Option<GapRemedy>,
     ) -> Option<GapRemedy> {
         let last = self.cache.borrow_mut().remedies.remove(&gap);
-        let paced = self.reuse_or_compute(last, search);
-        self.cache.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
+        let throttled = self.reuse_or_compute(last, search);
+        self.cache.borrow_mut().remedies.entry(gap).or_insert(throttled).value.clone()
     }
 
     /// Reuses the last value if the cluster is unchanged, or is large enough to throttle. Always recomputes if the
     /// data's completeness or the region's configuration has changed.
-    fn reuse_or_compute<T>(&self, last: Option<Throttled<T>>, make: impl FnOnce() -> T) -> Throttled<T> {
+    fn reuse_or_compute<T>(&self, last: Option<Throttled<T>>, compute: impl FnOnce() -> T) -> Throttled<T> {
         let cluster = self.cluster();
         let runs = &self.state.runs;
         let now = self.state.now;
         let was_complete = self.is_complete();
-        let is_of_use =
+        let is_reusable =
             |last: &Throttled<T>| last.was_complete == was_complete && last.cluster.region_info == cluster.region_info;
-        if let Some(last) = last.filter(|last| last.computed_at <= now && is_of_use(last)) {
+        if let Some(last) = last.filter(|last| last.computed_at <= now && is_reusable(last)) {
             let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
             let is_large = cluster.nodes.len() >= MIN_NODES_TO_THROTTLE;
-            let blocks_the_same = blocked_job_keys(&last.cluster).eq(blocked_job_keys(cluster));
-            let pace = if blocks_the_same { PER_NODE_REFRESH_INTERVAL } else { URGENT_PER_NODE_REFRESH_INTERVAL };
-            let end = last.computed_at + if is_current { MAX_AGE } else { pace * cluster.nodes.len() as u32 };
+            let has_same_blocked_jobs = blocked_job_keys(&last.cluster).eq(blocked_job_keys(cluster));
+            let interval_per_node =
+                if has_same_blocked_jobs { PER_NODE_REFRESH_INTERVAL } else { URGENT_PER_NODE_REFRESH_INTERVAL };
+            let expires_at =
+                last.computed_at + if is_current { MAX_AGE } else { interval_per_node * cluster.nodes.len() as u32 };
             if is_large {
-                let due = &mut self.cache.borrow_mut().refresh_at;
-                *due = due.iter().copied().chain([end]).min();
+                let mut cache = self.cache.borrow_mut();
+                cache.refresh_at = Some(cache.refresh_at.map_or(expires_at, |earlier| earlier.min(expires_at)));
             }
-            if is_large || (is_current && now < end) {
+            if is_large || (is_current && now < expires_at) {
                 return last;
             }
         }
-        Throttled { cluster: cluster.clone(), runs: runs.clone(), computed_at: now, was_complete, value: make() }
+        Throttled { cluster: cluster.clone(), runs: runs.clone(), computed_at: now, was_complete, value: compute() }
     }
 }
 
@@ -159,6 +163,6 @@ fn blocked_job_keys(cluster: &Cluster) -> impl Iterator<Item = &JobKey> {
     cluster.blocked_jobs().map(|job| &job.key)
 }
 
-fn find_cell(cells: &[NodeCell], rank: (&str, &NodeId)) -> Result<usize, usize> {
-    cells.binary_search_by(|cell| cell.sort_key().cmp(&rank))
+fn find_cell(cells: &[NodeCell], sort_key: (&str, &NodeId)) -> Result<usize, usize> {
+    cells.binary_search_by(|cell| cell.sort_key().cmp(&sort_key))
 }

@@ -1,6 +1,7 @@
 //! Turns a region's state into pages, reports and sentences, limited to what one audience may see.
 
 mod access;
+pub mod badge;
 mod cache;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
@@ -36,32 +37,32 @@ pub use self::pages::run::{run_report, run_summary, with_later_health};
 pub use self::wording::advice::shell_quote;
 
 /// Builds the view of one URL for one audience, without a cache.
-pub fn view(situation: &RegionState, audience: &Audience, link: &PageUrl, planning: &PlanOptions) -> (View, Probes) {
-    view_with_cache(&mut ViewCache::default(), situation, audience, link, planning)
+pub fn view(state: &RegionState, audience: &Audience, url: &PageUrl, plan_options: &PlanOptions) -> (View, Probes) {
+    view_with_cache(&mut ViewCache::default(), state, audience, url, plan_options)
 }
 
 /// Builds a view like [`view`], reusing and updating what the previous view of the page has cached.
 pub fn view_with_cache(
-    recall: &mut ViewCache,
-    situation: &RegionState,
+    cache: &mut ViewCache,
+    state: &RegionState,
     audience: &Audience,
-    link: &PageUrl,
-    planning: &PlanOptions,
+    url: &PageUrl,
+    plan_options: &PlanOptions,
 ) -> (View, Probes) {
     if audience.role == Role::Unauthenticated {
-        return (signed_out::view(situation, audience), Probes::new());
+        return (signed_out::view(state, audience), Probes::new());
     }
-    let audience = &audience.effective_in(situation);
-    let situation = &*audience.restrict(situation);
-    let presenter = Presenter::new(situation, audience, planning);
+    let audience = &audience.effective_in(state);
+    let state = &*audience.restrict(state);
+    let presenter = Presenter::new(state, audience, plan_options);
     let page = match &presenter {
         Some(presenter) => {
-            presenter.cache.replace(std::mem::take(recall).keep_usable(audience, situation.now));
-            let page = presenter.page(link);
-            *recall = presenter.cache.take();
+            presenter.cache.replace(std::mem::take(cache).keep_usable(audience, state.now));
+            let page = presenter.page(url);
+            *cache = presenter.cache.take();
             page
         }
-        None => Page::Blank(match &situation.sync_status {
+        None => Page::Blank(match &state.sync_status {
             SyncStatus::Unreachable { .. } => Headline::new(
                 Status::Unknown,
                 "There is no cluster data yet",
@@ -70,10 +71,8 @@ pub fn view_with_cache(
             _ => Headline::new(Status::Busy, "Reading the cluster…", "This takes a few seconds on a large cluster."),
         }),
     };
-    (
-        View { chrome: chrome::chrome(situation, audience), page },
-        presenter.as_ref().map(Presenter::probes).unwrap_or_default(),
-    )
+    let probes = presenter.as_ref().map(Presenter::probes).unwrap_or_default();
+    (View { chrome: chrome::chrome(state, audience), page }, probes)
 }
 
 /// Builds the parts of a view for one audience. The API and the CLI use it directly, to get a single report.
@@ -123,26 +122,29 @@ impl<'a> Presenter<'a> {
     }
 
     /// Takes a snapshot, dated [`Self::as_of`]. A snapshot also names namespaces that have only volumes or quotas, so
-    /// `asker` must be the audience from before [`Audience::effective_in`].
-    pub fn snapshot(&self, asker: &Audience) -> Result<Snapshot, Headline> {
+    /// `caller` must be the audience from before [`Audience::effective_in`].
+    pub fn snapshot(&self, caller: &Audience) -> Result<Snapshot, Headline> {
+        let cluster = self.cluster();
+        let with_quotas = cluster.region_info.quotas.keys().map(|namespace| &**namespace);
+        let mut named = cluster.volumes.namespaces().chain(with_quotas);
+        let reads_named = caller.namespaces.as_ref().is_none_or(|readable| named.all(|name| readable.contains(name)));
+        if self.audience.sees_all() && reads_named {
+            return Ok(Snapshot::of(cluster, &self.audience.redaction, self.as_of()));
+        }
         let detail =
             "Sign in with a token that can read every namespace, or run plimsoll snapshot with your own token.";
-        let taken = || Snapshot::of(self.cluster(), &self.audience.redaction, self.as_of());
-        let refusal = || Headline::new(Status::Unknown, "A snapshot contains the jobs of every namespace", detail);
-        let mut named =
-            self.cluster().volumes.namespaces().chain(self.cluster().region_info.quotas.keys().map(|it| &**it));
-        let sees_those = asker.namespaces.as_ref().is_none_or(|own| named.all(|name| own.contains(name)));
-        (self.audience.sees_all() && sees_those).then(taken).ok_or_else(refusal)
+        Err(Headline::new(Status::Unknown, "A snapshot contains the jobs of every namespace", detail))
     }
 
-    fn page(&self, link: &PageUrl) -> Page {
-        let is_page = !matches!(link.route, PageRoute::Invalid { .. } | PageRoute::NotFound);
-        match self.audience.may_read(AclResource::shown_by(&link.route)) {
-            Err(refusal) if is_page && self.audience.reads.nodes => return Page::Forbidden(refusal),
-            Err(refusal) if is_page => return self.page_without_nodes(&link.route, refusal),
-            _ => {}
+    fn page(&self, url: &PageUrl) -> Page {
+        let is_page = !matches!(url.route, PageRoute::Invalid { .. } | PageRoute::NotFound);
+        if is_page && let Err(refusal) = self.audience.may_read(AclResource::shown_by(&url.route)) {
+            if self.audience.reads.nodes {
+                return Page::Forbidden(refusal);
+            }
+            return self.page_without_nodes(&url.route, refusal);
         }
-        let page = match &link.route {
+        let page = match &url.route {
             PageRoute::Overview => {
                 let jobs = self.system_jobs(NodeListing::None);
                 let cells = self.cells();
@@ -151,21 +153,21 @@ impl<'a> Presenter<'a> {
                 let totals = self.totals(&cells);
                 Ok(Page::Overview(Box::new(OverviewPage { diagnosis, timeline, jobs, totals, cells })))
             }
-            PageRoute::Placement => Ok(Page::Placement(Box::new(self.placement(&link.heatmap, OutputSize::Drawable)))),
+            PageRoute::Placement => Ok(Page::Placement(Box::new(self.placement(&url.heatmap, OutputSize::Drawable)))),
             PageRoute::Coverage => Ok(Page::Coverage(self.coverage_page())),
             // Both URLs lead to the page for the job's type.
             PageRoute::JobCoverage(key) | PageRoute::Job(key) => match self.cluster().jobs.get(key) {
                 Some(job) if !job.kind.is_per_node() => self.job_page(key).map(|page| Page::Job(Box::new(page))),
                 _ => self.job_coverage(key, NodeListing::AllWithRemedies).map(Page::JobCoverage),
             },
-            PageRoute::WhatIf(wish) => {
-                let refused = |answer| FitReport::without_groups(answer, self.is_complete());
-                Ok(Page::WhatIf(self.what_if_fit(wish, ReasonDetail::Decisive).unwrap_or_else(refused)))
+            PageRoute::WhatIf(query) => {
+                let error_report = |headline| FitReport::without_groups(headline, self.is_complete());
+                Ok(Page::WhatIf(self.what_if_fit(query, ReasonDetail::Decisive).unwrap_or_else(error_report)))
             }
             PageRoute::Node(name) => Ok(Page::Node(self.node_page(name))),
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
             PageRoute::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
-            PageRoute::Rebalance(request) => Ok(Page::Rebalance(Box::new(self.preview(request)))),
+            PageRoute::Rebalance(query) => Ok(Page::Rebalance(Box::new(self.preview(query)))),
             PageRoute::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             PageRoute::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
             PageRoute::Scheduler(wanted) => Ok(Page::Scheduler(Box::new(self.scheduler_page(wanted)))),
@@ -181,30 +183,30 @@ impl<'a> Presenter<'a> {
 
     /// Looks up a job that this audience may see. A hidden job gets the same error as one that does not exist.
     pub fn job(&self, key: &JobKey) -> Result<&'a Job, Headline> {
-        self.cluster().jobs.get(key).filter(|_| self.audience.sees(key)).map(|job| &**job).ok_or_else(|| {
-            // The mirror drops a batch job when it finishes, but keeps its allocations as long as Nomad does.
-            if self.audience.sees(key)
-                && self.cluster().allocs_of(key).map(|it| it.holds_resources()).max() == Some(false)
-            {
-                let detail = "Plimsoll does not track a batch job after it has finished. Use nomad job status.";
-                return Headline::new(Status::Neutral, format!("{key} has finished"), detail);
-            }
-            let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
-            let detail =
-                "It may be a finished batch job, it may have been purged, or it may not be visible to this token.";
-            Headline::new(Status::Unknown, headline, detail)
-        })
+        let is_visible = self.audience.sees(key);
+        if is_visible && let Some(job) = self.cluster().jobs.get(key) {
+            return Ok(job);
+        }
+        // The mirror drops a batch job when it finishes, but keeps its allocations as long as Nomad does.
+        let allocs = || self.cluster().allocs_of(key);
+        if is_visible && allocs().next().is_some() && !allocs().any(|alloc| alloc.holds_resources()) {
+            let detail = "Plimsoll does not track a batch job after it has finished. Use nomad job status.";
+            return Err(Headline::new(Status::Neutral, format!("{key} has finished"), detail));
+        }
+        let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
+        let detail = "It may be a finished batch job, it may have been purged, or it may not be visible to this token.";
+        Err(Headline::new(Status::Unknown, headline, detail))
     }
 
     /// Turns a good or neutral status into "unknown" if the data is stale or incomplete.
-    fn downgrade_if_incomplete(&self, tone: Status) -> Status {
-        if tone > Status::Unknown && !self.is_complete() { Status::Unknown } else { tone }
+    fn downgrade_if_incomplete(&self, status: Status) -> Status {
+        if status > Status::Unknown && !self.is_complete() { Status::Unknown } else { status }
     }
 }
 
-fn invalid_link_headline(mistake: &str) -> Headline {
-    let stop = if mistake.ends_with('?') { "" } else { "." };
-    Headline::new(Status::Unknown, "This link is not valid", text::capitalised(mistake) + stop)
+fn invalid_link_headline(error: &str) -> Headline {
+    let full_stop = if error.ends_with('?') { "" } else { "." };
+    Headline::new(Status::Unknown, "This link is not valid", text::capitalised(error) + full_stop)
 }
 
 /// The headline for a job that should have no allocations at all.

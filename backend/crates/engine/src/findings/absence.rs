@@ -26,7 +26,7 @@ pub struct RunRecords<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AbsenceKind {
     Ineligible,
-    /// Its heartbeat stopped, as in a reboot.
+    /// The node's heartbeat stopped, as in a reboot.
     Down,
     Drained,
     /// The node had not joined the cluster yet.
@@ -54,9 +54,9 @@ impl Absence {
     /// Whether the allocation may replace one that this absence displaced. That includes placements just after a
     /// drain, because a cancelled drain has already marked some allocations for migration.
     pub fn may_have_displaced(&self, alloc: &Alloc) -> bool {
-        let is_soon = alloc.created_at.is_some_and(|at| at < self.end.at + PLACEMENT_DELAY_LIMIT);
+        let is_just_after = alloc.created_at.is_some_and(|at| at < self.end.at + PLACEMENT_DELAY_LIMIT);
         self.contains_placement_of(alloc)
-            || (self.kind == AbsenceKind::Drained && is_soon && !self.start.is_after_placement_of(alloc))
+            || (self.kind == AbsenceKind::Drained && is_just_after && !self.start.is_after_placement_of(alloc))
     }
 }
 
@@ -77,8 +77,12 @@ impl<'a> RunRecords<'a> {
     /// The node's absences that have ended, oldest first.
     pub fn absences(&self, cluster: &Cluster, node: &Node) -> Vec<Absence> {
         // An earlier node may have had the same name.
-        let saved =
-            self.saved_events.get(node.name.as_str()).into_iter().flatten().filter(|it| it.index > node.create_index);
+        let saved = self
+            .saved_events
+            .get(node.name.as_str())
+            .into_iter()
+            .flatten()
+            .filter(|event| event.index > node.create_index);
         let events = saved.copied().chain(&node.events).sorted_by_key(|event| event.index).dedup().collect_vec();
         let registered =
             events.iter().find(|event| event.transition() == Some(NodeTransition::Joined)).map(|event| event.at);
@@ -92,9 +96,9 @@ impl<'a> RunRecords<'a> {
 
         // Nomad remembers a node's last drain even after it has dropped the events of that drain.
         let has_drain = events.iter().any(|event| event.transition() == Some(NodeTransition::DrainStarted));
-        absences.extend(node.last_drain.filter(|_| !has_drain).map(|[left, end]| Absence {
+        absences.extend(node.last_drain.filter(|_| !has_drain).map(|[start, end]| Absence {
             kind: AbsenceKind::Drained,
-            start: WriteIndex { index: 0, at: left },
+            start: WriteIndex { index: 0, at: start },
             end: WriteIndex { index: 0, at: end },
             has_exact_end: false,
         }));
@@ -105,9 +109,9 @@ impl<'a> RunRecords<'a> {
                 has_exact_time: true,
             })
         });
-        let mut away = AbsenceTracker::default();
+        let mut tracker = AbsenceTracker::default();
         for step in with_unrecorded_returns(steps.collect(), cluster, node) {
-            away.record(step, &mut absences);
+            tracker.record(step, &mut absences);
         }
         absences
     }
@@ -123,19 +127,31 @@ struct TimedTransition {
 /// Adds the returns that have no event. After a completed drain, `nomad node drain -disable` makes the node eligible
 /// without writing one.
 fn with_unrecorded_returns(mut steps: Vec<TimedTransition>, cluster: &Cluster, node: &Node) -> Vec<TimedTransition> {
-    for done in steps.iter().positions(|step| step.transition == NodeTransition::DrainCompleted).rev().collect_vec() {
+    for drain_end in
+        steps.iter().positions(|step| step.transition == NodeTransition::DrainCompleted).rev().collect_vec()
+    {
         let is_heartbeat =
             |step: &&TimedTransition| matches!(step.transition, NodeTransition::WentDown | NodeTransition::CameUp);
-        let next = steps[done + 1..].iter().find(|step| !is_heartbeat(step));
-        let since = cluster.allocs_on(&node.id).filter(|alloc| alloc.create_index > steps[done].written.index);
-        let arrivals = since.filter(|alloc| next.is_none_or(|next| next.written.is_after_placement_of(alloc)));
-        let first = arrivals.min_by_key(|alloc| alloc.create_index);
-        if first.is_none() && next.map_or(!node.eligible, |next| next.transition == NodeTransition::MarkedEligible) {
+        let next = steps[drain_end + 1..].iter().find(|step| !is_heartbeat(step));
+
+        // An allocation placed between the drain and the next transition proves that the node was eligible again.
+        let first_placed = cluster
+            .allocs_on(&node.id)
+            .filter(|alloc| alloc.create_index > steps[drain_end].written.index)
+            .filter(|alloc| next.is_none_or(|next| next.written.is_after_placement_of(alloc)))
+            .min_by_key(|alloc| alloc.create_index);
+        let stayed_ineligible = next.map_or(!node.eligible, |next| next.transition == NodeTransition::MarkedEligible);
+        if first_placed.is_none() && stayed_ineligible {
             continue;
         }
-        let still_away = |step: &&TimedTransition| first.is_none_or(|first| !step.written.is_after_placement_of(first));
-        let last = done + steps[done + 1..].iter().take_while(is_heartbeat).take_while(still_away).count();
-        let placed = first.and_then(|first| return_time_from_system_alloc(cluster, first, steps[last].written.at));
+
+        // A reboot between the drain and that placement belongs to the same absence.
+        let is_before_return =
+            |step: &&TimedTransition| first_placed.is_none_or(|alloc| !step.written.is_after_placement_of(alloc));
+        let last =
+            drain_end + steps[drain_end + 1..].iter().take_while(is_heartbeat).take_while(is_before_return).count();
+        let placed =
+            first_placed.and_then(|alloc| return_time_from_system_alloc(cluster, alloc, steps[last].written.at));
         let written = placed.unwrap_or(steps[last].written);
         steps.insert(
             last + 1,
@@ -150,9 +166,9 @@ fn with_unrecorded_returns(mut steps: Vec<TimedTransition>, cluster: &Cluster, n
 fn return_time_from_system_alloc(cluster: &Cluster, alloc: &Alloc, last_event: Timestamp) -> Option<WriteIndex> {
     let job = cluster.jobs.get(&alloc.key)?;
     let at = alloc.created_at?;
-    let has_waited =
+    let was_placed_on_return =
         job.kind == JobKind::System && job.submitted_at? < last_event && last_event + PLACEMENT_DELAY_LIMIT < at;
-    has_waited.then_some(WriteIndex { index: alloc.create_index, at })
+    was_placed_on_return.then_some(WriteIndex { index: alloc.create_index, at })
 }
 
 /// Merges overlapping transitions into one absence. A node is often drained, rebooted and then made eligible.
@@ -164,11 +180,8 @@ struct AbsenceTracker {
 }
 
 impl AbsenceTracker {
-    fn record(
-        &mut self,
-        TimedTransition { transition, written: now, has_exact_time: has_exact_end }: TimedTransition,
-        absences: &mut Vec<Absence>,
-    ) {
+    fn record(&mut self, step: TimedTransition, absences: &mut Vec<Absence>) {
+        let TimedTransition { transition, written: now, has_exact_time: has_exact_end } = step;
         let kind = match transition {
             NodeTransition::DrainStarted => Some(AbsenceKind::Drained),
             NodeTransition::MarkedIneligible => Some(AbsenceKind::Ineligible),
@@ -176,12 +189,14 @@ impl AbsenceTracker {
             NodeTransition::MarkedEligible | NodeTransition::DrainCancelled | NodeTransition::CameUp => None,
             NodeTransition::Joined | NodeTransition::DrainChanged | NodeTransition::DrainCompleted => return,
         };
-        let is_heartbeat = matches!(transition, NodeTransition::WentDown | NodeTransition::CameUp);
-        *(if is_heartbeat { &mut self.is_down } else { &mut self.is_ineligible }) = kind.is_some();
+        if matches!(transition, NodeTransition::WentDown | NodeTransition::CameUp) {
+            self.is_down = kind.is_some();
+        } else {
+            self.is_ineligible = kind.is_some();
+        }
         match (kind, self.current) {
-            (Some(kind), since) => {
-                self.current = Some(since.map_or((kind, now), |(held, start)| (held.max(kind), start)))
-            }
+            (Some(kind), None) => self.current = Some((kind, now)),
+            (Some(kind), Some((earlier_kind, start))) => self.current = Some((earlier_kind.max(kind), start)),
             (None, Some((kind, start))) if !self.is_ineligible && !self.is_down => {
                 absences.push(Absence { kind, start, end: now, has_exact_end });
                 self.current = None;
@@ -189,8 +204,10 @@ impl AbsenceTracker {
             // A cancelled drain can leave its node ineligible, and so does a drain whose first event Nomad has dropped.
             // That absence lasts until now.
             (None, None) if transition == NodeTransition::MarkedEligible => {
-                let last = absences.last_mut().filter(|last| last.kind == AbsenceKind::Drained);
-                last.into_iter().for_each(|last| (last.end, last.has_exact_end) = (now, has_exact_end));
+                if let Some(last) = absences.last_mut().filter(|last| last.kind == AbsenceKind::Drained) {
+                    last.end = now;
+                    last.has_exact_end = has_exact_end;
+                }
             }
             (None, _) => {}
         }

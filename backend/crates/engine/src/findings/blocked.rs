@@ -64,17 +64,17 @@ pub struct Fragmentation {
     pub nodes: usize,
 }
 
-/// Returns the blocked jobs that `is_visible` accepts. Services with missing allocations come first, the worst at the top.
+/// Returns the blocked jobs that `is_visible` accepts. Services with missing allocations come first, worst first.
 pub fn diagnose_blocked_jobs<'a>(
     analysis: &'a Analysis,
     limits: &MoveLimits,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<BlockedJobDiagnosis<'a>> {
     let cluster = analysis.cluster();
-    let blocked = cluster.blocked_jobs().filter(|job| sees(&job.key)).filter_map(|job| {
+    let blocked = cluster.blocked_jobs().filter(|job| is_visible(&job.key)).filter_map(|job| {
         // While a deployment suspends placements, missing allocations are not the reason why the job is blocked.
         let unplaced = |group: &Group| {
-            cluster.unplaced_count(job, group) * usize::from(!cluster.suspends_placements(&job.key, &group.name))
+            if cluster.suspends_placements(&job.key, &group.name) { 0 } else { cluster.unplaced_count(job, group) }
         };
         let canaries = |group: &Group| usize::from(cluster.awaits_promotion(job, &group.name));
         blocked_on(job, BlockedAction::Placement, unplaced)
@@ -82,19 +82,20 @@ pub fn diagnose_blocked_jobs<'a>(
             .or_else(|| blocked_on(job, BlockedAction::Update, |group| count_outdated_allocs(cluster, job, group)))
     });
     let mut blocked =
-        blocked.sorted_by_key(|it| (!it.is_outage(), it.waiting_for, Reverse(it.waiting_allocs))).collect_vec();
-    for (place, each) in blocked.iter_mut().enumerate().take(MAX_JOBS_EXAMINED).filter(|_| cluster.is_complete()) {
-        let placing = analysis.while_placing(each.job, each.group);
-        let ask = PlacementRequest::new(placing.cluster(), each.job, each.group);
-        let lack = find_cause(&placing, &ask);
-        if place < MAX_JOBS_PLANNED
-            && each.is_outage()
-            && matches!(lack, BlockedCause::NoCapacity | BlockedCause::Fragmented(_))
-        {
-            each.moves = find_unblocking_moves(analysis, limits, each.job);
+        blocked.sorted_by_key(|job| (!job.is_outage(), job.waiting_for, Reverse(job.waiting_allocs))).collect_vec();
+    if !cluster.is_complete() {
+        return blocked;
+    }
+    for (rank, diagnosis) in blocked.iter_mut().enumerate().take(MAX_JOBS_EXAMINED) {
+        let placing = analysis.while_placing(diagnosis.job, diagnosis.group);
+        let request = PlacementRequest::new(placing.cluster(), diagnosis.job, diagnosis.group);
+        let cause = find_cause(&placing, &request);
+        let needs_capacity = matches!(cause, BlockedCause::NoCapacity | BlockedCause::Fragmented(_));
+        if rank < MAX_JOBS_PLANNED && diagnosis.is_outage() && needs_capacity {
+            diagnosis.moves = find_unblocking_moves(analysis, limits, diagnosis.job);
         }
-        each.cause = Some(lack);
-        each.unavailable_nodes = unavailable_nodes_that_fit(analysis, &ask);
+        diagnosis.cause = Some(cause);
+        diagnosis.unavailable_nodes = unavailable_nodes_that_fit(analysis, &request);
     }
     blocked
 }
@@ -102,16 +103,16 @@ pub fn diagnose_blocked_jobs<'a>(
 fn find_unblocking_moves(analysis: &Analysis, limits: &MoveLimits, job: &Job) -> Option<UnblockingMoves> {
     let options = PlanOptions { scope: Scope::job(&job.key), limits: limits.clone(), ..PlanOptions::default() };
     match moves_to_free(analysis, Goal::Unblock, &options).ok()? {
-        (0, shortcoming) => (!shortcoming?.offer.is_empty()).then_some(UnblockingMoves::WithConsent),
+        (0, unmet) => (!unmet?.offer.is_empty()).then_some(UnblockingMoves::WithConsent),
         (moves, _) => Some(UnblockingMoves::WithoutConsent(moves)),
     }
 }
 
-fn unavailable_nodes_that_fit<'a>(analysis: &'a Analysis, ask: &PlacementRequest) -> Vec<&'a Node> {
+fn unavailable_nodes_that_fit<'a>(analysis: &'a Analysis, request: &PlacementRequest) -> Vec<&'a Node> {
     let cluster = analysis.cluster();
-    let closed =
+    let unavailable =
         cluster.nodes.values().map(|node| &**node).filter(|node| !cluster.scheduling_status(node).is_schedulable());
-    let fitting = closed.filter(|node| ask.fit(node, analysis.load(&node.id)).is_empty());
+    let fitting = unavailable.filter(|node| request.fit(node, analysis.load(&node.id)).is_empty());
     fitting.sorted_by_key(|node| (cluster.scheduling_status(node), &node.name)).collect()
 }
 
@@ -145,51 +146,59 @@ fn blocked_on<'a>(
 }
 
 fn count_outdated_allocs(cluster: &Cluster, job: &Job, group: &Group) -> usize {
-    let copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
-    copies.filter(|copy| copy.job_version.is_some_and(|version| version != job.version)).count()
+    let allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_live());
+    allocs.filter(|alloc| alloc.job_version.is_some_and(|version| version != job.version)).count()
 }
 
-fn find_cause(analysis: &Analysis, ask: &PlacementRequest) -> BlockedCause {
+fn find_cause(analysis: &Analysis, request: &PlacementRequest) -> BlockedCause {
     let cluster = analysis.cluster();
-    let open = cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable());
-    let judged = open.map(|node| (&**node, ask.fit(node, analysis.load(&node.id)))).collect_vec();
+    let schedulable = cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable());
+    let checked = schedulable.map(|node| (&**node, request.fit(node, analysis.load(&node.id)))).collect_vec();
     // Moves can free capacity, but they cannot help on a node that is too small even when empty.
-    let may_pass =
+    let is_fixable =
         |reason: &Reason| reason.is_unknown() || (reason.is_fixable_by_moving() && !reason.exceeds_node_capacity());
-    let is_own = |reason: &Reason| reason.is_caused_by_job(&ask.job.key);
-    let any_node = |passes: &dyn Fn(&Reason) -> bool| judged.iter().any(|(_, reasons)| reasons.iter().all(passes));
-    if !any_node(&|reason| may_pass(reason) && !is_own(reason)) {
-        return if any_node(&|reason| may_pass(reason) || is_own(reason)) {
+    let is_own = |reason: &Reason| reason.is_caused_by_job(&request.job.key);
+    let any_node = |passes: &dyn Fn(&Reason) -> bool| checked.iter().any(|(_, reasons)| reasons.iter().all(passes));
+    if !any_node(&|reason| is_fixable(reason) && !is_own(reason)) {
+        return if any_node(&|reason| is_fixable(reason) || is_own(reason)) {
             BlockedCause::OwnAllocations
         } else {
             BlockedCause::NoSuitableNode
         };
     }
-    let suited =
-        judged.into_iter().filter(|(_, reasons)| reasons.iter().all(|it| matches!(it, Reason::Insufficient { .. })));
-    find_fragmentation(analysis, &suited.collect_vec()).map_or(BlockedCause::NoCapacity, BlockedCause::Fragmented)
+    let suitable = checked
+        .into_iter()
+        .filter(|(_, reasons)| reasons.iter().all(|reason| matches!(reason, Reason::Insufficient { .. })));
+    find_fragmentation(analysis, &suitable.collect_vec()).map_or(BlockedCause::NoCapacity, BlockedCause::Fragmented)
 }
 
-/// Checks whether the free capacity is enough in total. `suited` are the nodes that fail only on resource amounts.
-fn find_fragmentation(analysis: &Analysis, suited: &[(&Node, Vec<Reason>)]) -> Option<Fragmentation> {
-    let could_hold = |reasons: &[Reason]| !reasons.iter().any(Reason::exceeds_node_capacity);
-    if suited.iter().any(|(_, reasons)| reasons.is_empty()) || !suited.iter().any(|(_, reasons)| could_hold(reasons)) {
+/// Checks whether the free capacity is enough in total. `suitable` are the nodes that fail only on resource amounts.
+fn find_fragmentation(analysis: &Analysis, suitable: &[(&Node, Vec<Reason>)]) -> Option<Fragmentation> {
+    let fits_somewhere = suitable.iter().any(|(_, reasons)| reasons.is_empty());
+    let is_too_large = suitable.iter().all(|(_, reasons)| reasons.iter().any(Reason::exceeds_node_capacity));
+    if fits_somewhere || is_too_large {
         return None;
     }
-    let shortages = suited.iter().flat_map(|(_, reasons)| reasons).filter_map(|reason| match reason {
+    let shortages = suitable.iter().flat_map(|(_, reasons)| reasons).filter_map(|reason| match reason {
         Reason::Insufficient { dimension, needs, .. } => Some((*dimension, *needs)),
         _ => None,
     });
-    let shortages = shortages.into_group_map().into_iter().sorted_by_key(|(it, nodes)| (Reverse(nodes.len()), *it));
-    let each = shortages.map(|(dimension, needs)| {
-        let total_free =
-            suited.iter().map(|(node, _)| analysis.load(&node.id).free(node, dimension).max(0)).collect_vec();
-        let needs = needs.into_iter().min().unwrap_or(0);
-        let largest_free = total_free.iter().copied().max().unwrap_or(0);
-        let nodes = total_free.len();
-        let total_free = total_free.into_iter().fold(0, i64::saturating_add);
-        Fragmentation { dimension, needs, largest_free, nodes, total_free }
-    });
-    let each = each.collect_vec();
-    each.iter().all(|it| it.total_free >= it.needs).then(|| each.into_iter().next())?
+    let by_resource = shortages
+        .into_group_map()
+        .into_iter()
+        .sorted_by_key(|(dimension, needs)| (Reverse(needs.len()), *dimension))
+        .map(|(dimension, needs)| {
+            let free = suitable.iter().map(|(node, _)| analysis.load(&node.id).free(node, dimension).max(0));
+            let free = free.collect_vec();
+            Fragmentation {
+                dimension,
+                needs: needs.into_iter().min().unwrap_or(0),
+                total_free: free.iter().copied().fold(0, i64::saturating_add),
+                largest_free: free.iter().copied().max().unwrap_or(0),
+                nodes: free.len(),
+            }
+        })
+        .collect_vec();
+    let has_enough_in_total = by_resource.iter().all(|resource| resource.total_free >= resource.needs);
+    by_resource.into_iter().next().filter(|_| has_enough_in_total)
 }

@@ -65,54 +65,62 @@ impl DegradedService<'_> {
 pub fn degraded_services<'a>(
     cluster: &'a Cluster,
     now: Timestamp,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<DegradedService<'a>> {
     let with_evaluation = |blocked: bool| -> HashSet<_> {
         cluster.evaluations.values().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
     };
     let blocked = with_evaluation(true);
     let pending = with_evaluation(false);
-    let services = cluster.jobs.values().filter(|job| job.kind == JobKind::Service && sees(&job.key));
-    let short = services.flat_map(|job| {
+    let services = cluster.jobs.values().filter(|job| job.kind == JobKind::Service && is_visible(&job.key));
+    let degraded = services.flat_map(|job| {
         let is_new = job.submitted_at.is_some_and(|at| at <= now && now.since(at) < NEW_JOB_GRACE_PERIOD);
         let is_blocked = blocked.contains(&job.key);
         let is_evaluating = pending.contains(&job.key);
         job.active_groups().filter_map(move |group| {
             let is_suspended = cluster.suspends_placements(&job.key, &group.name);
-            let is_sought = is_evaluating || (is_blocked && !is_suspended);
-            check_group(cluster, job, effective_group(cluster, job, group), is_sought, is_new && !is_suspended)
+            let is_scheduling = is_evaluating || (is_blocked && !is_suspended);
+            check_group(cluster, job, effective_group(cluster, job, group), is_scheduling, is_new && !is_suspended)
         })
     });
-    short.sorted_by_key(|it| (it.working > 0, !it.is_critical(), Reverse(it.group.count - it.working))).collect()
+    degraded
+        .sorted_by_key(|service| {
+            (service.working > 0, !service.is_critical(), Reverse(service.group.count - service.working))
+        })
+        .collect()
 }
 
 /// The version of the group whose count applies now. A higher count applies only once the canaries are promoted.
 fn effective_group<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
-    let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current());
+    let old = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_current());
     let versions =
         old.filter(|_| cluster.awaits_promotion(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
-    std::iter::once(group).chain(versions).filter(|it| it.count > 0).min_by_key(|it| it.count).unwrap_or(group)
+    std::iter::once(group)
+        .chain(versions)
+        .filter(|version| version.count > 0)
+        .min_by_key(|version| version.count)
+        .unwrap_or(group)
 }
 
-/// Returns the group's failures, if it has any. `is_sought` means that Nomad is trying to place the job, and `is_new`
-/// that the job was just submitted.
+/// Returns the group's failures, if it has any. `is_scheduling` means that Nomad is trying to place the job, and
+/// `is_new` that the job was just submitted.
 fn check_group<'a>(
     cluster: &'a Cluster,
     job: &'a Job,
     group: &'a Group,
-    is_sought: bool,
+    is_scheduling: bool,
     is_new: bool,
 ) -> Option<DegradedService<'a>> {
-    let has_failed_update = cluster.unfinished_deployment(job).is_some_and(|it| it.status == DeploymentStatus::Failed);
-    let allocs =
-        cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current() && !alloc.canary);
+    let has_failed_update =
+        cluster.unfinished_deployment(job).is_some_and(|deployment| deployment.status == DeploymentStatus::Failed);
+    let allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_current() && !alloc.canary);
     let mut working = 0;
     let mut starting = 0;
     let mut failures = Vec::new();
     for alloc in allocs.sorted_by_key(|alloc| Reverse(alloc.create_index)) {
         let is_of_failed_update = has_failed_update && alloc.job_version == Some(job.version);
         match classify_failure(alloc, is_of_failed_update) {
-            Some(AllocFailure::Failed(_)) if is_sought => {}
+            Some(AllocFailure::Failed(_)) if is_scheduling => {}
             Some(failure) => failures.push(failure),
             None if alloc.is_main_task_running() => working += 1,
             None => starting += usize::from(alloc.holds_resources()),
@@ -123,7 +131,9 @@ fn check_group<'a>(
     failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_resources()));
     failures.truncate(missing);
     let unexplained = missing - failures.len();
-    failures.extend((unexplained > 0 && !is_sought && !is_new).then_some(AllocFailure::NotPlaced(unexplained)));
+    if unexplained > 0 && !is_scheduling && !is_new {
+        failures.push(AllocFailure::NotPlaced(unexplained));
+    }
     failures.sort_by_key(|failure| !failure.needs_operator());
     (!failures.is_empty()).then_some(DegradedService { job, group, working, failures, has_failed_update })
 }

@@ -18,11 +18,38 @@ use crate::state::RegionState;
 /// On how many nodes of one job preemption is simulated.
 const MAX_PREEMPTION_NODES: usize = 50;
 
+/// A node from which a system or sysbatch job is missing.
+#[derive(Clone, Copy)]
+pub struct CoverageGap<'a> {
+    pub job: &'a Job,
+    pub node: &'a Node,
+    pub verdict: &'a CoverageVerdict,
+}
+
+impl<'a> CoverageGap<'a> {
+    fn sort_key(&self) -> (&'a JobKey, &'a str) {
+        (&self.job.key, &self.node.name)
+    }
+}
+
+/// Gaps that have the same cause.
 pub struct GapSet<'a> {
     /// The kind of reason that the gaps share. `None` means too little capacity, of any resource.
     pub kind: Option<ReasonKind>,
     /// The gaps, sorted by job and then by node name.
-    pub gaps: Vec<(&'a Job, &'a Node, &'a CoverageVerdict)>,
+    pub gaps: Vec<CoverageGap<'a>>,
+}
+
+impl<'a> GapSet<'a> {
+    /// The gaps of each job. No slice is empty.
+    pub fn by_job(&self) -> Vec<&[CoverageGap<'a>]> {
+        self.gaps.chunk_by(|one, other| one.job.key == other.job.key).collect()
+    }
+
+    /// The names of the nodes, sorted and without duplicates.
+    pub fn node_names(&self) -> Vec<String> {
+        self.gaps.iter().map(|gap| gap.node.name.clone()).sorted().dedup().collect()
+    }
 }
 
 /// Separates causes of the same kind. An unhealthy driver is one cause for all jobs, but a failed allocation is a
@@ -36,46 +63,51 @@ enum CauseKey<'a> {
 
 /// Groups the gaps by cause, largest group first. Leaves out gaps where the job is still starting.
 pub fn group_by_cause<'a>(
-    situation: &RegionState,
+    state: &RegionState,
     analysis: &'a Analysis,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<GapSet<'a>> {
-    let gaps = analysis.system_jobs().filter(|(job, _)| sees(&job.key)).flat_map(|(job, coverage)| {
+    let gaps = analysis.system_jobs().filter(|(job, _)| is_visible(&job.key)).flat_map(|(job, coverage)| {
         coverage.nodes(CoverageState::Missing).iter().filter_map(move |(id, verdict)| {
             let node = analysis.cluster().nodes.get(id)?;
-            let recalled = situation.gap_history.with_past_failures(&job.key, id, verdict);
-            (!recalled.is_starting(situation.now)).then(|| (grouping_key(job, recalled), (job, &**node, verdict)))
+            let with_failures = state.gap_history.with_past_failures(&job.key, id, verdict);
+            let is_starting = with_failures.is_starting(state.now);
+            (!is_starting).then(|| (grouping_key(job, with_failures), CoverageGap { job, node, verdict }))
         })
     });
     let sets = gaps.into_group_map().into_iter().map(|((kind, _), mut gaps)| {
-        gaps.sort_by_key(|(job, node, _)| (&job.key, &node.name));
+        gaps.sort_by_key(CoverageGap::sort_key);
         GapSet { kind, gaps }
     });
-    sets.sorted_by_key(|set| (Reverse(set.gaps.len()), set.gaps.first().map(|(job, node, _)| (&job.key, &node.name))))
-        .collect()
+    sets.sorted_by_key(|set| (Reverse(set.gaps.len()), set.gaps.first().map(CoverageGap::sort_key))).collect()
 }
 
 /// The nodes on which a sysbatch job has failed. A node with no allocation does not count, because Nomad soon
 /// garbage-collects completed ones. A node without capacity counts only while the job has a blocked evaluation.
 pub fn failed_sysbatch<'a>(
-    situation: &RegionState,
+    state: &RegionState,
     analysis: &'a Analysis,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Option<GapSet<'a>> {
-    let jobs = analysis.tracked_jobs().filter(|(job, _)| job.kind == JobKind::Sysbatch && sees(&job.key));
+    let jobs = analysis.tracked_jobs().filter(|(job, _)| job.kind == JobKind::Sysbatch && is_visible(&job.key));
     let gaps = jobs.flat_map(|(job, coverage)| {
         let is_blocked = analysis.cluster().is_blocked(&job.key);
         let is_failure = move |reason: &Reason| match reason {
-            Reason::Pending { trouble, .. } => trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()),
+            Reason::Pending { task_failure: trouble, .. } => {
+                trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some())
+            }
             _ => reason.kind() == ReasonKind::Failed || (is_blocked && reason.is_exhausted_resource()),
         };
         let missing = coverage.nodes(CoverageState::Missing).iter();
         let failed = missing.filter(move |(id, verdict)| {
-            situation.gap_history.with_past_failures(&job.key, id, verdict).reasons().any(is_failure)
+            state.gap_history.with_past_failures(&job.key, id, verdict).reasons().any(is_failure)
         });
-        failed.filter_map(move |(id, verdict)| Some((job, &**analysis.cluster().nodes.get(id)?, verdict)))
+        failed.filter_map(move |(id, verdict)| {
+            let node = analysis.cluster().nodes.get(id)?;
+            Some(CoverageGap { job, node, verdict })
+        })
     });
-    let gaps = gaps.sorted_by_key(|(job, node, _)| (&job.key, &node.name)).collect_vec();
+    let gaps = gaps.sorted_by_key(CoverageGap::sort_key).collect_vec();
     (!gaps.is_empty()).then_some(GapSet { kind: Some(ReasonKind::Failed), gaps })
 }
 
@@ -87,7 +119,7 @@ fn grouping_key<'a>(job: &'a Job, verdict: Cow<CoverageVerdict>) -> (Option<Reas
         None => return (Some(ReasonKind::NotPlaced), CauseKey::Any),
         Some(reason) => reason,
     };
-    let subject = match reason {
+    let key = match reason {
         Reason::Driver { name, .. } | Reason::NetworkMode(name) => CauseKey::Named(name.clone()),
         Reason::HostVolume { source, .. } | Reason::Csi { source, .. } => CauseKey::Named(source.clone()),
         Reason::HostNetwork(port) => CauseKey::Named(port.host_network.clone()),
@@ -96,7 +128,7 @@ fn grouping_key<'a>(job: &'a Job, verdict: Cow<CoverageVerdict>) -> (Option<Reas
         Reason::Unknown(_) => CauseKey::Any,
         _ => CauseKey::Job(&job.key),
     };
-    (Some(reason.kind()), subject)
+    (Some(reason.kind()), key)
 }
 
 /// A system job whose gaps preemption could close, if it were enabled or the job had a higher priority.
@@ -111,16 +143,19 @@ pub struct PreemptionOpportunity<'a> {
 
 pub fn preemption_opportunities<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>]) -> Vec<PreemptionOpportunity<'a>> {
     let is_off = analysis.cluster().region_info.forbids_preemption(JobKind::System);
-    let sparing = LazyCell::new(|| {
+    // Give every system job the highest priority, so that the simulation never preempts one.
+    let protected = LazyCell::new(|| {
         let mut cluster = analysis.cluster().clone();
-        analysis.system_jobs().for_each(|(job, _)| cluster.put_job(Job { priority: i64::MAX, ..job.clone() }));
+        for (job, _) in analysis.system_jobs() {
+            cluster.put_job(Job { priority: i64::MAX, ..job.clone() });
+        }
         cluster
     });
-    let starved = sets.iter().filter(|set| set.kind.is_none());
-    let claims = starved.flat_map(|set| set.gaps.chunk_by(|a, b| a.0.key == b.0.key)).filter_map(|gaps| {
-        let job = gaps.first()?.0;
-        let needs = gaps.iter().take(MAX_PREEMPTION_NODES).filter_map(|(_, node, verdict)| {
-            Some((*node, lowest_priority_that_preempts(&sparing, job, node, analysis.load(&node.id), verdict)?))
+    let capacity_gaps = sets.iter().filter(|set| set.kind.is_none());
+    let opportunities = capacity_gaps.flat_map(GapSet::by_job).filter_map(|gaps| {
+        let job = gaps.first()?.job;
+        let needs = gaps.iter().take(MAX_PREEMPTION_NODES).filter_map(|&CoverageGap { node, verdict, .. }| {
+            Some((node, lowest_priority_that_preempts(&protected, job, node, analysis.load(&node.id), verdict)?))
         });
         let (nodes, priorities): (Vec<_>, Vec<_>) =
             needs.filter(|(_, needed)| is_off || *needed > job.priority).unzip();
@@ -131,7 +166,7 @@ pub fn preemption_opportunities<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>])
             other_system_jobs.filter(|other| other.key != job.key && present.contains(&other.key)).collect();
         Some(PreemptionOpportunity { job, nodes, priority: priorities.into_iter().max()?, other_system_jobs })
     });
-    claims.collect()
+    opportunities.collect()
 }
 
 /// The lowest priority at which the job could preempt enough on the node. `None` if no priority is enough.
@@ -142,15 +177,17 @@ fn lowest_priority_that_preempts(
     load: &Load,
     verdict: &CoverageVerdict,
 ) -> Option<i64> {
-    let rivals = load.allocs().filter_map(|alloc| cluster.jobs.get(&alloc.key));
-    let rivals = rivals.filter(|rival| rival.kind != JobKind::System);
-    let steps = rivals.map(|rival| rival.priority.saturating_add(MIN_PRIORITY_DELTA).max(job.priority));
-    steps.collect::<BTreeSet<_>>().into_iter().find(|priority| {
+    let other_jobs = load.allocs().filter_map(|alloc| cluster.jobs.get(&alloc.key));
+    let other_jobs = other_jobs.filter(|other| other.kind != JobKind::System);
+    let candidates = other_jobs.map(|other| other.priority.saturating_add(MIN_PRIORITY_DELTA).max(job.priority));
+    candidates.collect::<BTreeSet<_>>().into_iter().find(|priority| {
         let raised = Job { priority: *priority, ..job.clone() };
-        let crowded = verdict.causes.iter().filter(|cause| cause.reason.is_exhausted_resource());
-        let mut groups = crowded.filter_map(|cause| raised.group(cause.group.as_ref()?));
+        let exhausted = verdict.causes.iter().filter(|cause| cause.reason.is_exhausted_resource());
+        let mut groups = exhausted.filter_map(|cause| raised.group(cause.group.as_ref()?));
         groups.all(|group| {
-            PlacementRequest::new(cluster, &raised, group).preemption(node, load).is_some_and(|it| it.may_evict())
+            PlacementRequest::new(cluster, &raised, group)
+                .preemption(node, load)
+                .is_some_and(|preemption| preemption.may_preempt())
         })
     })
 }

@@ -20,7 +20,7 @@ use plimsoll_shared::time::Timestamp;
 pub use self::absence::{Absence, AbsenceKind, RunRecords};
 pub use self::blocked::{BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves};
 pub use self::failing::{AllocFailure, DegradedService, degraded_services};
-pub use self::gaps::{GapSet, PreemptionOpportunity, failed_sysbatch};
+pub use self::gaps::{CoverageGap, GapSet, PreemptionOpportunity, failed_sysbatch};
 use self::root_cause::CauseFinder;
 pub use self::root_cause::{ImbalanceCause, MoveCause};
 pub use self::usage::{SuspectReading, probes_due, suspect_readings};
@@ -39,7 +39,7 @@ pub enum RawFinding<'a> {
     /// System jobs whose datacenters, pool or constraints exclude every node.
     NoMatchingNode(Vec<&'a Job>),
     Preemption(Vec<PreemptionOpportunity<'a>>),
-    /// Stacked groups. The second field says why the other nodes were absent when the first group was placed, if all were.
+    /// Stacked groups, and why the other nodes were absent when the worst group was placed, if they all were.
     Stacking(Vec<StackedGroup>, Option<AbsenceKind>),
     /// A set of unevenly loaded nodes, and the outliers that explain it, each with its cause.
     Imbalance(ImbalancedNodes, Vec<(Outlier, ImbalanceCause)>),
@@ -61,41 +61,42 @@ pub enum RawFinding<'a> {
 /// The findings that are cheap enough to compute after every change. `is_visible` selects the jobs that may be named.
 /// If the cluster state is incomplete, findings that depend on free capacity are left out.
 pub fn quick_findings<'a>(
-    situation: &'a RegionState,
+    state: &'a RegionState,
     analysis: &'a Analysis,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<RawFinding<'a>> {
     let cluster = analysis.cluster();
-    let gaps = gaps::group_by_cause(situation, analysis, sees);
-    let claims = if cluster.is_complete() { gaps::preemption_opportunities(analysis, &gaps) } else { Vec::new() };
-    let nowhere = analysis.system_jobs().filter(|(job, coverage)| {
-        sees(&job.key) && coverage.count(CoverageState::Excluded) == cluster.nodes.len() && !cluster.nodes.is_empty()
+    let gaps = gaps::group_by_cause(state, analysis, is_visible);
+    let opportunities =
+        if cluster.is_complete() { gaps::preemption_opportunities(analysis, &gaps) } else { Vec::new() };
+    let unmatched = analysis.system_jobs().filter(|(job, coverage)| {
+        is_visible(&job.key)
+            && coverage.count(CoverageState::Excluded) == cluster.nodes.len()
+            && !cluster.nodes.is_empty()
     });
     let lists = [
         cluster.is_scheduler_paused().then_some(RawFinding::SchedulerPaused),
-        finding_if_any(nowhere.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),
-        failed_sysbatch(situation, analysis, sees).map(RawFinding::FailedSysbatch),
-        finding_if_any(claims, RawFinding::Preemption),
+        finding_if_any(unmatched.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),
+        failed_sysbatch(state, analysis, is_visible).map(RawFinding::FailedSysbatch),
+        finding_if_any(opportunities, RawFinding::Preemption),
         finding_if_any(idle_nodes(analysis), RawFinding::IdleNodes),
         finding_if_any(cluster.region_info.overriding_pools().collect(), RawFinding::PoolOverrides),
         finding_if_any(unsupported_settings(analysis), RawFinding::UnsupportedSettings),
-        finding_if_any(suspect_readings(analysis, &situation.readings, sees), RawFinding::SuspectReadings),
+        finding_if_any(suspect_readings(analysis, &state.readings, is_visible), RawFinding::SuspectReadings),
     ];
     gaps.into_iter().map(RawFinding::Gaps).chain(lists.into_iter().flatten()).collect()
 }
 
 /// The findings that require a pass over every allocation.
 pub fn expensive_findings<'a>(
-    situation: &'a RegionState,
+    state: &'a RegionState,
     analysis: &'a Analysis,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
     limits: &MoveLimits,
 ) -> Vec<RawFinding<'a>> {
     let cluster = analysis.cluster();
-    let past = CauseFinder {
-        cluster,
-        records: RunRecords::from_runs(&situation.runs.values().map(|run| &**run).collect_vec()),
-    };
+    let cause_finder =
+        CauseFinder { cluster, records: RunRecords::from_runs(&state.runs.values().map(|run| &**run).collect_vec()) };
     let DetectedProblems {
         mut stacks,
         mut in_one_datacenter,
@@ -106,17 +107,17 @@ pub fn expensive_findings<'a>(
         imbalanced,
         no_headroom,
     } = if cluster.is_complete() { detect_problems(analysis, limits) } else { DetectedProblems::default() };
-    stacks.retain(|stack| sees(&stack.newest.key));
-    in_one_datacenter.retain(|it| sees(&it.job));
-    ineffective_spreads.retain(|it| sees(&it.job));
-    drifted.retain(|it| sees(&it.alloc.key));
-    off_affinity.retain(|it| sees(&it.alloc.key));
-    off_spread.retain(|missed| sees(&missed.job));
+    stacks.retain(|stack| is_visible(&stack.newest.key));
+    in_one_datacenter.retain(|group| is_visible(&group.job));
+    ineffective_spreads.retain(|spread| is_visible(&spread.job));
+    drifted.retain(|drifted| is_visible(&drifted.alloc.key));
+    off_affinity.retain(|drifted| is_visible(&drifted.alloc.key));
+    off_spread.retain(|group| is_visible(&group.job));
 
     let lists = [
-        finding_if_any(degraded_services(cluster, situation.now, sees), RawFinding::DegradedServices),
-        finding_if_any(blocked::diagnose_blocked_jobs(analysis, limits, sees), RawFinding::Blocked),
-        stacks.first().map(|worst| past.stacking_cause(worst)).map(|why| RawFinding::Stacking(stacks, why)),
+        finding_if_any(degraded_services(cluster, state.now, is_visible), RawFinding::DegradedServices),
+        finding_if_any(blocked::diagnose_blocked_jobs(analysis, limits, is_visible), RawFinding::Blocked),
+        stacks.first().map(|worst| cause_finder.stacking_cause(worst)).map(|why| RawFinding::Stacking(stacks, why)),
         finding_if_any(in_one_datacenter, RawFinding::InOneDatacenter),
         finding_if_any(ineffective_spreads, RawFinding::GroupsNotSpread),
         finding_if_any(drifted, RawFinding::Drifted),
@@ -124,8 +125,8 @@ pub fn expensive_findings<'a>(
         finding_if_any(off_spread, RawFinding::OffSpread),
     ];
     let imbalances = imbalanced.into_iter().map(|imbalanced| {
-        let origins = past.imbalance_causes(&imbalanced);
-        RawFinding::Imbalance(imbalanced, origins)
+        let causes = cause_finder.imbalance_causes(&imbalanced);
+        RawFinding::Imbalance(imbalanced, causes)
     });
     lists.into_iter().flatten().chain(imbalances).chain(no_headroom.into_iter().map(RawFinding::Headroom)).collect()
 }
@@ -137,14 +138,14 @@ fn finding_if_any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> RawFinding<'a>) -
 /// The ineligible nodes that run only system jobs. The one that has been ineligible longest comes first.
 fn idle_nodes(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let cluster = analysis.cluster();
-    let is_work = |alloc: &Arc<Alloc>| cluster.is_service_or_batch(alloc);
-    let closed = cluster
+    let is_service_or_batch = |alloc: &Arc<Alloc>| cluster.is_service_or_batch(alloc);
+    let ineligible = cluster
         .nodes
         .values()
         .filter(|node| cluster.is_complete() && cluster.scheduling_status(node) == SchedulingStatus::Ineligible);
-    let idle = closed.filter(|node| !analysis.load(&node.id).allocs().any(is_work)).map(|node| {
-        let closing = node.events.iter().rfind(|event| event.kind != NodeEventKind::Other);
-        (&**node, closing.filter(|event| event.kind != NodeEventKind::Eligible).map(|event| event.at))
+    let idle = ineligible.filter(|node| !analysis.load(&node.id).allocs().any(is_service_or_batch)).map(|node| {
+        let last_change = node.events.iter().rfind(|event| event.kind != NodeEventKind::Other);
+        (&**node, last_change.filter(|event| event.kind != NodeEventKind::Eligible).map(|event| event.at))
     });
     idle.sorted_by_key(|(node, since)| (*since, &node.name)).collect()
 }
@@ -152,8 +153,11 @@ fn idle_nodes(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
 /// The settings that some server is too old for. The algorithm is always checked, since an old server ignores it
 /// silently. Other settings are checked only if they are on.
 fn unsupported_settings(analysis: &Analysis) -> Vec<(Setting, String)> {
-    let facts = &analysis.cluster().region_info;
-    let is_on = |setting: &Setting| facts.scheduler.is_some_and(|it| it.value(*setting) == Setting::on_off(true));
-    let wanted = Setting::all().filter(|setting| *setting == Setting::Algorithm || is_on(setting));
-    wanted.filter_map(|setting| Some((setting, scheduler_config::unsupported_reason(facts, setting)?))).collect()
+    let region_info = &analysis.cluster().region_info;
+    let is_on =
+        |setting: &Setting| region_info.scheduler.is_some_and(|config| config.value(*setting) == Setting::on_off(true));
+    let relevant = Setting::all().filter(|setting| *setting == Setting::Algorithm || is_on(setting));
+    relevant
+        .filter_map(|setting| Some((setting, scheduler_config::unsupported_reason(region_info, setting)?)))
+        .collect()
 }

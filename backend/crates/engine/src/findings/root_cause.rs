@@ -45,43 +45,46 @@ pub struct CauseFinder<'a> {
 
 impl CauseFinder<'_> {
     /// Returns outliers with their causes, and never an empty list. Known causes come first, then the furthest nodes.
-    pub fn imbalance_causes(&self, uneven: &ImbalancedNodes) -> Vec<(Outlier, ImbalanceCause)> {
-        let work = uneven.service_allocs.iter().map(|alloc| &**alloc);
-        let median = uneven.underloaded.first().and_then(|coldest| median_by_age(work, coldest.dimension));
-        let explain = |outlier: &Outlier, past: Option<ImbalanceCause>| {
+    pub fn imbalance_causes(&self, imbalanced: &ImbalancedNodes) -> Vec<(Outlier, ImbalanceCause)> {
+        let allocs = imbalanced.service_allocs.iter().map(|alloc| &**alloc);
+        let median = imbalanced.underloaded.first().and_then(|emptiest| median_by_age(allocs, emptiest.dimension));
+        let explain = |outlier: &Outlier, past_event: Option<ImbalanceCause>| {
             let otherwise =
                 if outlier.restricted_jobs.is_empty() { ImbalanceCause::Unknown } else { ImbalanceCause::Constraints };
             // If constraints also explain the load, blame past events only if allocations are known to have left.
-            let is_traced = |past: &ImbalanceCause| {
-                matches!(past, ImbalanceCause::NodeWasAbsent(_, 1..) | ImbalanceCause::Moved { .. })
+            let has_evidence = |past_event: &ImbalanceCause| {
+                matches!(past_event, ImbalanceCause::NodeWasAbsent(_, 1..) | ImbalanceCause::Moved { .. })
             };
-            let past =
-                past.filter(|past| outlier.is_fixable() && (outlier.restricted_jobs.is_empty() || is_traced(past)));
-            (outlier.clone(), past.unwrap_or(otherwise))
+            let past_event = past_event.filter(|past_event| {
+                outlier.is_fixable() && (outlier.restricted_jobs.is_empty() || has_evidence(past_event))
+            });
+            (outlier.clone(), past_event.unwrap_or(otherwise))
         };
-        let cold = uneven
-            .underloaded
-            .iter()
-            .map(|it| explain(it, median.and_then(|median| self.underloaded_cause(it, uneven, median))));
-        let mut origins = cold.collect_vec();
-        let is_known = |origins: &[(Outlier, ImbalanceCause)]| {
-            origins.iter().any(|(_, origin)| *origin != ImbalanceCause::Unknown)
-        };
+        let underloaded = imbalanced.underloaded.iter().map(|outlier| {
+            explain(outlier, median.and_then(|median| self.underloaded_cause(outlier, imbalanced, median)))
+        });
+        let mut causes = underloaded.collect_vec();
+        let is_known =
+            |causes: &[(Outlier, ImbalanceCause)]| causes.iter().any(|(_, cause)| *cause != ImbalanceCause::Unknown);
         // What the underloaded nodes lost is now on the overloaded ones, so explaining both would repeat the cause.
-        let bound = uneven.overloaded.iter().filter(|it| !it.restricted_jobs.is_empty()).collect_vec();
-        if !bound.is_empty() {
-            origins.retain(|(_, origin)| !matches!(origin, ImbalanceCause::Constraints | ImbalanceCause::Unknown));
-            origins.extend(bound.into_iter().map(|outlier| explain(outlier, None)));
-        } else if !is_known(&origins) {
-            let absences = uneven.nodes.iter().filter_map(|id| self.absences(id)).collect_vec();
-            let hot =
-                uneven.overloaded.iter().map(|it| explain(it, self.overloaded_cause(it, &absences))).collect_vec();
-            if origins.is_empty() || is_known(&hot) {
-                origins = hot;
+        let constrained =
+            imbalanced.overloaded.iter().filter(|outlier| !outlier.restricted_jobs.is_empty()).collect_vec();
+        if !constrained.is_empty() {
+            causes.retain(|(_, cause)| !matches!(cause, ImbalanceCause::Constraints | ImbalanceCause::Unknown));
+            causes.extend(constrained.into_iter().map(|outlier| explain(outlier, None)));
+        } else if !is_known(&causes) {
+            let absences = imbalanced.nodes.iter().filter_map(|id| self.absences(id)).collect_vec();
+            let overloaded = imbalanced
+                .overloaded
+                .iter()
+                .map(|outlier| explain(outlier, self.overloaded_cause(outlier, &absences)))
+                .collect_vec();
+            if causes.is_empty() || is_known(&overloaded) {
+                causes = overloaded;
             }
         }
-        origins.sort_by_key(|(_, origin)| *origin == ImbalanceCause::Unknown);
-        origins
+        causes.sort_by_key(|(_, cause)| *cause == ImbalanceCause::Unknown);
+        causes
     }
 
     /// Why the group was stacked: every node that could run it now was absent when its newest allocation was placed.
@@ -91,43 +94,50 @@ impl CauseFinder<'_> {
     }
 
     /// Why a node is underloaded. An absence does not count if most allocations were placed after it ended.
-    fn underloaded_cause(&self, outlier: &Outlier, uneven: &ImbalancedNodes, median: &Alloc) -> Option<ImbalanceCause> {
+    fn underloaded_cause(
+        &self,
+        outlier: &Outlier,
+        imbalanced: &ImbalancedNodes,
+        median: &Alloc,
+    ) -> Option<ImbalanceCause> {
         let node = &outlier.node;
         let absences = self.absences(&outlier.node)?;
-        let gone = || self.service_allocs(node).filter(|alloc| !alloc.is_live());
-        let losses = |absence: &Absence| gone().filter(|old| self.was_displaced_by(absence, old)).count();
+        let ended = || self.service_allocs(node).filter(|alloc| !alloc.is_live());
+        let losses = |absence: &Absence| ended().filter(|old| self.was_displaced_by(absence, old)).count();
         let explains = |absence: &&Absence| {
-            let has_outlasted =
+            let has_survivor =
                 || self.service_allocs(node).any(|alloc| alloc.is_live() && absence.start.is_after_placement_of(alloc));
             match absence.kind {
                 AbsenceKind::Ineligible => absence.contains_placement_of(median),
-                _ => absence.end.is_after_placement_of(median) && (losses(absence) > 0 || !has_outlasted()),
+                _ => absence.end.is_after_placement_of(median) && (losses(absence) > 0 || !has_survivor()),
             }
         };
         // Once the lost allocations are garbage-collected, only their replacements are left as evidence.
-        let made_way = |absence: &&Absence| {
-            let displaced = uneven.service_allocs.iter().filter(|alloc| absence.may_have_displaced(alloc));
+        let displaced_enough = |absence: &&Absence| {
+            let displaced = imbalanced.service_allocs.iter().filter(|alloc| absence.may_have_displaced(alloc));
             matches!(absence.kind, AbsenceKind::New | AbsenceKind::Ineligible)
                 || self.explains_imbalance(outlier, total_allocated(displaced.map(|alloc| &**alloc), outlier.dimension))
         };
         let latest_first = || absences.iter().rev().filter(explains);
-        let absence = latest_first().find(|absence| losses(absence) > 0).or_else(|| latest_first().find(made_way));
-        let since = gone().filter(|old| absence.is_none_or(|absence| !absence.end.is_after_placement_of(old)));
-        let ways = since.filter_map(|old| Some((self.move_cause(old, &absences)?, old)));
-        let by_choice = ways.filter(|(how, _)| !matches!(how, MoveCause::NodeAbsent(_)));
-        self.dominant_move_cause(outlier, by_choice)
+        let absence =
+            latest_first().find(|absence| losses(absence) > 0).or_else(|| latest_first().find(displaced_enough));
+        let ended_since = ended().filter(|old| absence.is_none_or(|absence| !absence.end.is_after_placement_of(old)));
+        let departures = ended_since.filter_map(|old| Some((self.move_cause(old, &absences)?, old)));
+        let voluntary = departures.filter(|(how, _)| !matches!(how, MoveCause::NodeAbsent(_)));
+        self.dominant_move_cause(outlier, voluntary)
             .or(absence.map(|absence| ImbalanceCause::NodeWasAbsent(*absence, losses(absence))))
     }
 
-    /// Why a node is overloaded. `peers` holds the absences of each comparable node.
-    fn overloaded_cause(&self, outlier: &Outlier, peers: &[Vec<Absence>]) -> Option<ImbalanceCause> {
+    /// Why a node is overloaded. `comparable_nodes` holds the absences of each comparable node.
+    fn overloaded_cause(&self, outlier: &Outlier, comparable_nodes: &[Vec<Absence>]) -> Option<ImbalanceCause> {
         let median = median_by_age(self.service_allocs(&outlier.node), outlier.dimension)?;
-        let away = peers.iter().filter_map(|absences| absence_during_placement(absences, median)).collect_vec();
-        let commonest = away.iter().counts().into_iter().max_by_key(|(kind, nodes)| (*nodes, **kind));
-        let alone = commonest
-            .filter(|_| 2 * away.len() >= peers.len())
-            .map(|(kind, _)| ImbalanceCause::OthersWereAbsent(*kind, away.len()));
-        alone.or_else(|| {
+        let absent =
+            comparable_nodes.iter().filter_map(|absences| absence_during_placement(absences, median)).collect_vec();
+        let most_common = absent.iter().counts().into_iter().max_by_key(|(kind, nodes)| (*nodes, **kind));
+        let others_absent = most_common
+            .filter(|_| 2 * absent.len() >= comparable_nodes.len())
+            .map(|(kind, _)| ImbalanceCause::OthersWereAbsent(*kind, absent.len()));
+        others_absent.or_else(|| {
             let live = self.service_allocs(&outlier.node).filter(|alloc| alloc.is_live());
             let replaced = live.filter_map(|alloc| self.cluster.predecessor(&alloc.id));
             self.dominant_move_cause(
@@ -138,23 +148,23 @@ impl CauseFinder<'_> {
     }
 
     /// Whether this amount of a resource is at least half of the node's distance from the average.
-    fn explains_imbalance(&self, Outlier { node, dimension, share, mean, .. }: &Outlier, weight: i64) -> bool {
+    fn explains_imbalance(&self, Outlier { node, dimension, share, mean, .. }: &Outlier, amount: i64) -> bool {
         let capacity = self.cluster.nodes.get(node).map(|node| node.capacity(*dimension));
-        capacity.is_some_and(|capacity| 2.0 * weight as f64 >= (mean - share).abs() * capacity as f64)
+        capacity.is_some_and(|capacity| 2.0 * amount as f64 >= (mean - share).abs() * capacity as f64)
     }
 
     /// The cause behind the largest share of these allocations, if that share explains the node's imbalance.
     fn dominant_move_cause<'m>(
         &self,
         outlier: &Outlier,
-        ways: impl Iterator<Item = (MoveCause, &'m Alloc)>,
+        departures: impl Iterator<Item = (MoveCause, &'m Alloc)>,
     ) -> Option<ImbalanceCause> {
-        let ways = ways
+        let departures = departures
             .into_group_map()
             .into_iter()
             .map(|(how, allocs)| (total_allocated(allocs.iter().copied(), outlier.dimension), how, allocs));
-        let (weight, how, allocs) = ways.max_by_key(|(weight, how, _)| (*weight, *how))?;
-        self.explains_imbalance(outlier, weight).then(|| ImbalanceCause::Moved {
+        let (amount, how, allocs) = departures.max_by_key(|(amount, how, _)| (*amount, *how))?;
+        self.explains_imbalance(outlier, amount).then(|| ImbalanceCause::Moved {
             how,
             jobs: allocs.iter().map(|alloc| alloc.key.clone()).sorted().dedup().collect(),
             allocs: allocs.len(),
@@ -171,14 +181,12 @@ impl CauseFinder<'_> {
             return (old.next.is_none() && old.index()? >= count).then_some(MoveCause::JobStopped);
         };
         // A drain and a manual stop mark an allocation in the same way. Only the node's events distinguish them.
-        let is_accounted_for = |node: &Node| node.is_schedulable() && node.has_all_events_since(next.create_index);
+        let was_not_drained = |node: &Node| node.is_schedulable() && node.has_all_events_since(next.create_index);
         match absences.iter().find(|absence| self.was_displaced_by(absence, old)) {
             _ if next.node == old.node => None,
             _ if self.records.has_moved(old) => Some(MoveCause::Run),
             Some(absence) => Some(MoveCause::NodeAbsent(absence.kind)),
-            None => {
-                (old.migrating && is_accounted_for(self.cluster.nodes.get(&old.node)?)).then_some(MoveCause::Manual)
-            }
+            None => (old.migrating && was_not_drained(self.cluster.nodes.get(&old.node)?)).then_some(MoveCause::Manual),
         }
     }
 
@@ -195,7 +203,7 @@ impl CauseFinder<'_> {
 
     fn service_allocs(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_> {
         let is_service =
-            |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|it| it.kind == JobKind::Service);
+            |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|job| job.kind == JobKind::Service);
         self.cluster.allocs_on(node).map(|alloc| &**alloc).filter(is_service)
     }
 }
@@ -210,10 +218,10 @@ fn median_by_age<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimensi
     let live =
         allocs.filter(|alloc| alloc.is_live()).map(|alloc| (alloc.create_index, alloc.allocated(dimension), alloc));
     let by_age = live.sorted_unstable_by_key(|(index, ..)| *index).collect_vec();
-    let mut left = by_age.iter().map(|(_, holds, _)| *holds).fold(0, i64::saturating_add) / 2;
-    by_age.into_iter().find_map(|(_, holds, alloc)| {
-        left = left.saturating_sub(holds);
-        (left <= 0).then_some(alloc)
+    let mut remaining = by_age.iter().map(|(_, amount, _)| *amount).fold(0, i64::saturating_add) / 2;
+    by_age.into_iter().find_map(|(_, amount, alloc)| {
+        remaining = remaining.saturating_sub(amount);
+        (remaining <= 0).then_some(alloc)
     })
 }
 

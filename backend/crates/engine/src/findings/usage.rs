@@ -28,23 +28,24 @@ pub struct SuspectReading<'a> {
 pub fn suspect_readings<'a>(
     analysis: &'a Analysis,
     readings: &Readings,
-    sees: &dyn Fn(&JobKey) -> bool,
+    is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<SuspectReading<'a>> {
     let cluster = analysis.cluster();
     let suspects = readings.iter().filter_map(|(probe, sample)| {
         let (node, alloc) = match probe {
             Probe::Host(id) => (id, None),
-            Probe::Alloc(id) => {
-                cluster.alloc(id).filter(|it| is_running(it) && sees(&it.key)).map(|it| (&it.node, Some(&**it)))?
-            }
+            Probe::Alloc(id) => cluster
+                .alloc(id)
+                .filter(|alloc| is_running(alloc) && is_visible(&alloc.key))
+                .map(|alloc| (&alloc.node, Some(&**alloc)))?,
             Probe::Scores(_) => return None,
         };
         let host = readings.get(&Probe::Host(node.clone()));
         let node = cluster.nodes.get(node)?;
         // A host's total memory is known only from the host's own reading.
         let dimensions = [Dimension::Cpu].into_iter().chain(host.map(|_| Dimension::Memory));
-        let mut judged = dimensions.map(|dimension| UsageMeter::new(node, dimension, host).read(Some(sample)));
-        let why = judged.find(Reading::is_suspect)?.why()?.to_owned();
+        let mut checked = dimensions.map(|dimension| UsageMeter::new(node, dimension, host).read(Some(sample)));
+        let why = checked.find(Reading::is_suspect)?.why()?.to_owned();
         Some(SuspectReading { node, alloc, why })
     });
     suspects.sorted_by_key(|suspect| (&suspect.node.name, suspect.alloc.map(|alloc| &alloc.name))).collect()
@@ -56,13 +57,14 @@ pub fn probes_due(analysis: &Analysis, suspects: &[SuspectReading], now: Timesta
     // Count per node, to avoid visiting the allocations outside the current batch.
     let up = cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_up());
     let up = up.map(|node| (&**node, analysis.load(&node.id).allocs())).collect_vec();
-    let turns = up.iter().map(|(_, allocs)| 1 + allocs.len()).sum::<usize>().div_ceil(MAX_PROBES_PER_BATCH);
-    let turn = (now.since(Timestamp(0)).as_secs() / BATCH_INTERVAL.as_secs()) as usize % turns.max(1);
-    let all = up.into_iter().flat_map(|(node, allocs)| once(None).chain(allocs.map(Some)).map(move |it| (node, it)));
+    let batches = up.iter().map(|(_, allocs)| 1 + allocs.len()).sum::<usize>().div_ceil(MAX_PROBES_PER_BATCH);
+    let batch = (now.since(Timestamp(0)).as_secs() / BATCH_INTERVAL.as_secs()) as usize % batches.max(1);
+    let all =
+        up.into_iter().flat_map(|(node, allocs)| once(None).chain(allocs.map(Some)).map(move |alloc| (node, alloc)));
     let due = all
-        .skip(turn * MAX_PROBES_PER_BATCH)
+        .skip(batch * MAX_PROBES_PER_BATCH)
         .take(MAX_PROBES_PER_BATCH)
-        .map(|(node, it)| (node, it.map(|it| &**it).filter(|it| is_running(it))));
+        .map(|(node, alloc)| (node, alloc.map(|alloc| &**alloc).filter(|alloc| is_running(alloc))));
     let watched = suspects.iter().take(MAX_PROBES_PER_BATCH).map(|suspect| (suspect.node, suspect.alloc));
     let probes = due.chain(watched).flat_map(|(node, alloc)| {
         [Probe::Host(node.id.clone())].into_iter().chain(alloc.map(|alloc| Probe::Alloc(alloc.id.clone())))

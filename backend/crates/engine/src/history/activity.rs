@@ -68,21 +68,21 @@ impl ActivityLog {
         let when = |at: &Option<Timestamp>| at.filter(|_| !watched).map_or(now, |at| at.min(now));
         let order = |(kind, .., at): &Change| Reverse((when(at), *kind == ActivityEventKind::Placed));
         let latest =
-            changes.enumerate().k_smallest_by_key(MAX_ENTRIES + 1, |(place, change)| (order(change), Reverse(*place)));
+            changes.enumerate().k_smallest_by_key(MAX_ENTRIES + 1, |(index, change)| (order(change), Reverse(*index)));
 
         let mut log = Self { since: self.since.or(Some(now)), ..self.clone() };
         for (_, (kind, node, subject, at)) in latest.rev() {
             log.last_sequence += 1;
             // An allocation may be marked lost only after its node is gone, so also look for the name in older entries.
             let known = new.nodes.get(node).or(old.nodes.get(node)).map(|node| node.name.as_str());
-            let recalled = || self.entries().find(|entry| entry.node == *node).map(|entry| entry.node_name.as_str());
+            let logged = || self.entries().find(|entry| entry.node == *node).map(|entry| entry.node_name.as_str());
             log.entries.push_front(Arc::new(ActivityEntry {
                 sequence: log.last_sequence,
                 at: when(&at),
                 has_exact_time: watched || at.is_some(),
                 kind,
                 node: node.clone(),
-                node_name: known.or_else(recalled).unwrap_or(node.short()).to_owned(),
+                node_name: known.or_else(logged).unwrap_or(node.short()).to_owned(),
                 subject,
             }));
         }
@@ -102,7 +102,8 @@ fn node_changes<'a>(before: Option<&'a Arc<Node>>, after: Option<&'a Arc<Node>>,
         (before.is_none() && !is_first).then_some((ActivityEventKind::Joined, &node.id, ActivitySubject::Node, None));
     let is_new = |event: &&_| before.is_none_or(|before| !before.events.contains(event));
     let drains = node.events.iter().filter(|event| event.kind == NodeEventKind::Drain).filter(is_new);
-    let drains = drains.map(|it| (ActivityEventKind::Drain, &node.id, ActivitySubject::Drain(it.clone()), Some(it.at)));
+    let drains =
+        drains.map(|event| (ActivityEventKind::Drain, &node.id, ActivitySubject::Drain(event.clone()), Some(event.at)));
     joined.into_iter().chain(drains).collect()
 }
 

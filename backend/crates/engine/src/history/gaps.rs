@@ -27,9 +27,9 @@ impl GapHistory {
     /// Returns the history with the changes from `old` to `new` applied. `watched` means that Plimsoll was connected
     /// the entire time between the two revisions, so a new gap opened just now.
     pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, watched: bool) -> Self {
-        let none = OrdMap::new();
+        let no_gaps = OrdMap::new();
         let jobs = new.tracked_jobs().map(|(job, coverage)| {
-            let before = old.coverage(&job.key).map_or(&none, |coverage| coverage.nodes(CoverageState::Missing));
+            let before = old.coverage(&job.key).map_or(&no_gaps, |coverage| coverage.nodes(CoverageState::Missing));
             let mut gaps = self.0.get(&job.key).cloned().unwrap_or_default();
             for change in before.diff(coverage.nodes(CoverageState::Missing)) {
                 match change {
@@ -46,17 +46,14 @@ impl GapHistory {
         Self(jobs.collect())
     }
 
-    /// When a gap opened. If Plimsoll did not see it open, returns the earliest time at which it is known to have existed.
+    /// When a gap opened. If Plimsoll missed that, returns the earliest time at which the gap is known to have existed.
     pub fn since(&self, job: &JobKey, node: &NodeId, verdict: &CoverageVerdict) -> Option<MissingSince> {
-        match self.open_gap(job, node).map(|absence| absence.since) {
-            Some(seen) if seen.exact => Some(seen),
-            seen => seen
-                .map(|seen| seen.at)
-                .into_iter()
-                .chain(verdict.missing_at)
-                .min()
-                .map(|at| MissingSince { at, exact: false }),
+        let recorded = self.open_gap(job, node).map(|gap| gap.since);
+        if recorded.is_some_and(|since| since.exact) {
+            return recorded;
         }
+        let known_times = [recorded.map(|since| since.at), verdict.missing_at];
+        known_times.into_iter().flatten().min().map(|at| MissingSince { at, exact: false })
     }
 
     /// Adds to a verdict the failures whose allocations Nomad has garbage-collected.
@@ -67,13 +64,17 @@ impl GapHistory {
         verdict: &'a CoverageVerdict,
     ) -> Cow<'a, CoverageVerdict> {
         let mut verdict = Cow::Borrowed(verdict);
-        for failure in self.open_gap(job, node).iter().flat_map(|absence| &absence.failures) {
+        for failure in self.open_gap(job, node).iter().flat_map(|gap| &gap.failures) {
             let first = verdict.causes.iter().position(|cause| cause.group == failure.group);
-            if let Some(place) = first.filter(|&place| verdict.causes[place].reason.kind() != ReasonKind::Failed) {
-                let verdict = verdict.to_mut();
-                let replaced = usize::from(verdict.causes[place].reason == Reason::NotPlaced);
-                verdict.causes.splice(place..place + replaced, [failure.clone()]);
-                verdict.grace_ends = None;
+            if let Some(index) = first.filter(|&index| verdict.causes[index].reason.kind() != ReasonKind::Failed) {
+                let causes = &mut verdict.to_mut().causes;
+                // The failure explains why the group is not placed, so it replaces that reason.
+                if causes[index].reason == Reason::NotPlaced {
+                    causes[index] = failure.clone();
+                } else {
+                    causes.insert(index, failure.clone());
+                }
+                verdict.to_mut().grace_ends = None;
             }
         }
         verdict
@@ -89,11 +90,11 @@ impl OpenGap {
     fn record_failures(&mut self, verdict: &CoverageVerdict) {
         self.failures.retain(|failure| verdict.unplaced_groups().any(|group| failure.group.as_deref() == Some(group)));
         for CoverageCause { group, reason } in &verdict.causes {
-            if let Reason::Failed { trouble, .. } = reason {
+            if let Reason::Failed { task_failure: trouble, .. } = reason {
                 self.failures.retain(|failure| failure.group != *group);
                 self.failures.push(CoverageCause {
                     group: group.clone(),
-                    reason: Reason::Failed { alloc: None, trouble: trouble.clone() },
+                    reason: Reason::Failed { alloc: None, task_failure: trouble.clone() },
                 });
             }
         }

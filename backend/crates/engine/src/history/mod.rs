@@ -1,4 +1,4 @@
-//! What is remembered of earlier cluster states.
+//! What Plimsoll remembers of earlier cluster states: the activity log, the open gaps and the timeline.
 
 pub mod activity;
 pub mod gaps;

@@ -61,24 +61,27 @@ impl TimelineBuffer {
 
     /// Records the node events that are in `new` but not in `old`. Does nothing before the first point is recorded.
     pub fn record_node_events(&mut self, old: &Cluster, new: &Cluster, now: Timestamp) {
-        let Some(began) = self.started_at else { return };
+        let Some(started_at) = self.started_at else { return };
         let changed = new.changed_nodes(old).filter_map(|(before, after)| Some((before, after?)));
         let events = changed.flat_map(|(before, node)| {
-            let fresh = node.events.iter().filter(move |event| before.is_none_or(|it| !it.events.contains(event)));
-            let passages = fresh.filter_map(|event| match event.transition()? {
+            let new_events =
+                node.events.iter().filter(move |event| before.is_none_or(|before| !before.events.contains(event)));
+            let marks = new_events.filter_map(|event| match event.transition()? {
                 NodeTransition::DrainStarted => Some((event.at, TimelineMarkKind::Drain)),
                 NodeTransition::WentDown => Some((event.at, TimelineMarkKind::Down)),
                 NodeTransition::Joined => Some((event.at, TimelineMarkKind::Join)),
                 _ => None,
             });
-            passages.map(|(at, kind)| (at.min(now).max(began), kind, &node.name))
+            marks.map(|(at, kind)| (at.min(now).max(started_at), kind, &node.name))
         });
         for (at, kind, name) in events.sorted() {
             let recent = self.marks.iter_mut().rev().take_while(|mark| is_same_interval(mark.at, at));
             match recent.into_iter().find(|mark| mark.kind == kind) {
                 Some(mark) => {
                     mark.count += 1;
-                    mark.names.extend((mark.names.len() < MAX_NAMES_PER_MARK).then(|| name.clone()));
+                    if mark.names.len() < MAX_NAMES_PER_MARK {
+                        mark.names.push(name.clone());
+                    }
                 }
                 None => self.marks.push_back(NodeMark { at, kind, names: vec![name.clone()], count: 1 }),
             }

@@ -35,11 +35,22 @@ pub enum AclResource {
 
 impl AclResource {
     /// What a page shows to a token that can read nodes.
-    pub(crate) fn shown_by(place: &PageRoute) -> Self {
-        match place {
+    pub(crate) fn shown_by(route: &PageRoute) -> Self {
+        match route {
             PageRoute::Scheduler(_) => Self::Scheduler,
             PageRoute::Runs | PageRoute::Run(_) => Self::Runs,
-            _ => Self::Nodes,
+            PageRoute::Overview
+            | PageRoute::Placement
+            | PageRoute::Coverage
+            | PageRoute::JobCoverage(_)
+            | PageRoute::Job(_)
+            | PageRoute::Node(_)
+            | PageRoute::Alloc(_)
+            | PageRoute::WhatIf(_)
+            | PageRoute::Drain(_)
+            | PageRoute::Rebalance(_)
+            | PageRoute::Invalid { .. }
+            | PageRoute::NotFound => Self::Nodes,
         }
     }
 }
@@ -52,31 +63,33 @@ impl Audience {
     /// The audience as it applies to this region. A token that reads every namespace in use sees everything. Any other
     /// token is only a viewer, because a run may stop or name allocations of any namespace. So is a token that cannot
     /// read nodes.
-    pub fn effective_in(&self, situation: &RegionState) -> Self {
+    pub fn effective_in(&self, state: &RegionState) -> Self {
         // An object that Plimsoll could not read may belong to any namespace.
-        let is_known = situation.analysis.as_ref().is_some_and(|it| it.cluster().region_info.unreadable.is_empty());
-        let namespaces = self.namespaces.clone().filter(|own| !is_known || !situation.namespaces().is_subset(own));
+        let is_all_read =
+            state.analysis.as_ref().is_some_and(|analysis| analysis.cluster().region_info.unreadable.is_empty());
+        let namespaces =
+            self.namespaces.clone().filter(|readable| !is_all_read || !state.namespaces().is_subset(readable));
         let is_limited = namespaces.is_some() || !self.reads.nodes;
         let role = if is_limited && self.role == Role::Operator { Role::Viewer } else { self.role };
         Self { role, namespaces, ..self.clone() }
     }
 
     /// Removes the settings and runs that this audience may not read, so that no finding or plan can reveal them.
-    pub fn restrict<'a>(&self, situation: &'a RegionState) -> Cow<'a, RegionState> {
+    pub fn restrict<'a>(&self, state: &'a RegionState) -> Cow<'a, RegionState> {
         let ReadPermissions { scheduler, pools, runs, .. } = self.reads;
         if scheduler && pools && runs {
-            return Cow::Borrowed(situation);
+            return Cow::Borrowed(state);
         }
         Cow::Owned(RegionState {
-            analysis: situation.analysis.as_ref().map(|analysis| analysis.without_settings(!scheduler, !pools)),
-            runs: if runs { situation.runs.clone() } else { Default::default() },
-            ..situation.clone()
+            analysis: state.analysis.as_ref().map(|analysis| analysis.without_settings(!scheduler, !pools)),
+            runs: if runs { state.runs.clone() } else { Default::default() },
+            ..state.clone()
         })
     }
 
     /// Checks that the token may read a resource. The error names the missing permission.
     pub fn may_read(&self, resource: AclResource) -> Result<(), Headline> {
-        let (what, right) = match resource {
+        let (what, permission) = match resource {
             AclResource::Jobs => return Ok(()),
             _ if !self.reads.nodes && self.reads_no_jobs() => {
                 ("jobs or nodes", "read-job in a namespace, or node read")
@@ -84,9 +97,10 @@ impl Audience {
             _ if !self.reads.nodes => ("nodes", "node read"),
             AclResource::Scheduler if !self.reads.scheduler => ("the scheduler's settings", "operator read"),
             AclResource::Runs if !self.reads.runs => ("runs", "read access to the Variables under plimsoll/"),
-            _ => return Ok(()),
+            AclResource::Nodes | AclResource::Scheduler | AclResource::Runs => return Ok(()),
         };
-        let detail = format!("Plimsoll shows only what Nomad would show you. Sign in with a token that has {right}.");
+        let detail =
+            format!("Plimsoll shows only what Nomad would show you. Sign in with a token that has {permission}.");
         Err(Headline::new(Status::Neutral, format!("Your token cannot read {what}"), detail))
     }
 

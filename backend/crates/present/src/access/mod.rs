@@ -1,4 +1,4 @@
-//! What each caller may see.
+//! Access control for views: what a caller's token may read, and how everything else is removed.
 
 pub(crate) mod audience;
 pub(crate) mod namespace_filter;

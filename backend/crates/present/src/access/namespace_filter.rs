@@ -32,16 +32,17 @@ impl Audience {
         if self.sees_all() {
             return proposal;
         }
-        let shortcomings = proposal.unmet.into_iter().filter(|shortcoming| match &shortcoming.problem {
+        let unmet_goals = proposal.unmet.into_iter().filter(|unmet| match &unmet.problem {
             PlacementProblem::Gap(job, _)
             | PlacementProblem::Blocked { job, .. }
             | PlacementProblem::Stacked { job, .. } => self.sees(job),
             PlacementProblem::Drifted(alloc) => self.sees(&alloc.key),
             PlacementProblem::Imbalanced { .. } | PlacementProblem::NotEmptied(_) => true,
         });
-        let held = proposal.pinned.into_iter().filter(|held| held.allocs.iter().all(|alloc| self.sees(&alloc.key)));
+        let pinned =
+            proposal.pinned.into_iter().filter(|pinned| pinned.allocs.iter().all(|alloc| self.sees(&alloc.key)));
         Proposal {
-            moves: proposal.moves.into_iter().map(|step| self.filter_move(step)).collect(),
+            moves: proposal.moves.into_iter().map(|planned| self.filter_move(planned)).collect(),
             closed_gaps: proposal.closed_gaps.into_iter().map(|gap| self.filter_gap(gap)).collect(),
             unblocked: proposal.unblocked.iter().map(|job| self.visible_key(job)).unique().collect(),
             last_feasible_nodes: proposal
@@ -49,22 +50,24 @@ impl Audience {
                 .iter()
                 .map(|(node, job)| (node.clone(), self.visible_key(job)))
                 .collect(),
-            unmet: shortcomings.map(|shortcoming| self.filter_unmet(shortcoming)).collect(),
-            pinned: held.map(|held| PinnedAllocs { obstacle: self.filter_obstacle(held.obstacle), ..held }).collect(),
+            unmet: unmet_goals.map(|unmet| self.filter_unmet(unmet)).collect(),
+            pinned: pinned
+                .map(|pinned| PinnedAllocs { obstacle: self.filter_obstacle(pinned.obstacle), ..pinned })
+                .collect(),
             ..proposal
         }
     }
 
     /// Hides the jobs named in the reason and the offer. The problem itself must be visible to the audience.
     pub(crate) fn filter_unmet(&self, UnmetGoal { problem, reason, mut offer }: UnmetGoal) -> UnmetGoal {
-        let staying = |(alloc, obstacle): (Arc<Alloc>, Obstacle)| {
+        let filter_immovable = |(alloc, obstacle): (Arc<Alloc>, Obstacle)| {
             (
                 self.filter_alloc(&alloc),
                 if self.sees(&alloc.key) { self.filter_obstacle(obstacle) } else { Obstacle::Hidden },
             )
         };
         let reason = match reason {
-            UnmetReason::Immovable(all) => UnmetReason::Immovable(all.into_iter().map(staying).collect()),
+            UnmetReason::Immovable(all) => UnmetReason::Immovable(all.into_iter().map(filter_immovable).collect()),
             UnmetReason::FitsNowhereElse(alloc) => UnmetReason::FitsNowhereElse(self.filter_alloc(&alloc)),
             UnmetReason::LeavesDatacenter(alloc) => UnmetReason::LeavesDatacenter(self.filter_alloc(&alloc)),
             UnmetReason::StacksEntireGroup(alloc) => UnmetReason::StacksEntireGroup(self.filter_alloc(&alloc)),
@@ -72,7 +75,7 @@ impl Audience {
                 job: self.visible_key(&job),
                 victim: self.filter_alloc(&victim),
             }),
-            nameless => nameless,
+            names_no_job => names_no_job,
         };
         // Consent for only the visible allocations would not be enough, so offer none.
         if offer.iter().any(|(alloc, _)| !self.sees(&alloc.key)) {
@@ -81,21 +84,27 @@ impl Audience {
         UnmetGoal { problem, reason, offer }
     }
 
-    fn filter_move(&self, step: PlannedMove) -> PlannedMove {
-        let is_seen = self.sees(&step.alloc.key);
-        let purpose = match step.purpose {
+    fn filter_move(&self, planned: PlannedMove) -> PlannedMove {
+        let is_visible = self.sees(&planned.alloc.key);
+        let purpose = match planned.purpose {
             MovePurpose::FreesCapacity(jobs) => {
                 MovePurpose::FreesCapacity(jobs.iter().map(|job| self.visible_key(job)).unique().collect())
             }
             MovePurpose::PreparesLaterMove(next) => {
                 MovePurpose::PreparesLaterMove(next.map(|next| self.filter_alloc(&next)))
             }
-            MovePurpose::RestoresSpread(_) if !is_seen => MovePurpose::RestoresSpread("the nodes".to_owned()),
-            nameless => nameless,
+            MovePurpose::RestoresSpread(_) if !is_visible => MovePurpose::RestoresSpread("the nodes".to_owned()),
+            names_no_job => names_no_job,
         };
-        let lowers_affinity = is_seen && step.lowers_affinity;
-        let is_below_memory_max = is_seen && step.is_below_memory_max;
-        PlannedMove { alloc: self.filter_alloc(&step.alloc), purpose, lowers_affinity, is_below_memory_max, ..step }
+        let lowers_affinity = is_visible && planned.lowers_affinity;
+        let is_below_memory_max = is_visible && planned.is_below_memory_max;
+        PlannedMove {
+            alloc: self.filter_alloc(&planned.alloc),
+            purpose,
+            lowers_affinity,
+            is_below_memory_max,
+            ..planned
+        }
     }
 
     fn filter_gap(&self, gap: Gap) -> Gap {
@@ -106,7 +115,7 @@ impl Audience {
         match obstacle {
             Obstacle::Rollout { job, node } => Obstacle::Rollout { job: self.visible_key(&job), node },
             Obstacle::SideEffect(effect) if !self.sees(&effect.job) => Obstacle::Hidden,
-            nameless => nameless,
+            names_no_job => names_no_job,
         }
     }
 

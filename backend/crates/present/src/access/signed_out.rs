@@ -7,14 +7,13 @@ use plimsoll_shared::domain::{Status, SyncStatus};
 
 use crate::Audience;
 
-pub const SIGNED_OUT_MESSAGE: (&str, &str) = (
-    "You have been signed out",
-    "Your session has ended, or your token has expired, was revoked or is not valid in this region.",
-);
+pub const SIGNED_OUT_TITLE: &str = "You have been signed out";
+pub const SIGNED_OUT_DETAIL: &str =
+    "Your session has ended, or your token has expired, was revoked or is not valid in this region.";
 
-pub fn view(situation: &RegionState, audience: &Audience) -> View {
+pub fn view(state: &RegionState, audience: &Audience) -> View {
     let page = match audience.auth_status {
-        AuthStatus::Invalid => Page::SignIn(Headline::new(Status::Warning, SIGNED_OUT_MESSAGE.0, SIGNED_OUT_MESSAGE.1)),
+        AuthStatus::Invalid => Page::SignIn(Headline::new(Status::Warning, SIGNED_OUT_TITLE, SIGNED_OUT_DETAIL)),
         AuthStatus::Unchecked => Page::Blank(Headline::new(
             Status::Unknown,
             "Nomad cannot be reached to check your token",
@@ -27,12 +26,12 @@ pub fn view(situation: &RegionState, audience: &Audience) -> View {
         )),
     };
     // A user who has signed in before may have a token for another region, so they still get the region menu.
-    let is_known = audience.auth_status != AuthStatus::Anonymous;
+    let has_signed_in = audience.auth_status != AuthStatus::Anonymous;
     let chrome = Chrome {
-        region: if is_known { situation.region.clone() } else { String::new() },
-        regions: if is_known { situation.regions.clone() } else { Vec::new() },
+        region: if has_signed_in { state.region.clone() } else { String::new() },
+        regions: if has_signed_in { state.regions.clone() } else { Vec::new() },
         sync_status: if audience.auth_status == AuthStatus::Unchecked {
-            situation.sync_status.clone()
+            state.sync_status.clone()
         } else {
             SyncStatus::Connecting
         },

@@ -17,50 +17,50 @@ const MAX_EVENTS_SHOWN: usize = 60;
 const MIN_BURST_SIZE: usize = 4;
 
 impl<'a> Presenter<'a> {
-    /// The events of `job`, or of all jobs, on the nodes that `concerns` accepts by ID and name.
+    /// The events of `job`, or of all jobs, on the nodes that `includes_node` accepts by ID and name.
     /// A replacement also counts for the node of the allocation that it replaces.
-    pub(crate) fn activity(&self, job: Option<&JobKey>, concerns: impl Fn(&NodeId, &str) -> bool) -> Activity {
+    pub(crate) fn activity(&self, job: Option<&JobKey>, includes_node: impl Fn(&NodeId, &str) -> bool) -> Activity {
         let is_wanted = |entry: &&ActivityEntry| {
-            let is_here = concerns(&entry.node, &entry.node_name);
+            let is_here = includes_node(&entry.node, &entry.node_name);
             let ActivitySubject::Alloc(alloc) = &entry.subject else {
                 return is_here && job.is_none() && self.audience.reads.nodes;
             };
             let came_from_here = || {
                 let previous = self.predecessor(alloc).filter(|_| entry.kind == ActivityEventKind::Placed);
-                previous.is_some_and(|it| concerns(&it.node, self.cluster().node_name(&it.node)))
+                previous.is_some_and(|previous| includes_node(&previous.node, self.cluster().node_name(&previous.node)))
             };
             self.audience.sees(&alloc.key) && job.is_none_or(|job| *job == alloc.key) && (is_here || came_from_here())
         };
         let log = &self.state.activity;
-        let runs = log.entries().filter(is_wanted).chunk_by(|entry| self.burst_key(entry).ok_or(entry.sequence));
-        let happenings = runs.into_iter().flat_map(|(_, run)| match run.collect_vec() {
-            run if run.len() >= MIN_BURST_SIZE => vec![self.burst_event(&run)],
-            run => run.into_iter().map(|entry| self.activity_event(entry)).collect(),
+        let bursts = log.entries().filter(is_wanted).chunk_by(|entry| self.burst_key(entry).ok_or(entry.sequence));
+        let events = bursts.into_iter().flat_map(|(_, burst)| match burst.collect_vec() {
+            burst if burst.len() >= MIN_BURST_SIZE => vec![self.burst_event(&burst)],
+            burst => burst.into_iter().map(|entry| self.activity_event(entry)).collect(),
         });
-        Activity { events: happenings.take(MAX_EVENTS_SHOWN).collect(), watched_since: log.since }
+        Activity { events: events.take(MAX_EVENTS_SHOWN).collect(), watched_since: log.since }
     }
 
-    /// Entries with equal keys may be merged. `None` for an entry that needs its own line, such as either half of a move.
+    /// Entries with equal keys may be merged. `None` for an entry that needs its own line, such as part of a move.
     fn burst_key<'e>(&self, entry: &'e ActivityEntry) -> Option<(ActivityEventKind, Option<&'e JobKey>)> {
         match &entry.subject {
             ActivitySubject::Drain(_) => None,
             ActivitySubject::Node => Some((entry.kind, None)),
             ActivitySubject::Alloc(alloc) => {
-                let has_relative = match entry.kind {
+                let is_part_of_move = match entry.kind {
                     ActivityEventKind::Placed => self.predecessor(alloc).is_some(),
-                    _ => self.cluster().alloc(&alloc.id).is_some_and(|now| now.next.is_some()),
+                    _ => self.cluster().alloc(&alloc.id).is_some_and(|current| current.next.is_some()),
                 };
-                (!has_relative && alloc.preempted_by.is_none()).then_some((entry.kind, Some(&alloc.key)))
+                (!is_part_of_move && alloc.preempted_by.is_none()).then_some((entry.kind, Some(&alloc.key)))
             }
         }
     }
 
     /// Merges entries with the same [`Self::burst_key`], given newest first, into one event.
-    fn burst_event(&self, run: &[&ActivityEntry]) -> ActivityEvent {
-        let newest = run[0];
-        let nodes = run.iter().map(|entry| &entry.node_name).sorted().dedup();
+    fn burst_event(&self, burst: &[&ActivityEntry]) -> ActivityEvent {
+        let newest = burst[0];
+        let nodes = burst.iter().map(|entry| &entry.node_name).sorted().dedup();
         let nodes = text::list(nodes, 3);
-        let allocs = run.iter().filter_map(|entry| match &entry.subject {
+        let allocs = burst.iter().filter_map(|entry| match &entry.subject {
             ActivitySubject::Alloc(alloc) if entry.kind == ActivityEventKind::Placed => self.cluster().alloc(&alloc.id),
             _ => None,
         });
@@ -69,17 +69,18 @@ impl<'a> Presenter<'a> {
             .sorted()
             .dedup_with_count()
             .collect_vec();
-        let tally = states.iter().map(|(count, (_, state))| format!("{} {state}", text::number(*count as i64)));
-        let floor = if run.iter().any(|entry| self.state.activity.is_truncated_at(entry)) { "At least " } else { "" };
+        let counts = states.iter().map(|(count, (_, state))| format!("{} {state}", text::number(*count as i64)));
+        let prefix =
+            if burst.iter().any(|entry| self.state.activity.is_truncated_at(entry)) { "At least " } else { "" };
         let sentence = match &newest.subject {
             ActivitySubject::Alloc(alloc) => vec![
-                format!("{floor}{} of ", text::alloc_count(run.len())).as_str().into(),
+                format!("{prefix}{} of ", text::alloc_count(burst.len())).as_str().into(),
                 TextSpan::job(&alloc.key),
                 format!(" on {nodes}").as_str().into(),
             ],
             _ => vec![nodes.as_str().into()],
         };
-        let outcome = states.first().map(|(_, (worst, _))| (*worst, tally.format(", ").to_string()));
+        let outcome = states.first().map(|(_, (worst, _))| (*worst, counts.format(", ").to_string()));
         ActivityEvent { sentence, outcome, ..self.activity_event(newest) }
     }
 
@@ -106,30 +107,32 @@ impl<'a> Presenter<'a> {
     fn describe_alloc_event(
         &self,
         kind: ActivityEventKind,
-        then: &Alloc,
+        logged: &Alloc,
         node: TextSpan,
     ) -> (Vec<TextSpan>, Option<(Status, String)>) {
         let cluster = self.cluster();
-        let now = cluster.alloc(&then.id).map(|alloc| &**alloc);
-        let mut sentence = vec![self.alloc_span(then), " on ".into(), node];
+        let current = cluster.alloc(&logged.id).map(|alloc| &**alloc);
+        let mut sentence = vec![self.alloc_span(logged), " on ".into(), node];
         if kind == ActivityEventKind::Placed {
-            if let Some(previous) = self.predecessor(then) {
+            if let Some(previous) = self.predecessor(logged) {
                 sentence.extend([
                     ", replacing the allocation on ".into(),
                     TextSpan::node(cluster.node_name(&previous.node)),
                 ]);
             }
-            return (sentence, now.map(|alloc| (self.alloc_status(alloc), status_label(alloc).to_owned())));
+            return (sentence, current.map(|alloc| (self.alloc_status(alloc), status_label(alloc).to_owned())));
         }
-        let evictor = now.unwrap_or(then).preempted_by.as_ref().and_then(|id| cluster.alloc(id));
+        let preemptor = current.unwrap_or(logged).preempted_by.as_ref().and_then(|id| cluster.alloc(id));
         sentence.extend(
-            evictor.into_iter().flat_map(|evictor| [", to free capacity for ".into(), self.alloc_span(evictor)]),
+            preemptor.into_iter().flat_map(|preemptor| [", to free capacity for ".into(), self.alloc_span(preemptor)]),
         );
-        let outcome = match now.and_then(|alloc| cluster.alloc(alloc.next.as_ref()?)) {
+        let outcome = match current.and_then(|alloc| cluster.alloc(alloc.next.as_ref()?)) {
             Some(next) => {
                 Some((self.alloc_status(next), format!("{} on {}", status_label(next), cluster.node_name(&next.node))))
             }
-            None if now.is_some() && cluster.is_blocked(&then.key) => Some((Status::Bad, "job is blocked".to_owned())),
+            None if current.is_some() && cluster.is_blocked(&logged.key) => {
+                Some((Status::Bad, "job is blocked".to_owned()))
+            }
             None => None,
         };
         (sentence, outcome)

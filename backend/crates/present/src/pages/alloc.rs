@@ -12,12 +12,12 @@ use super::cells::alloc_block;
 use crate::Presenter;
 
 impl<'a> Presenter<'a> {
-    pub fn alloc_page(&self, typed: &AllocId) -> Result<AllocPage, Headline> {
-        let alloc = self.find_alloc(typed)?;
+    pub fn alloc_page(&self, input: &AllocId) -> Result<AllocPage, Headline> {
+        let alloc = self.find_alloc(input)?;
         let node = self.cluster().node_name(&alloc.node);
         let block = alloc_block(alloc);
         let (detail, decision) = match self.sample(Probe::Scores(alloc.id.clone())) {
-            Some(Sample::Scores(scoring)) => self.explain_scores(alloc, &scoring),
+            Some(Sample::Scores(metrics)) => self.explain_scores(alloc, &metrics),
             Some(Sample::Failed(why)) => (text::sentence(&format!("Nomad's scores cannot be shown: {why}")), None),
             _ => ("Reading Nomad's scores…".to_owned(), None),
         };
@@ -28,9 +28,10 @@ impl<'a> Presenter<'a> {
             _ if alloc.holds_resources() || alloc.desired_run => format!("is {}", block.status),
             _ => format!("was {}", block.status),
         };
-        let relative = |other: Option<&Alloc>| {
-            let spans =
-                |it: &Alloc| [self.alloc_span(it), " on ".into(), TextSpan::node(self.cluster().node_name(&it.node))];
+        let link_to = |other: Option<&Alloc>| {
+            let spans = |related: &Alloc| {
+                [self.alloc_span(related), " on ".into(), TextSpan::node(self.cluster().node_name(&related.node))]
+            };
             other.into_iter().flat_map(spans).collect()
         };
         Ok(AllocPage {
@@ -39,26 +40,27 @@ impl<'a> Presenter<'a> {
             group: alloc.group.clone(),
             node: node.to_owned(),
             created_at: alloc.created_at,
-            previous: relative(self.predecessor(alloc)),
-            next: relative(self.cluster().successor(alloc)),
+            previous: link_to(self.predecessor(alloc)),
+            next: link_to(self.cluster().successor(alloc)),
             used: self.alloc_usage(alloc),
             decision,
             ui: self.ui_path(&format!("allocations/{}", url_encode(alloc.id.as_str()))),
         })
     }
 
-    fn find_alloc(&self, typed: &AllocId) -> Result<&'a Alloc, Headline> {
-        let found = self.cluster().allocs_with_id_prefix(typed).filter(|alloc| self.audience.sees(&alloc.key));
+    fn find_alloc(&self, input: &AllocId) -> Result<&'a Alloc, Headline> {
+        let found = self.cluster().allocs_with_id_prefix(input).filter(|alloc| self.audience.sees(&alloc.key));
         match found.take(4).collect_vec()[..] {
             [] => {
-                let detail = "Nomad garbage-collects an allocation about an hour after it ends. It may also be in another region.";
-                Err(Headline::new(Status::Unknown, format!("There is no allocation {typed}"), detail))
+                let detail = "Nomad garbage-collects an allocation about an hour after it ends. It may also be in \
+                              another region.";
+                Err(Headline::new(Status::Unknown, format!("There is no allocation {input}"), detail))
             }
-            [first, ..] if first.id == *typed => Ok(first),
+            [first, ..] if first.id == *input => Ok(first),
             [only] => Ok(only),
             ref several => {
                 let ids = text::list(several.iter().take(3).map(|alloc| &alloc.id), 3);
-                let headline = format!("Several allocations start with {typed}");
+                let headline = format!("Several allocations start with {input}");
                 Err(Headline::new(
                     Status::Unknown,
                     headline,

@@ -17,7 +17,7 @@ impl<'a> Presenter<'a> {
     pub(crate) fn cell(&self, analysis: &Analysis, node: &Node) -> NodeCell {
         let load = analysis.load(&node.id);
         let allocatable = node.allocatable();
-        let gauge = |of: fn(Resources) -> i64| Gauge { used: of(load.allocated()), of: of(allocatable) };
+        let gauge = |pick: fn(Resources) -> i64| Gauge { used: pick(load.allocated()), of: pick(allocatable) };
         let gaps = analysis.gaps_on(&node.id).filter(|(job, _)| self.audience.sees(&job.key));
         let healthy = node.devices.iter().flat_map(|set| &set.instances).filter(|instance| instance.healthy).count();
         let held = || load.allocs().map(|alloc| alloc.devices.len()).sum::<usize>();
@@ -102,6 +102,6 @@ pub(crate) fn status_label(alloc: &Alloc) -> &'static str {
 
 pub(crate) fn describe_allocated(memory: Gauge, cpu: Gauge, uncertain: bool) -> String {
     let share = |gauge: Gauge| gauge.share().map_or("an unknown share".to_owned(), text::percent);
-    let floor = if uncertain { "at least " } else { "" };
-    format!("{floor}{} of the memory and {} of the CPU are allocated.", share(memory), share(cpu))
+    let prefix = if uncertain { "at least " } else { "" };
+    format!("{prefix}{} of the memory and {} of the CPU are allocated.", share(memory), share(cpu))
 }

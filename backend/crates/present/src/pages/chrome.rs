@@ -14,30 +14,30 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
 use crate::Audience;
-use crate::access::signed_out::SIGNED_OUT_MESSAGE;
+use crate::access::signed_out::{SIGNED_OUT_DETAIL, SIGNED_OUT_TITLE};
 use crate::wording::advice::shell_quote;
 
-pub fn chrome(situation: &RegionState, audience: &Audience) -> Chrome {
-    let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let stranded = situation.analysis.as_ref().filter(|_| situation.fence_overdue && audience.reads.nodes);
-    let stranded = stranded.and_then(|analysis| self::leftover_fence_notice(analysis, audience, situation.now));
+pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
+    let cluster = state.analysis.as_ref().map(|analysis| analysis.cluster());
+    let leftover_fence = state.analysis.as_ref().filter(|_| state.fence_overdue && audience.reads.nodes);
+    let leftover_fence = leftover_fence.and_then(|analysis| leftover_fence_notice(analysis, audience, state.now));
     let notices = cluster
         .into_iter()
         .flat_map(|cluster| [partial_visibility_notice(cluster), unreadable_objects_notice(cluster, audience)]);
-    let running = situation.runs.values().rfind(|run| !run.is_over());
+    let running = state.runs.values().rfind(|run| !run.is_over());
     Chrome {
-        region: cluster.map_or(&situation.region, |cluster| &cluster.region_info.region).clone(),
-        regions: situation.regions.clone(),
-        sync_status: situation.sync_status.clone(),
+        region: cluster.map_or(&state.region, |cluster| &cluster.region_info.region).clone(),
+        regions: state.regions.clone(),
+        sync_status: state.sync_status.clone(),
         role: audience.role,
         auth_status: audience.auth_status,
         reads: audience.reads,
-        stalled: stranded.is_some(),
+        stalled: leftover_fence.is_some(),
         notices: notices
             .chain([
-                failed_tasks_notice(situation),
-                stranded,
-                possibly_fenced_notice(situation, audience),
+                failed_tasks_notice(state),
+                leftover_fence,
+                possibly_fenced_notice(state, audience),
                 signed_out_notice(audience),
                 limited_token_notice(audience),
             ])
@@ -45,12 +45,12 @@ pub fn chrome(situation: &RegionState, audience: &Audience) -> Chrome {
             .collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
-        nomad_ui: situation.nomad_ui.clone(),
+        nomad_ui: state.nomad_ui.clone(),
     }
 }
 
-fn notice(id: &str, tone: Status, title: String, text: String) -> Notice {
-    Notice { id: id.to_owned(), tone, title, text, commands: Vec::new() }
+fn notice(id: &str, status: Status, title: String, text: String) -> Notice {
+    Notice { id: id.to_owned(), tone: status, title, text, commands: Vec::new() }
 }
 
 fn failed_tasks_notice(RegionState { failed_tasks, .. }: &RegionState) -> Option<Notice> {
@@ -62,9 +62,10 @@ fn failed_tasks_notice(RegionState { failed_tasks, .. }: &RegionState) -> Option
 
 /// Warns that an ineligible node may be fenced, when the journals cannot be read. It matters because a system job is
 /// expected on a fenced node, but not on an ineligible one.
-fn possibly_fenced_notice(situation: &RegionState, audience: &Audience) -> Option<Notice> {
-    let cause = situation.journal_read_error.as_ref().filter(|_| audience.reads.nodes)?;
-    let (analysis, cluster) = situation.analysis.as_ref().map(|analysis| (analysis, analysis.cluster()))?;
+fn possibly_fenced_notice(state: &RegionState, audience: &Audience) -> Option<Notice> {
+    let cause = state.journal_read_error.as_ref().filter(|_| audience.reads.nodes)?;
+    let analysis = state.analysis.as_ref()?;
+    let cluster = analysis.cluster();
     let jobs = analysis.system_jobs().filter(|(job, _)| audience.sees(&job.key));
     let nodes = jobs
         .flat_map(|(_, coverage)| coverage.nodes(CoverageState::Unavailable).keys())
@@ -79,9 +80,8 @@ fn possibly_fenced_notice(situation: &RegionState, audience: &Audience) -> Optio
 }
 
 fn signed_out_notice(audience: &Audience) -> Option<Notice> {
-    (audience.auth_status == AuthStatus::Invalid).then(|| {
-        notice("lapsed", Status::Warning, format!("{}.", SIGNED_OUT_MESSAGE.0), SIGNED_OUT_MESSAGE.1.to_owned())
-    })
+    (audience.auth_status == AuthStatus::Invalid)
+        .then(|| notice("lapsed", Status::Warning, format!("{SIGNED_OUT_TITLE}."), SIGNED_OUT_DETAIL.to_owned()))
 }
 
 fn limited_token_notice(audience: &Audience) -> Option<Notice> {
@@ -89,11 +89,11 @@ fn limited_token_notice(audience: &Audience) -> Option<Notice> {
         let within = audience
             .namespaces
             .as_ref()
-            .map(|own| {
+            .map(|namespaces_read| {
                 format!(
                     " in the {} {},",
-                    text::singular_or_plural(own.len(), "namespace", "namespaces"),
-                    text::list(own, 4)
+                    text::singular_or_plural(namespaces_read.len(), "namespace", "namespaces"),
+                    text::list(namespaces_read, 4)
                 )
             })
             .unwrap_or_default();
@@ -147,9 +147,9 @@ fn leftover_fence_notice(analysis: &Analysis, audience: &Audience, now: Timestam
     }
     let text = match nodes.iter().any(|node| fence_age(node, now) >= MAX_AUTO_LIFT_AGE) {
         true => format!(
-            "A fenced node is ineligible, so Nomad places nothing on it. The fence is over {} old, so Plimsoll does not \
-             lift it automatically: someone may now want the node to stay ineligible. Run plimsoll recover to decide, \
-             or lift the fence manually:",
+            "A fenced node is ineligible, so Nomad places nothing on it. The fence is over {} old, so Plimsoll does \
+             not lift it automatically: someone may now want the node to stay ineligible. Run plimsoll recover to \
+             decide, or lift the fence manually:",
             text::format_duration(MAX_AUTO_LIFT_AGE)
         ),
         false => "A fenced node is ineligible, so Nomad places nothing on it. Run plimsoll recover, or lift the fence \

@@ -40,7 +40,8 @@ impl<'a> Presenter<'a> {
         let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(NodeListing::None);
         let answer = self.coverage_headline(&jobs);
         let failures = failed_sysbatch(self.state, self.analysis, &|job| self.audience.sees(job));
-        let has_failed = |job: &&JobCoverage| failures.iter().flat_map(|set| &set.gaps).any(|gap| gap.0.key == job.key);
+        let has_failed =
+            |job: &&JobCoverage| failures.iter().flat_map(|set| &set.gaps).any(|gap| gap.job.key == job.key);
         let failed = sysbatch.iter().find(has_failed).filter(|job| job.tone < answer.tone);
         let answer = match failed {
             Some(job) => Headline::new(
@@ -60,18 +61,19 @@ impl<'a> Presenter<'a> {
     /// The coverage of every visible job of one kind, worst first.
     fn jobs_of_kind(&self, kind: JobKind, listing: NodeListing) -> Vec<JobCoverage> {
         let visible = self.analysis.tracked_jobs().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
-        let tallied = visible.map(|(job, coverage)| (self.summarize_coverage(job, coverage), job, coverage));
-        let ordered = tallied.sorted_by_key(|(tally, ..)| (tally.tone, Reverse(tally.missing())));
-        let mut plans = MAX_PLANS_PER_PAGE;
-        ordered.map(|(tally, job, coverage)| self.with_node_rows(tally, job, coverage, listing, &mut plans)).collect()
+        let summarized = visible.map(|(job, coverage)| (self.summarize_coverage(job, coverage), job, coverage));
+        let ordered = summarized.sorted_by_key(|(summary, ..)| (summary.tone, Reverse(summary.missing())));
+        let mut plans_left = MAX_PLANS_PER_PAGE;
+        ordered
+            .map(|(summary, job, coverage)| self.with_node_rows(summary, job, coverage, listing, &mut plans_left))
+            .collect()
     }
 
     /// The coverage of one job. The error explains why the job has none.
     pub fn job_coverage(&self, key: &JobKey, listing: NodeListing) -> Result<JobCoverage, Headline> {
         let (job, coverage) = self.job_with_coverage(key)?;
-        Ok(self.with_node_rows(self.summarize_coverage(job, &coverage), job, &coverage, listing, &mut {
-            MAX_PLANS_PER_PAGE
-        }))
+        let mut plans_left = MAX_PLANS_PER_PAGE;
+        Ok(self.with_node_rows(self.summarize_coverage(job, &coverage), job, &coverage, listing, &mut plans_left))
     }
 
     /// Looks up a job and its coverage. For a periodic or parameterized job, returns its newest launch.
@@ -117,29 +119,29 @@ impl<'a> Presenter<'a> {
 
     fn with_node_rows(
         &self,
-        tally: JobCoverage,
+        summary: JobCoverage,
         job: &Job,
         coverage: &Coverage,
         listing: NodeListing,
-        plans: &mut usize,
+        plans_left: &mut usize,
     ) -> JobCoverage {
         if listing == NodeListing::None {
-            return tally;
+            return summary;
         }
         let nodes = coverage.all().filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
         let is_starting = |verdict: &CoverageVerdict| verdict.is_starting(self.state.now);
         let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name));
         let rows = ordered.map(|(node, verdict)| {
-            self.node_coverage(job, node, verdict, (listing != NodeListing::All).then_some(&mut *plans))
+            self.node_coverage(job, node, verdict, (listing != NodeListing::All).then_some(&mut *plans_left))
         });
-        JobCoverage { nodes: Some(rows.collect()), ..tally }
+        JobCoverage { nodes: Some(rows.collect()), ..summary }
     }
 
     pub(crate) fn coverage_headline(&self, jobs: &[JobCoverage]) -> Headline {
         let with_gaps = jobs.iter().filter(|job| job.missing() > 0).collect_vec();
-        let tone = self.downgrade_if_incomplete(jobs.first().map_or(Status::Neutral, |worst| worst.tone));
+        let status = self.downgrade_if_incomplete(jobs.first().map_or(Status::Neutral, |worst| worst.tone));
         let all = text::count(jobs.len(), "system job");
-        let doubt = match self.state.sync_status.is_current() {
+        let caveat = match self.state.sync_status.is_current() {
             true => "The data is incomplete, so there may be gaps that are not shown.",
             false => "The data is out of date, so this may have changed.",
         };
@@ -149,8 +151,8 @@ impl<'a> Presenter<'a> {
                     0 => String::new(),
                     _ => " No other system job has a gap.".to_owned(),
                 };
-                let rest = if self.is_complete() { rest } else { format!(" {doubt}") };
-                Headline::new(tone, format!("{} {}", only.key, only.headline), only.summary.clone() + &rest)
+                let rest = if self.is_complete() { rest } else { format!(" {caveat}") };
+                Headline::new(status, format!("{} {}", only.key, only.headline), only.summary.clone() + &rest)
             }
             ([_, ..], _) => {
                 let each =
@@ -160,14 +162,14 @@ impl<'a> Presenter<'a> {
                 } else {
                     "have gaps"
                 };
-                Headline::new(tone, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
+                Headline::new(status, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
             }
-            ([], _) if !self.is_complete() => Headline::new(tone, "No gap found in the available data", doubt),
+            ([], _) if !self.is_complete() => Headline::new(status, "No gap found in the available data", caveat),
             ([], None) => {
-                Headline::new(tone, "There are no system jobs", "Their coverage appears here once one is registered.")
+                Headline::new(status, "There are no system jobs", "Their coverage appears here once one is registered.")
             }
             ([], Some(worst)) if worst.tone != Status::Good => Headline::new(
-                tone,
+                status,
                 format!("{} {}", worst.key, worst.headline),
                 format!("{} No job has a gap.", worst.summary),
             ),
@@ -177,7 +179,7 @@ impl<'a> Presenter<'a> {
                     singular_or_plural(jobs.len(), "runs", "run"),
                     singular_or_plural(jobs.len(), "it", "they")
                 );
-                Headline::new(tone, "Every system job is where it should be", detail)
+                Headline::new(status, "Every system job is where it should be", detail)
             }
         }
     }

@@ -21,10 +21,10 @@ impl Presenter<'_> {
             .filter_map(|row| Some((row, &**cluster.jobs.get(&row.key)?, self.analysis.coverage(&row.key)?)))
             .collect_vec();
         let pattern = |node: &Node| {
-            let spot = |job, coverage: &Coverage| {
+            let state = |job, coverage: &Coverage| {
                 coverage.of_node(&node.id).map(|verdict| self.coverage_state(job, &node.id, verdict))
             };
-            rows.iter().map(|(_, job, coverage)| spot(job, coverage).unwrap_or(MatrixCellState::Unknown)).collect_vec()
+            rows.iter().map(|(_, job, coverage)| state(job, coverage).unwrap_or(MatrixCellState::Unknown)).collect_vec()
         };
         let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name).map(|node| (pattern(node), &**node));
         let mut columns = match cluster.nodes.len() {
@@ -32,17 +32,17 @@ impl Presenter<'_> {
             _ => nodes.into_group_map().into_iter().collect(),
         };
         columns.sort_by_cached_key(|(pattern, nodes)| {
-            let gravest = pattern.iter().map(|spot| MatrixCellState::Covered.min(*spot)).sorted().collect_vec();
-            (gravest, nodes.first().map(|node| (node.name.clone(), node.id.clone())))
+            let worst_first = pattern.iter().map(|state| MatrixCellState::Covered.min(*state)).sorted().collect_vec();
+            (worst_first, nodes.first().map(|node| (node.name.clone(), node.id.clone())))
         });
         let left_out = columns.drain(MAX_COLUMNS.min(columns.len())..).map(|(_, nodes)| nodes.len()).sum();
 
-        let rows = rows.iter().enumerate().map(|(place, (row, job, coverage))| {
-            let spots = columns.iter().map(|(pattern, nodes)| match nodes[..] {
-                [only] => (pattern[place], self.reason_labels(job, coverage, only)),
-                _ => (pattern[place], String::new()),
+        let rows = rows.iter().enumerate().map(|(index, (row, job, coverage))| {
+            let cells = columns.iter().map(|(pattern, nodes)| match nodes[..] {
+                [only] => (pattern[index], self.reason_labels(job, coverage, only)),
+                _ => (pattern[index], String::new()),
             });
-            MatrixRow { id: row.id.clone(), key: row.key.clone(), cells: spots.collect() }
+            MatrixRow { id: row.id.clone(), key: row.key.clone(), cells: cells.collect() }
         });
         let rows = rows.collect();
         let columns = columns.iter().filter_map(|(_, nodes)| {
@@ -53,7 +53,7 @@ impl Presenter<'_> {
     }
 
     fn reason_labels(&self, job: &Job, coverage: &Coverage, node: &Node) -> String {
-        let told = coverage.of_node(&node.id).map(|verdict| self.node_coverage(job, node, verdict, None));
-        told.map(|told| join_labels(&told.reasons) + &join_labels(&told.risks)).unwrap_or_default()
+        let details = coverage.of_node(&node.id).map(|verdict| self.node_coverage(job, node, verdict, None));
+        details.map(|details| join_labels(&details.reasons) + &join_labels(&details.risks)).unwrap_or_default()
     }
 }

@@ -41,7 +41,7 @@ impl Presenter<'_> {
             singular_or_plural(unplaced, "allocation is", "allocations are")
         );
         let is_canary = blocked && self.cluster().awaits_promotion(job, &worst.group);
-        let (tone, headline) = match (blocked, unplaced) {
+        let (status, headline) = match (blocked, unplaced) {
             (true, 0) if is_canary => (Status::Bad, format!("The canary of {key} is blocked")),
             (true, 0) => (Status::Bad, format!("{key} is blocked")),
             (true, _) => (Status::Bad, format!("{key} is blocked: {waiting}")),
@@ -53,14 +53,14 @@ impl Presenter<'_> {
             true => format!("a canary of {} next to the old allocations", worst.group),
             false => format!("another allocation of {}", worst.group),
         };
-        let prospect = describe_fit(worst, &what);
+        let fit_sentence = describe_fit(worst, &what);
         let answer = match self.degraded_service_headline(job).filter(|_| !blocked) {
-            Some(short) => Headline::new(
-                self.downgrade_if_incomplete(short.tone),
-                short.headline,
-                format!("{} {prospect}", short.detail),
+            Some(degraded) => Headline::new(
+                self.downgrade_if_incomplete(degraded.tone),
+                degraded.headline,
+                format!("{} {fit_sentence}", degraded.detail),
             ),
-            None => Headline::new(self.downgrade_if_incomplete(tone), headline, prospect),
+            None => Headline::new(self.downgrade_if_incomplete(status), headline, fit_sentence),
         };
         Ok(FitReport {
             key: Some(key.clone()),
@@ -89,10 +89,10 @@ impl Presenter<'_> {
         GroupFit { unplaced: self.cluster().unplaced_count(job, group), ..fit }
     }
 
-    pub(crate) fn fit_for_request(&self, ask: &PlacementRequest, detail: ReasonDetail) -> GroupFit {
-        let job = ask.job;
-        let group = ask.group;
-        let has_its_copy = |node: &Node| {
+    pub(crate) fn fit_for_request(&self, request: &PlacementRequest, detail: ReasonDetail) -> GroupFit {
+        let job = request.job;
+        let group = request.group;
+        let already_runs_it = |node: &Node| {
             job.kind.is_per_node()
                 && self
                     .analysis
@@ -104,10 +104,11 @@ impl Presenter<'_> {
             .cluster()
             .nodes
             .values()
-            .filter(|node| !has_its_copy(node))
-            .map(|node| self.check_candidate(ask, node, detail))
-            .sorted_by(|(a, far), (b, further)| {
-                a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
+            .filter(|node| !already_runs_it(node))
+            .map(|node| self.check_candidate(request, node, detail))
+            .sorted_by(|(one, one_distance), (other, other_distance)| {
+                let by_distance = one_distance.total_cmp(other_distance);
+                one.outlook.cmp(&other.outlook).then(by_distance).then_with(|| one.name.cmp(&other.name))
             });
         let nodes = ranked.map(|(candidate, _)| candidate).collect();
         GroupFit {
@@ -119,21 +120,26 @@ impl Presenter<'_> {
     }
 
     /// Runs the placement check on one node. Also returns how far the node is from fitting, for ranking.
-    fn check_candidate(&self, ask: &PlacementRequest, node: &Node, detail: ReasonDetail) -> (NodeFit, f64) {
-        let standing = self.cluster().scheduling_status(node);
-        let closed = (!standing.is_schedulable()).then_some(Reason::Unavailable(standing));
-        let mut reasons = closed.into_iter().chain(ask.fit(node, self.analysis.load(&node.id))).collect_vec();
+    fn check_candidate(&self, request: &PlacementRequest, node: &Node, detail: ReasonDetail) -> (NodeFit, f64) {
+        let status = self.cluster().scheduling_status(node);
+        let unavailable = (!status.is_schedulable()).then_some(Reason::Unavailable(status));
+        let mut reasons = unavailable.into_iter().chain(request.fit(node, self.analysis.load(&node.id))).collect_vec();
         if reasons.is_empty() {
-            reasons.extend(ask.caveat().map(Reason::Unknown));
+            reasons.extend(request.caveat().map(Reason::Unknown));
         }
-        let outlook = reasons.iter().map(outlook_for_reason).max().unwrap_or(FitStatus::Fits);
+        let outlook = reasons.iter().map(status_for_reason).max().unwrap_or(FitStatus::Fits);
         let distance = reasons.iter().map(distance_from_fitting).sum();
         let fits_if_available = matches!(reasons[..], [Reason::Unavailable(_)]);
         if detail == ReasonDetail::Decisive && outlook >= FitStatus::Unavailable {
-            reasons.retain(|reason| self::outlook_for_reason(reason) == outlook);
+            reasons.retain(|reason| status_for_reason(reason) == outlook);
         }
         let explain = |reason| {
-            self.explain_cause(ask.job, &CoverageCause { group: Some(ask.group.name.clone()), reason }, node, false)
+            self.explain_cause(
+                request.job,
+                &CoverageCause { group: Some(request.group.name.clone()), reason },
+                node,
+                false,
+            )
         };
         let candidate = NodeFit {
             name: node.name.clone(),
@@ -142,14 +148,14 @@ impl Presenter<'_> {
             fits_if_available,
             allocs_that_fit: None,
             reasons: reasons.into_iter().map(explain).collect(),
-            preemption: (outlook == FitStatus::Exhausted).then(|| self.preemption_note(ask, node)).flatten(),
+            preemption: (outlook == FitStatus::Exhausted).then(|| self.preemption_note(request, node)).flatten(),
         };
         (candidate, distance)
     }
 }
 
-/// The outlook that one reason gives a node. A node with several reasons gets the greatest of their outlooks.
-fn outlook_for_reason(reason: &Reason) -> FitStatus {
+/// The status that one reason gives a node. A node with several reasons gets the greatest of those statuses.
+fn status_for_reason(reason: &Reason) -> FitStatus {
     match reason {
         Reason::Unknown(_) => FitStatus::Unknown,
         Reason::Unavailable(_) => FitStatus::Unavailable,
@@ -166,7 +172,7 @@ fn outlook_for_reason(reason: &Reason) -> FitStatus {
 fn distance_from_fitting(reason: &Reason) -> f64 {
     match (reason, reason.shortfall()) {
         _ if reason.is_untargeted() => 1e6,
-        (Reason::Insufficient { needs, .. }, Some(short)) => short as f64 / (*needs).max(1) as f64,
+        (Reason::Insufficient { needs, .. }, Some(shortfall)) => shortfall as f64 / (*needs).max(1) as f64,
         _ => 1.0,
     }
 }
@@ -185,9 +191,10 @@ pub(crate) fn describe_fit(group: &GroupFit, what: &str) -> String {
     let unavailable = group.nodes.iter().filter(|node| node.fits_if_available);
     let unavailable = ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, unavailable, |node| &node.reasons)
         .into_iter()
-        .map(|alike| {
-            let state = singular_or_plural(alike.nodes.len(), "has the capacity, but is", "have the capacity, but are");
-            format!("{} {state} {}.", node_names(&alike), alike.labels)
+        .map(|reason_group| {
+            let state =
+                singular_or_plural(reason_group.nodes.len(), "has the capacity, but is", "have the capacity, but are");
+            format!("{} {state} {}.", node_names(&reason_group), reason_group.labels)
         });
     let rest = match unavailable.chain(describe_closest_nodes(group)).join(" ") {
         rest if rest.is_empty() => "There is no other node.".to_owned(),
@@ -204,19 +211,20 @@ fn describe_closest_nodes(group: &GroupFit) -> Option<String> {
     };
     let available = group.nodes.iter().filter(|node| node.outlook != FitStatus::Unavailable);
     let (untargeted, targeted): (Vec<_>, Vec<_>) = available.partition(is_untargeted);
-    let is_all_told = group.nodes.iter().any(|node| node.fits_if_available);
-    let nodes = if targeted.is_empty() && !is_all_told { untargeted } else { targeted };
+    let has_unavailable_fit = group.nodes.iter().any(|node| node.fits_if_available);
+    let nodes = if targeted.is_empty() && !has_unavailable_fit { untargeted } else { targeted };
     let (best, others) = nodes.split_first()?;
     let lead = format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "));
     let others = ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, others.iter().copied(), |node| &node.reasons);
-    let others =
-        others.iter().take(MAX_REASON_GROUPS_DESCRIBED).map(|alike| match alike.labels == join_labels(&best.reasons) {
-            true => format!("The same applies to {}.", node_names(alike)),
-            false => format!("{}: {}.", node_names(alike), alike.labels),
-        });
+    let others = others.iter().take(MAX_REASON_GROUPS_DESCRIBED).map(|reason_group| {
+        match reason_group.labels == join_labels(&best.reasons) {
+            true => format!("The same applies to {}.", node_names(reason_group)),
+            false => format!("{}: {}.", node_names(reason_group), reason_group.labels),
+        }
+    });
     Some([lead].into_iter().chain(others).join(" "))
 }
 
-fn node_names(alike: &ReasonGroup<&NodeFit>) -> String {
-    text::list(alike.nodes.iter().map(|node| &node.name), 3)
+fn node_names(reason_group: &ReasonGroup<&NodeFit>) -> String {
+    text::list(reason_group.nodes.iter().map(|node| &node.name), 3)
 }

@@ -1,4 +1,4 @@
-//! The data of each page and report.
+//! Builds the data of each page and report. Most modules add methods to [`Presenter`](crate::Presenter).
 
 pub(crate) mod activity;
 pub(crate) mod alloc;

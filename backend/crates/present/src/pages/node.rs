@@ -14,36 +14,39 @@ use super::usage::UsageDepth;
 use crate::Presenter;
 
 const MAX_SUGGESTIONS: usize = 6;
+/// A node's name is suggested only if its Jaro-Winkler similarity to the typed text, in thousandths, is above this.
+const MIN_SIMILARITY: u32 = 750;
 
 impl Presenter<'_> {
-    pub fn node_page(&self, typed: &str) -> NodePage {
-        let named = self.cluster().nodes_named(typed);
-        let nodes = named.iter().map(|node| self.node_detail(node)).sorted_by_key(|it| it.cell.status).collect_vec();
-        let activity = self.activity(None, |id, name| name == typed || named.iter().any(|node| node.id == *id));
+    pub fn node_page(&self, input: &str) -> NodePage {
+        let named = self.cluster().nodes_named(input);
+        let nodes =
+            named.iter().map(|node| self.node_detail(node)).sorted_by_key(|detail| detail.cell.status).collect_vec();
+        let activity = self.activity(None, |id, name| name == input || named.iter().any(|node| node.id == *id));
         let (answer, similar) = match nodes.first() {
             Some(first) => (self.node_headline(first, &nodes[1..]), Vec::new()),
-            None if activity.events.iter().any(|it| it.kind == ActivityEventKind::Removed) => {
+            None if activity.events.iter().any(|event| event.kind == ActivityEventKind::Removed) => {
                 let detail =
                     "It was purged, or garbage-collected after being down. This page updates if the node returns.";
                 (
-                    Headline::new(Status::Unknown, format!("{typed} has left the cluster"), detail),
-                    self.similar_node_names(typed),
+                    Headline::new(Status::Unknown, format!("{input} has left the cluster"), detail),
+                    self.similar_node_names(input),
                 )
             }
             None => {
                 let detail = "It may have been purged or renamed, or belong to another region.";
                 (
-                    Headline::new(Status::Unknown, format!("There is no node named {typed}"), detail),
-                    self.similar_node_names(typed),
+                    Headline::new(Status::Unknown, format!("There is no node named {input}"), detail),
+                    self.similar_node_names(input),
                 )
             }
         };
         NodePage { answer, nodes, similar, activity }
     }
 
-    fn node_headline(&self, NodeDetail { cell, .. }: &NodeDetail, namesakes: &[NodeDetail]) -> Headline {
+    fn node_headline(&self, NodeDetail { cell, .. }: &NodeDetail, same_name: &[NodeDetail]) -> Headline {
         let name = &cell.name;
-        let (tone, headline) = if !cell.status.is_schedulable() {
+        let (status, headline) = if !cell.status.is_schedulable() {
             (Status::Warning, format!("{name} is {}", cell.status.into_str()))
         } else if self.audience.reads_no_jobs() {
             (Status::Neutral, format!("{name} is {}", cell.status.into_str()))
@@ -54,45 +57,45 @@ impl Presenter<'_> {
         };
         let load = describe_allocated(cell.memory, cell.cpu, cell.uncertain);
         let mut detail = format!("With {}, {load}", text::count(cell.allocs, "allocation"));
-        if !namesakes.is_empty() {
-            let cause = match namesakes.iter().any(|other| other.cell.status.is_up()) {
+        let is_ambiguous = same_name.iter().any(|other| other.cell.status.is_up());
+        if !same_name.is_empty() {
+            let cause = match is_ambiguous {
                 true => "More than one is up, so two clients may have been given the same name.",
                 false => "A replaced node stays listed until Nomad garbage-collects it.",
             };
             detail +=
-                &format!(" This is node {}, one of {} with this name. {cause}", cell.id.short(), namesakes.len() + 1);
+                &format!(" This is node {}, one of {} with this name. {cause}", cell.id.short(), same_name.len() + 1);
         }
-        let is_ambiguous = namesakes.iter().any(|other| other.cell.status.is_up());
-        Headline::new(
-            self.downgrade_if_incomplete(if is_ambiguous { tone.min(Status::Warning) } else { tone }),
-            headline,
-            detail,
-        )
+        let status = if is_ambiguous { status.min(Status::Warning) } else { status };
+        Headline::new(self.downgrade_if_incomplete(status), headline, detail)
     }
 
-    fn similar_node_names(&self, typed: &str) -> Vec<String> {
-        let typed: String = typed.to_lowercase().chars().take(100).collect();
+    fn similar_node_names(&self, input: &str) -> Vec<String> {
+        let input: String = input.to_lowercase().chars().take(100).collect();
         let names = self.nodes_by_name().map(|node| &node.name).dedup();
-        let alike = names.map(|name| ((strsim::jaro_winkler(&typed, &name.to_lowercase()) * 1e3) as u32, name));
-        let best = alike
-            .filter(|(likeness, _)| *likeness > 750)
-            .k_smallest_by_key(MAX_SUGGESTIONS, |(n, name)| (Reverse(*n), *name));
+        let scored = names.map(|name| ((strsim::jaro_winkler(&input, &name.to_lowercase()) * 1e3) as u32, name));
+        let best = scored
+            .filter(|(similarity, _)| *similarity > MIN_SIMILARITY)
+            .k_smallest_by_key(MAX_SUGGESTIONS, |(similarity, name)| (Reverse(*similarity), *name));
         best.map(|(_, name)| name.clone()).collect()
     }
 
     fn node_detail(&self, node: &Node) -> NodeDetail {
         let load = self.analysis.load(&node.id);
-        let budget = |dimension: Dimension, of: fn(Resources) -> i64| ResourceBreakdown {
+        let breakdown = |dimension: Dimension, pick: fn(Resources) -> i64| ResourceBreakdown {
             name: dimension.name().to_owned(),
             unit: dimension.unit().to_owned(),
-            total: of(node.total),
-            reserved: of(node.reserved),
-            gauge: Gauge { used: of(load.allocated()), of: of(node.allocatable()) },
+            total: pick(node.total),
+            reserved: pick(node.reserved),
+            gauge: Gauge { used: pick(load.allocated()), of: pick(node.allocatable()) },
         };
-        let mut plans = MAX_PLANS_PER_PAGE;
+        let mut plans_left = MAX_PLANS_PER_PAGE;
         let gaps =
             self.analysis.gaps_on(&node.id).filter(|(job, _)| self.audience.sees(&job.key)).map(|(job, verdict)| {
-                NodeGap { job: job.key.clone(), coverage: self.node_coverage(job, node, verdict, Some(&mut plans)) }
+                NodeGap {
+                    job: job.key.clone(),
+                    coverage: self.node_coverage(job, node, verdict, Some(&mut plans_left)),
+                }
             });
         let allocations = self.alloc_blocks(node).map(|(alloc, block)| AllocRow {
             kind: block.job.as_ref().and_then(|key| self.job(key).ok()).map_or("", |job| job.kind.as_str()).to_owned(),
@@ -112,9 +115,9 @@ impl Presenter<'_> {
             ui: self.ui_path(&format!("clients/{}", url_encode(node.id.as_str()))),
             measured: self.node_usage(node, UsageDepth::Allocations),
             budgets: vec![
-                budget(Dimension::Memory, |amounts| amounts.memory),
-                budget(Dimension::Cpu, |amounts| amounts.cpu),
-                budget(Dimension::Disk, |amounts| amounts.disk),
+                breakdown(Dimension::Memory, |amounts| amounts.memory),
+                breakdown(Dimension::Cpu, |amounts| amounts.cpu),
+                breakdown(Dimension::Disk, |amounts| amounts.disk),
             ],
             gaps: gaps.collect(),
             allocations: allocations.sorted_by_key(|row| Reverse(row.block.memory)).collect(),

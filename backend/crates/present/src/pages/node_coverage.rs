@@ -10,24 +10,24 @@ use plimsoll_shared::domain::CoverageState;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// `plans` counts how many more times the planner may run to find a remedy. With `None` it does not run.
+    /// `plans_left` counts how many more times the planner may run to find a remedy. With `None` it does not run.
     pub(crate) fn node_coverage(
         &self,
         job: &Job,
         node: &Node,
         verdict: &CoverageVerdict,
-        plans: Option<&mut usize>,
+        plans_left: Option<&mut usize>,
     ) -> NodeCoverage {
         let history = &self.state.gap_history;
-        let recalled = history.with_past_failures(&job.key, &node.id, verdict);
+        let with_failures = history.with_past_failures(&job.key, &node.id, verdict);
         let missing = verdict.state == CoverageState::Missing;
-        let starting = recalled.is_starting(self.state.now);
+        let starting = with_failures.is_starting(self.state.now);
         let explain = |causes: &[CoverageCause]| {
             causes.iter().map(|cause| self.explain_cause(job, cause, node, starting)).collect()
         };
-        let crowded = verdict.causes.iter().find(|cause| cause.reason.is_exhausted_resource());
-        let crowded = crowded.and_then(|cause| job.group(cause.group.as_ref()?));
-        let plans = plans.filter(|_| job.kind == JobKind::System && verdict.is_blocked_by_capacity());
+        let exhausted = verdict.causes.iter().find(|cause| cause.reason.is_exhausted_resource());
+        let exhausted = exhausted.and_then(|cause| job.group(cause.group.as_ref()?));
+        let plans_left = plans_left.filter(|_| job.kind == JobKind::System && verdict.is_blocked_by_capacity());
         NodeCoverage {
             name: node.name.clone(),
             id: node.id.clone(),
@@ -35,14 +35,14 @@ impl Presenter<'_> {
             doubtful: verdict.is_uncertain(),
             starting,
             since: missing.then(|| history.since(&job.key, &node.id, verdict)).flatten(),
-            reasons: explain(&recalled.causes),
+            reasons: explain(&with_failures.causes),
             risks: explain(&verdict.risks),
             old_version: verdict.outdated_version,
-            preemption: crowded
+            preemption: exhausted
                 .and_then(|group| self.preemption_note(&PlacementRequest::new(self.cluster(), job, group), node)),
             evaluable: missing && self.evaluation_could_close(job, node, verdict),
             fenced: self.cluster().is_fenced(node),
-            remedy: plans.and_then(|plans| self.remedy_for_gap(&job.key, node, plans)),
+            remedy: plans_left.and_then(|plans_left| self.remedy_for_gap(&job.key, node, plans_left)),
         }
     }
 
@@ -53,11 +53,11 @@ impl Presenter<'_> {
             && could_close(self.analysis, job, node, verdict)
     }
 
-    pub(crate) fn preemption_note(&self, ask: &PlacementRequest, node: &Node) -> Option<PreemptionNote> {
-        let kind = ask.job.kind;
-        let priority = ask.job.priority;
+    pub(crate) fn preemption_note(&self, request: &PlacementRequest, node: &Node) -> Option<PreemptionNote> {
+        let kind = request.job.kind;
+        let priority = request.job.priority;
         let is_on = self.cluster().region_info.scheduler.map(|scheduler| scheduler.allows_preemption_by(kind));
-        let (outcome, prospect) = match ask.preemption(node, self.analysis.load(&node.id))? {
+        let (outcome, result) = match request.preemption(node, self.analysis.load(&node.id))? {
             Preemption::WouldWork => (PreemptionOutcome::WouldWork, Ok("would")),
             Preemption::MayWork => (PreemptionOutcome::MayWork, Ok("may")),
             Preemption::CannotFree(reason) => {
@@ -76,17 +76,18 @@ impl Presenter<'_> {
             ),
         };
         let off = format!("Preemption is off for {} jobs", kind.as_str());
-        let message = match (is_on, prospect) {
-            (Some(true), Ok(would)) => {
+        let message = match (is_on, result) {
+            (Some(true), Ok(would_or_may)) => {
                 format!(
-                    "Preemption {would} free enough capacity at the job's next evaluation, by stopping other allocations."
+                    "Preemption {would_or_may} free enough capacity at the job's next evaluation, by stopping other \
+                     allocations."
                 )
             }
-            (None, Ok(would)) => {
+            (None, Ok(would_or_may)) => {
                 let token = self.audience.token_name_for_scheduler();
-                format!("Preemption {would} free enough capacity if it is on. {token} cannot read that setting.")
+                format!("Preemption {would_or_may} free enough capacity if it is on. {token} cannot read that setting.")
             }
-            (Some(false), Ok(would)) => format!("{off}. Turning it on {would} free enough capacity."),
+            (Some(false), Ok(would_or_may)) => format!("{off}. Turning it on {would_or_may} free enough capacity."),
             (Some(false), Err(why)) => format!("{off}, and would not help: {why}."),
             (_, Err(why)) => format!("Preemption does not help: {why}."),
         };

@@ -31,67 +31,67 @@ pub enum OutputSize {
 }
 
 impl Presenter<'_> {
-    pub fn placement(&self, lens: &HeatmapQuery, extent: OutputSize) -> PlacementPage {
-        let highlighted_job = lens.job.as_deref().and_then(|typed| self.resolve_job_name(typed));
-        let filter = NodeFilter::parse(&lens.filter);
+    pub fn placement(&self, query: &HeatmapQuery, size: OutputSize) -> PlacementPage {
+        let highlighted_job = query.job.as_deref().and_then(|input| self.resolve_job_name(input));
+        let filter = NodeFilter::parse(&query.filter);
         let mut cells = self.cells();
-        self.add_tags(&mut cells, lens, highlighted_job.as_ref());
+        self.add_tags(&mut cells, query, highlighted_job.as_ref());
         let shown = cells.iter().positions(|cell| filter.matches(cell)).collect_vec();
-        let mode = lens.mode_for(shown.len());
-        let opens = mode == HeatmapMode::Allocations
-            || (extent == OutputSize::Complete && lens.mode == Some(HeatmapMode::Allocations));
+        let mode = query.mode_for(shown.len());
+        let shows_allocs = mode == HeatmapMode::Allocations
+            || (size == OutputSize::Complete && query.mode == Some(HeatmapMode::Allocations));
         let depth = if shown.len() <= HeatmapQuery::MAX_NODES_AUTO_EXPANDED {
             UsageDepth::Allocations
         } else {
             UsageDepth::Host
         };
-        for &place in shown.iter().filter(|_| opens || lens.metric.is_measured()) {
-            let cell = &mut Arc::make_mut(&mut cells)[place];
+        for &index in shown.iter().filter(|_| shows_allocs || query.metric.is_measured()) {
+            let cell = &mut Arc::make_mut(&mut cells)[index];
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
-            cell.blocks = opens.then(|| self.alloc_blocks(node).map(|(_, block)| block).collect());
-            cell.usage = lens.metric.is_measured().then(|| Box::new(self.node_usage(node, depth)));
+            cell.blocks = shows_allocs.then(|| self.alloc_blocks(node).map(|(_, block)| block).collect());
+            cell.usage = query.metric.is_measured().then(|| Box::new(self.node_usage(node, depth)));
         }
 
-        let ids = shown.iter().map(|place| &cells[*place].id).collect_vec();
-        let in_sight = (!lens.filter.is_empty()).then(|| HashSet::<_>::from_iter(&ids));
+        let ids = shown.iter().map(|index| &cells[*index].id).collect_vec();
+        let filtered_ids = (!query.filter.is_empty()).then(|| HashSet::<_>::from_iter(&ids));
         let totals = self.totals(&cells);
-        let job = lens.job.clone().filter(|_| mode == HeatmapMode::Jobs);
+        let job = query.job.clone().filter(|_| mode == HeatmapMode::Jobs);
         PlacementPage {
             answer: self.placement_headline(&cells, &totals),
             totals,
-            layout_key: PageUrl { heatmap: HeatmapQuery { job, ..lens.for_server() }, ..PageUrl::default() }
+            layout_key: PageUrl { heatmap: HeatmapQuery { job, ..query.for_server() }, ..PageUrl::default() }
                 .to_string(),
             tags: self.cached_tag_keys(|| self.tag_keys()),
             jobs: self.cluster().jobs.keys().filter(|key| self.can_highlight(key)).cloned().collect(),
-            grid: (mode == HeatmapMode::Jobs).then(|| Arc::new(self.job_grid(&ids, highlighted_job.as_ref(), extent))),
+            grid: (mode == HeatmapMode::Jobs).then(|| Arc::new(self.job_grid(&ids, highlighted_job.as_ref(), size))),
             activity: self
-                .activity(highlighted_job.as_ref(), |id, _| in_sight.as_ref().is_none_or(|ids| ids.contains(&id))),
-            unknown_job: lens.job.clone().filter(|_| highlighted_job.is_none()),
+                .activity(highlighted_job.as_ref(), |id, _| filtered_ids.as_ref().is_none_or(|ids| ids.contains(&id))),
+            unknown_job: query.job.clone().filter(|_| highlighted_job.is_none()),
             highlighted_job,
             cells,
         }
     }
 
     /// Adds the per-node data that the query needs. The default query needs none, so the cells stay shared.
-    fn add_tags(&self, cells: &mut NodeCells, lens: &HeatmapQuery, picked: Option<&JobKey>) {
-        let tags = lens.tags();
-        let peers =
-            if lens.metric == Metric::Distance { plan::comparable_node_sets(self.analysis) } else { HashMap::new() };
-        let copies = picked.map(|job| self.alloc_counts_by_node(job)).unwrap_or_default();
-        if tags.is_empty() && peers.is_empty() && copies.is_empty() {
+    fn add_tags(&self, cells: &mut NodeCells, query: &HeatmapQuery, highlighted: Option<&JobKey>) {
+        let tags = query.tags();
+        let comparison_groups =
+            if query.metric == Metric::Distance { plan::comparable_node_sets(self.analysis) } else { HashMap::new() };
+        let allocs = highlighted.map(|job| self.alloc_counts_by_node(job)).unwrap_or_default();
+        if tags.is_empty() && comparison_groups.is_empty() && allocs.is_empty() {
             return;
         }
         for cell in Arc::make_mut(cells) {
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
             cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag_value(node, key)?))).collect();
-            cell.comparison_group = peers.get(&node.id).copied();
-            cell.highlighted_allocs = copies.get(&node.id).copied().unwrap_or(0);
+            cell.comparison_group = comparison_groups.get(&node.id).copied();
+            cell.highlighted_allocs = allocs.get(&node.id).copied().unwrap_or(0);
         }
     }
 
     fn placement_headline(&self, cells: &[NodeCell], totals: &ClusterTotals) -> Headline {
         let is_full = |cell: &&NodeCell| {
-            [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= NEARLY_FULL_SHARE))
+            [cell.cpu, cell.memory].iter().any(|gauge| gauge.share().is_some_and(|share| share >= NEARLY_FULL_SHARE))
         };
         let full = cells.iter().filter(|cell| cell.status.is_up()).filter(is_full).collect_vec();
         let headline = match (&full[..], cells.len()) {
@@ -118,10 +118,10 @@ impl Presenter<'_> {
 
     /// Finds a job by `NAMESPACE/ID`, then by ID in the default namespace, then by ID in any other. A namespace cannot
     /// contain a slash, but an ID can.
-    fn resolve_job_name(&self, typed: &str) -> Option<JobKey> {
-        let qualified = typed.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
-        let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, typed)]);
-        let others = self.cluster().jobs.keys().filter(|key| &*key.job == typed).cloned();
+    fn resolve_job_name(&self, input: &str) -> Option<JobKey> {
+        let qualified = input.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
+        let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, input)]);
+        let others = self.cluster().jobs.keys().filter(|key| &*key.job == input).cloned();
         likely.chain(others).find(|key| self.job(key).is_ok())
     }
 
@@ -154,7 +154,7 @@ impl Presenter<'_> {
     }
 
     /// The grid of allocation counts. A row is a task group, because allocations of different groups do not stack.
-    fn job_grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: OutputSize) -> JobGrid {
+    fn job_grid(&self, nodes: &[&NodeId], highlighted: Option<&JobKey>, size: OutputSize) -> JobGrid {
         let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
         let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
         for alloc in allocs.filter(|alloc| alloc.desired_run && self.audience.sees(&alloc.key)) {
@@ -180,12 +180,12 @@ impl Presenter<'_> {
         rows.sort_by_cached_key(|row| (Reverse((highest(row), row.stacked)), is_system(row)));
 
         let groups = rows.len();
-        let (most_rows, most_columns) =
-            if extent == OutputSize::Complete { (usize::MAX, usize::MAX) } else { MAX_GRID_SIZE };
-        let mut places = 0..;
-        rows.retain(|row| places.next() < Some(most_rows) || Some(&row.job) == picked);
-        let mut columns = rank_columns(nodes, &rows, picked);
-        columns.truncate(most_columns);
+        let (max_rows, max_columns) =
+            if size == OutputSize::Complete { (usize::MAX, usize::MAX) } else { MAX_GRID_SIZE };
+        let mut indexes = 0..;
+        rows.retain(|row| indexes.next() < Some(max_rows) || Some(&row.job) == highlighted);
+        let mut columns = rank_columns(nodes, &rows, highlighted);
+        columns.truncate(max_columns);
         let kept: HashSet<_> = columns.iter().collect();
         rows.iter_mut().for_each(|row| row.allocs_per_node.retain(|node, _| kept.contains(node)));
         JobGrid { rows, columns, groups }
@@ -194,7 +194,7 @@ impl Presenter<'_> {
 
 /// Orders the grid's columns. The nodes of the highlighted job come first. Next is the most stacked node of each row,
 /// so that a row's stacking is never cut off. The rest follow by their largest stack.
-fn rank_columns(nodes: &[&NodeId], rows: &[JobGridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
+fn rank_columns(nodes: &[&NodeId], rows: &[JobGridRow], highlighted: Option<&JobKey>) -> Vec<NodeId> {
     #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
     struct ColumnRank {
         highlighted: usize,
@@ -202,16 +202,17 @@ fn rank_columns(nodes: &[&NodeId], rows: &[JobGridRow], picked: Option<&JobKey>)
         largest_stack: usize,
         allocs: usize,
     }
-    let mut claims = HashMap::<&NodeId, ColumnRank>::new();
-    for (place, row) in rows.iter().enumerate() {
-        let worst = row.allocs_per_node.iter().max_by_key(|(_, copies)| **copies).filter(|(_, copies)| **copies > 1);
-        for (node, &copies) in &row.allocs_per_node {
-            let claim = claims.entry(node).or_default();
-            claim.highlighted += if Some(&row.job) == picked { copies } else { 0 };
-            claim.worst_node_of_row =
-                claim.worst_node_of_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(place)));
-            (claim.largest_stack, claim.allocs) = (claim.largest_stack.max(copies), claim.allocs + copies);
+    let mut ranks = HashMap::<&NodeId, ColumnRank>::new();
+    for (index, row) in rows.iter().enumerate() {
+        let worst = row.allocs_per_node.iter().max_by_key(|(_, allocs)| **allocs).filter(|(_, allocs)| **allocs > 1);
+        for (node, &allocs) in &row.allocs_per_node {
+            let rank = ranks.entry(node).or_default();
+            rank.highlighted += if Some(&row.job) == highlighted { allocs } else { 0 };
+            rank.worst_node_of_row =
+                rank.worst_node_of_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(index)));
+            rank.largest_stack = rank.largest_stack.max(allocs);
+            rank.allocs += allocs;
         }
     }
-    nodes.iter().map(|id| (*id).clone()).sorted_by_cached_key(|id| Reverse(claims.get(id).copied())).collect()
+    nodes.iter().map(|id| (*id).clone()).sorted_by_cached_key(|id| Reverse(ranks.get(id).copied())).collect()
 }

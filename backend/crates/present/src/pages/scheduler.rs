@@ -18,40 +18,37 @@ use crate::wording::advice::shell_quote;
 
 impl Presenter<'_> {
     /// The page. If the URL's settings are invalid, it shows the current settings under an error headline.
-    pub(crate) fn scheduler_page(&self, wanted: &BTreeMap<Setting, String>) -> SchedulerPage {
-        self.preview_scheduler_change(wanted).unwrap_or_else(|objection| {
-            let answer = Headline::new(
-                Status::Unknown,
-                "This link has an invalid setting",
-                text::sentence(&objection.to_string()),
-            );
+    pub(crate) fn scheduler_page(&self, requested: &BTreeMap<Setting, String>) -> SchedulerPage {
+        self.preview_scheduler_change(requested).unwrap_or_else(|error| {
+            let answer =
+                Headline::new(Status::Unknown, "This link has an invalid setting", text::sentence(&error.to_string()));
             SchedulerPage { answer, ..self.current_settings_page() }
         })
     }
 
     pub fn preview_scheduler_change(
         &self,
-        wanted: &BTreeMap<Setting, String>,
+        requested: &BTreeMap<Setting, String>,
     ) -> Result<SchedulerPage, ConfigChangeError> {
-        let facts = &self.cluster().region_info;
-        let edits = scheduler_config::edits_to_reach(facts.scheduler.unwrap_or_default(), wanted)?;
+        let region_info = &self.cluster().region_info;
+        let edits = scheduler_config::edits_to_reach(region_info.scheduler.unwrap_or_default(), requested)?;
         let proposal =
-            facts.scheduler.filter(|_| !edits.is_empty()).map(|present| self.scheduler_proposal(present, edits));
+            region_info.scheduler.filter(|_| !edits.is_empty()).map(|current| self.scheduler_proposal(current, edits));
         Ok(SchedulerPage { proposal, ..self.current_settings_page() })
     }
 
     fn current_settings_page(&self) -> SchedulerPage {
-        let facts = &self.cluster().region_info;
-        let settings = facts.scheduler.into_iter().flat_map(|scheduler| {
+        let region_info = &self.cluster().region_info;
+        let settings = region_info.scheduler.into_iter().flat_map(|scheduler| {
             Setting::all().map(move |setting| {
                 let value = scheduler.value(setting);
-                let too_old =
-                    scheduler_config::unsupported_reason(facts, setting).map(|why| text::capitalised_sentence(&why));
+                let too_old = scheduler_config::unsupported_reason(region_info, setting)
+                    .map(|why| text::capitalised_sentence(&why));
                 let meaning = too_old.unwrap_or_else(|| self.describe_setting(setting, value));
                 SettingReport { setting, value: value.to_owned(), meaning }
             })
         });
-        let rebalance = match facts.scheduler.map(|scheduler| scheduler.algorithm) {
+        let rebalance = match region_info.scheduler.map(|scheduler| scheduler.algorithm) {
             Some(Algorithm::Spread) => Some(("Preview a plan to balance the load", BALANCE_GOALS)),
             Some(Algorithm::Binpack) => Some(("Preview a plan to empty nodes", PACK_GOALS)),
             _ => None,
@@ -60,18 +57,18 @@ impl Presenter<'_> {
             answer: self.scheduler_headline(),
             settings: settings.collect(),
             pools: self.pool_reports(),
-            servers: facts.servers.iter().cloned().collect(),
+            servers: region_info.servers.iter().cloned().collect(),
             remarks: self.server_remarks(),
             proposal: None,
             rebalance: rebalance.map(|(label, goals)| {
-                self.shortcut(label, PageRoute::Rebalance(PlanQuery::for_goals(&goals, Scope::default())))
+                self.page_link(label, PageRoute::Rebalance(PlanQuery::for_goals(&goals, Scope::default())))
             }),
         }
     }
 
     fn scheduler_headline(&self) -> Headline {
-        let facts = &self.cluster().region_info;
-        let Some(scheduler) = facts.scheduler else {
+        let region_info = &self.cluster().region_info;
+        let Some(scheduler) = region_info.scheduler else {
             let detail = "Give NOMAD_TOKEN operator read, as deploy/view.policy.hcl does.";
             return Headline::new(Status::Unknown, "The scheduler's settings cannot be read", detail);
         };
@@ -79,7 +76,7 @@ impl Presenter<'_> {
             let detail = "Nomad places nothing until PauseEvalBroker is turned off.";
             return Headline::new(Status::Bad, "The scheduler is paused", detail);
         }
-        let others = facts.overriding_pools().map(|(pool, _)| pool).collect_vec();
+        let others = region_info.overriding_pools().map(|(pool, _)| pool).collect_vec();
         let exception = match others.len() {
             0 => String::new(),
             pools => {
@@ -115,25 +112,28 @@ impl Presenter<'_> {
     fn describe_preemption(&self, kind: JobKind, is_on: bool) -> String {
         let cluster = self.cluster();
         let jobs = || cluster.jobs.values().filter(|job| self.audience.sees(&job.key) && !job.stopped);
-        let at_work = |job: &&std::sync::Arc<Job>| cluster.allocs_of(&job.key).any(|alloc| alloc.is_live());
-        let lowest = jobs().filter(at_work).map(|job| job.priority.saturating_add(MIN_PRIORITY_DELTA)).min();
+        let is_running = |job: &&std::sync::Arc<Job>| cluster.allocs_of(&job.key).any(|alloc| alloc.is_live());
+        let lowest = jobs().filter(is_running).map(|job| job.priority.saturating_add(MIN_PRIORITY_DELTA)).min();
         let of_kind = jobs().filter(|job| job.kind == kind && job.parent.is_none()).collect_vec();
-        let able = of_kind.iter().filter(|job| lowest.is_some_and(|lowest| job.priority >= lowest));
-        let able = text::list(able.map(|job| &job.key), 3);
+        let can_preempt = of_kind.iter().filter(|job| lowest.is_some_and(|lowest| job.priority >= lowest));
+        let can_preempt = text::list(can_preempt.map(|job| &job.key), 3);
         let kind = kind.as_str();
-        match (of_kind.is_empty(), able.is_empty(), is_on) {
+        match (of_kind.is_empty(), can_preempt.is_empty(), is_on) {
             (true, ..) => format!("There is no {kind} job here."),
             (_, true, true) => {
                 format!(
-                    "It has no effect here: no {kind} job has a priority at least {MIN_PRIORITY_DELTA} above a running job."
+                    "It has no effect here: no {kind} job has a priority at least {MIN_PRIORITY_DELTA} above a running \
+                     job."
                 )
             }
             (_, true, false) => {
                 format!("A {kind} job waits if it does not fit. No {kind} job has a high enough priority to preempt.")
             }
-            (_, false, true) => format!("When capacity runs out, {able} can preempt jobs of a lower priority."),
+            (_, false, true) => format!("When capacity runs out, {can_preempt} can preempt jobs of a lower priority."),
             (_, false, false) => {
-                format!("A {kind} job waits if it does not fit. Turning this on would let {able} preempt other jobs.")
+                format!(
+                    "A {kind} job waits if it does not fit. Turning this on would let {can_preempt} preempt other jobs."
+                )
             }
         }
     }
@@ -157,13 +157,14 @@ impl Presenter<'_> {
 
     fn pool_reports(&self) -> Vec<PoolReport> {
         let cluster = self.cluster();
-        let facts = &self.cluster().region_info;
+        let region_info = &self.cluster().region_info;
         let sizes = cluster.nodes.values().counts_by(|node| &node.pool);
         let imbalance = imbalance_by_pool(self.analysis);
         let report = |(name, nodes): (&String, usize)| {
-            let own = facts.pool(name);
-            let algorithm = facts.algorithm_in(name);
-            let oversubscribes = own.oversubscribes_memory.or(facts.scheduler.and_then(|it| it.oversubscribes_memory));
+            let own = region_info.pool(name);
+            let algorithm = region_info.algorithm_in(name);
+            let oversubscribes =
+                own.oversubscribes_memory.or(region_info.scheduler.and_then(|config| config.oversubscribes_memory));
             let overrides = [
                 own.algorithm.map(|_| Setting::Algorithm),
                 own.oversubscribes_memory.map(|_| Setting::MemoryOversubscription),
@@ -173,10 +174,10 @@ impl Presenter<'_> {
                 (None, _) => "None of its nodes is ready and eligible.".to_owned(),
                 (Some(0.0), _) => "Its nodes are evenly loaded.".to_owned(),
                 (Some(points), algorithm) => {
-                    let meant =
+                    let note =
                         if algorithm == Some(Algorithm::Binpack) { ", which is normal with binpack" } else { "" };
                     format!(
-                        "Its nodes differ from the average by up to {}{meant}.",
+                        "Its nodes differ from the average by up to {}{note}.",
                         count(points as usize, "percentage point")
                     )
                 }
@@ -194,21 +195,23 @@ impl Presenter<'_> {
     }
 
     fn server_remarks(&self) -> Vec<SchedulerRemark> {
-        let facts = &self.cluster().region_info;
-        let lacking = Setting::all().filter(|setting| scheduler_config::unsupported_reason(facts, *setting).is_some());
-        let lacking = text::list(lacking.map(Setting::label), usize::MAX);
+        let region_info = &self.cluster().region_info;
+        let unsupported =
+            Setting::all().filter(|setting| scheduler_config::unsupported_reason(region_info, *setting).is_some());
+        let unsupported = text::list(unsupported.map(Setting::label), usize::MAX);
         let remarks = [
-            facts.servers.is_empty().then(|| remark(Status::Unknown, "No server has reported its version.")),
-            (facts.servers.len() > 1).then(|| {
+            region_info.servers.is_empty().then(|| remark(Status::Unknown, "No server has reported its version.")),
+            (region_info.servers.len() > 1).then(|| {
                 remark(
                     Status::Warning,
                     "Any server can schedule, so a setting works only if the oldest one supports it.",
                 )
             }),
-            (!lacking.is_empty()).then(|| remark(Status::Warning, &format!("The servers are too old for {lacking}."))),
-            (lacking.is_empty() && !facts.servers.is_empty())
+            (!unsupported.is_empty())
+                .then(|| remark(Status::Warning, &format!("The servers are too old for {unsupported}."))),
+            (unsupported.is_empty() && !region_info.servers.is_empty())
                 .then(|| remark(Status::Neutral, "The servers support every setting on this page.")),
-            facts.may_have_unread_overrides().then(|| {
+            region_info.may_have_unread_overrides().then(|| {
                 let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
                 remark(
                     Status::Unknown,
@@ -224,30 +227,31 @@ impl Presenter<'_> {
         remarks.into_iter().flatten().collect()
     }
 
-    fn scheduler_proposal(&self, present: SchedulerConfiguration, edits: Vec<SettingEdit>) -> SchedulerProposal {
-        let facts = &self.cluster().region_info;
+    fn scheduler_proposal(&self, current: SchedulerConfiguration, edits: Vec<SettingEdit>) -> SchedulerProposal {
+        let region_info = &self.cluster().region_info;
         let too_old = edits.iter().filter_map(|SettingEdit { setting, .. }| {
-            let why = scheduler_config::unsupported_reason(facts, *setting)?;
+            let why = scheduler_config::unsupported_reason(region_info, *setting)?;
             Some(remark(Status::Bad, &scheduler_config::unsupported_message(*setting, &why)))
         });
         let mut remarks = too_old.collect_vec();
         let command = remarks.is_empty().then(|| self.set_config_command(&edits));
         if command.is_some() {
             remarks.extend(edits.iter().map(|edit| self.describe_edit(edit)));
-            let future = "The change affects only future placements. Running allocations stay where they are until you rebalance.";
+            let future = "The change affects only future placements. Running allocations stay where they are until \
+                          you rebalance.";
             remarks.push(remark(Status::Neutral, future));
         }
-        let change = SchedulerChange { region: facts.region.clone(), index: present.index, edits };
+        let change = SchedulerChange { region: region_info.region.clone(), index: current.index, edits };
         SchedulerProposal { change, remarks, command }
     }
 
     fn describe_edit(&self, SettingEdit { setting, to, .. }: &SettingEdit) -> SchedulerRemark {
         let pools = self.cluster().region_info.pools.iter().flatten().filter(|(_, own)| own.algorithm.is_some());
-        let beyond_reach = match text::list(pools.map(|(name, _)| name), 3) {
+        let pools_note = match text::list(pools.map(|(name, _)| name), 3) {
             pools if pools.is_empty() || *setting != Setting::Algorithm => String::new(),
             pools => format!(" Pools with an algorithm of their own keep it: {pools}."),
         };
-        let tone = if to == Setting::on_off(true) { Status::Warning } else { Status::Neutral };
+        let status = if to == Setting::on_off(true) { Status::Warning } else { Status::Neutral };
         let state = if *setting == Setting::Algorithm {
             format!("Under {to}")
         } else {
@@ -255,7 +259,7 @@ impl Presenter<'_> {
         };
         let meaning = self.describe_setting(*setting, to);
         let (first, rest) = meaning.split_at_checked(1).unwrap_or_default();
-        remark(tone, &format!("{state}: {}{rest}{beyond_reach}", first.to_lowercase()))
+        remark(status, &format!("{state}: {}{rest}{pools_note}", first.to_lowercase()))
     }
 
     /// The `nomad` command for these edits. It reads the current settings and changes only those that it is given.
@@ -286,11 +290,12 @@ fn describe_algorithm(algorithm: Algorithm) -> &'static str {
             "New allocations go to the emptiest of a few sampled nodes. Nomad moves nothing to keep the load even."
         }
         Algorithm::Other => {
-            "Plimsoll cannot predict placements, so each move fences (makes briefly ineligible) all other eligible nodes."
+            "Plimsoll cannot predict placements, so each move fences (makes briefly ineligible) all other eligible \
+             nodes."
         }
     }
 }
 
-fn remark(tone: Status, text: &str) -> SchedulerRemark {
-    SchedulerRemark { tone, text: text.to_owned() }
+fn remark(status: Status, text: &str) -> SchedulerRemark {
+    SchedulerRemark { tone: status, text: text.to_owned() }
 }

@@ -26,36 +26,52 @@ enum MatchQuality {
     Substring,
 }
 
+/// The sort key of a search result. Lower is better, and earlier fields matter more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank<'a> {
+    /// Allocations are numerous and contain their job's name, so they come last unless they match exactly.
+    is_inexact_alloc: bool,
+    quality: MatchQuality,
+    /// Nodes come first, then jobs, stopped jobs, live allocations and other allocations.
+    kind_order: usize,
+    name_length: usize,
+    name: &'a str,
+}
+
+impl<'a> Rank<'a> {
+    fn new(quality: MatchQuality, kind_order: usize, name: &'a str) -> Self {
+        Self { is_inexact_alloc: false, quality, kind_order, name_length: name.len(), name }
+    }
+}
+
 impl Presenter<'_> {
     /// Returns the best matches. Every word must match, ignoring case.
-    pub fn search(&self, typed: &str) -> SearchResults {
+    pub fn search(&self, input: &str) -> SearchResults {
         let cluster = self.cluster();
-        let typed = typed.trim().to_lowercase();
-        let words = typed.split_whitespace().collect_vec();
-        let likeness = |name: &str, label: &str, id: &str| match (name.to_lowercase(), label.to_lowercase()) {
+        let input = input.trim().to_lowercase();
+        let words = input.split_whitespace().collect_vec();
+        let match_quality = |name: &str, label: &str, id: &str| match (name.to_lowercase(), label.to_lowercase()) {
             _ if words.is_empty() => None,
-            (name, label) if name == typed || label == typed || id == typed => Some(MatchQuality::Exact),
-            (name, _) if name.starts_with(&typed) => Some(MatchQuality::Prefix),
-            _ if typed.len() >= MIN_ID_PREFIX_LENGTH && id.starts_with(&typed) => Some(MatchQuality::Prefix),
+            (name, label) if name == input || label == input || id == input => Some(MatchQuality::Exact),
+            (name, _) if name.starts_with(&input) => Some(MatchQuality::Prefix),
+            _ if input.len() >= MIN_ID_PREFIX_LENGTH && id.starts_with(&input) => Some(MatchQuality::Prefix),
             (_, label) => words.iter().all(|word| label.contains(word)).then_some(MatchQuality::Substring),
         };
         let nodes = cluster.nodes.values().filter(|_| self.audience.reads.nodes).filter_map(|node| {
-            let rank = (likeness(&node.name, &node.name, node.id.as_str())?, 0);
-            Some(((false, rank, node.name.as_str()), Matched::Node(node)))
+            let quality = match_quality(&node.name, &node.name, node.id.as_str())?;
+            Some((Rank::new(quality, 0, &node.name), Matched::Node(node)))
         });
         let jobs = cluster.jobs.values().filter(|job| self.audience.sees(&job.key)).filter_map(|job| {
-            let rank = (likeness(&job.key.job, &job.key.to_string(), "")?, 1 + usize::from(job.stopped));
-            Some(((false, rank, &*job.key.job), Matched::Job(job)))
+            let quality = match_quality(&job.key.job, &job.key.to_string(), "")?;
+            Some((Rank::new(quality, if job.stopped { 2 } else { 1 }, &job.key.job), Matched::Job(job)))
         });
         let allocs = cluster.allocs().filter(|alloc| self.audience.sees(&alloc.key)).filter_map(|alloc| {
-            let likeness = likeness(&alloc.name, &alloc.label(), alloc.id.as_str())?;
-            // Allocations are numerous and contain their job's name, so they rank below nodes and jobs.
-            let yields = likeness > MatchQuality::Exact;
-            Some(((yields, (likeness, 3 + usize::from(!alloc.is_live())), alloc.name.as_str()), Matched::Alloc(alloc)))
+            let quality = match_quality(&alloc.name, &alloc.label(), alloc.id.as_str())?;
+            let rank = Rank::new(quality, if alloc.is_live() { 3 } else { 4 }, &alloc.name);
+            Some((Rank { is_inexact_alloc: quality != MatchQuality::Exact, ..rank }, Matched::Alloc(alloc)))
         });
         let found = nodes.chain(jobs).chain(allocs).collect_vec();
-        let best =
-            found.iter().k_smallest_by_key(MAX_HITS, |((yields, rank, name), _)| (*yields, *rank, name.len(), *name));
+        let best = found.iter().k_smallest_by_key(MAX_HITS, |(rank, _)| *rank);
         SearchResults { hits: best.map(|(_, found)| self.search_hit(*found)).collect(), matches: found.len() }
     }
 

@@ -17,17 +17,17 @@ const MAX_COLUMNS: i64 = 150;
 
 impl Presenter<'_> {
     pub fn timeline(&self) -> Timeline {
-        let record = &self.state.timeline;
+        let buffer = &self.state.timeline;
         let now = self.state.now;
-        let Some(began) = record.started_at else { return Timeline::default() };
+        let Some(began) = buffer.started_at else { return Timeline::default() };
         let seconds = now.since(began).min(MAX_AGE).as_secs() as i64;
         let width =
             1_000 * COLUMN_WIDTHS.into_iter().find(|width| width * MAX_COLUMNS >= seconds).unwrap_or(COLUMN_WIDTHS[4]);
         let column = |at: Timestamp| at.0 / width;
 
-        let columns = record.points.iter().copied().chunk_by(|point| column(point.at));
+        let columns = buffer.points.iter().copied().chunk_by(|point| column(point.at));
         let points = columns.into_iter().flat_map(|(_, points)| significant_points(&points.collect_vec()));
-        let of_nodes = record.marks.iter().into_group_map_by(|mark| (column(mark.at), mark.kind));
+        let node_marks = buffer.marks.iter().into_group_map_by(|mark| (column(mark.at), mark.kind));
         let runs =
             self.state.runs.values().filter(|run| run.started_at >= began && now.since(run.started_at) < MAX_AGE);
         let runs = runs.map(|run| TimelineMark {
@@ -36,12 +36,12 @@ impl Presenter<'_> {
             text: run_summary(&self.audience.filter_run(run)).answer.headline,
             run: Some(run.id.clone()),
         });
-        let marks = of_nodes.into_values().filter_map(|alike| merge_marks(&alike)).chain(runs);
+        let marks = node_marks.into_values().filter_map(|marks_in_column| merge_marks(&marks_in_column)).chain(runs);
         Timeline {
             began: Some(began),
             points: points.collect(),
             marks: marks.sorted_by_key(|mark| (mark.at, mark.kind)).collect(),
-            marked_since: record.marks_complete_since.filter(|since| now.since(*since) < MAX_AGE),
+            marked_since: buffer.marks_complete_since.filter(|since| now.since(*since) < MAX_AGE),
         }
     }
 }
@@ -58,13 +58,13 @@ fn significant_points(points: &[TimelinePoint]) -> Vec<TimelinePoint> {
         points.iter().position(|point| point.level.is_none()),
         points.len().checked_sub(1),
     ];
-    kept.into_iter().flatten().sorted().dedup().filter_map(|place| points.get(place).copied()).collect()
+    kept.into_iter().flatten().sorted().dedup().filter_map(|index| points.get(index).copied()).collect()
 }
 
-fn merge_marks(alike: &[&NodeMark]) -> Option<TimelineMark> {
-    let NodeMark { at, kind, .. } = alike.first()?;
-    let count = alike.iter().map(|mark| mark.count).sum::<usize>();
-    let names = alike.iter().flat_map(|mark| mark.names.iter().cloned()).take(MAX_NAMES_PER_MARK);
+fn merge_marks(marks_in_column: &[&NodeMark]) -> Option<TimelineMark> {
+    let NodeMark { at, kind, .. } = marks_in_column.first()?;
+    let count = marks_in_column.iter().map(|mark| mark.count).sum::<usize>();
+    let names = marks_in_column.iter().flat_map(|mark| mark.names.iter().cloned()).take(MAX_NAMES_PER_MARK);
     let others = (count > MAX_NAMES_PER_MARK).then(|| format!("{} more", number((count - MAX_NAMES_PER_MARK) as i64)));
     let verb = match kind {
         TimelineMarkKind::Drain => singular_or_plural(count, "was drained", "were drained"),

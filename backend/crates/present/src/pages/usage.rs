@@ -37,7 +37,7 @@ impl Presenter<'_> {
         let running =
             load.allocs().filter(|alloc| depth == UsageDepth::Allocations && alloc.status == AllocStatus::Running);
         let samples: Vec<_> = running.map(|alloc| self.alloc_sample(alloc, host.as_ref())).collect();
-        let judge = |dimension, reserved, allocatable| {
+        let measure = |dimension, reserved, allocatable| {
             let meter = UsageMeter::new(node, dimension, host.as_ref());
             let readings: Vec<_> = samples.iter().map(|sample| meter.read(sample.as_ref())).collect();
             let allocations = match meter.sum(&readings) {
@@ -50,13 +50,13 @@ impl Presenter<'_> {
             };
             // With incomplete data, more may be allocated than is known, so used and allocated are not compared.
             let contrast =
-                meter.contrast(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_complete());
+                meter.mismatch(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_complete());
             let allocations = (depth == UsageDepth::Allocations).then_some(allocations);
             (ResourceUsage { reserved, allocations, capacity: meter.capacity, host: meter.host }, contrast)
         };
-        let (memory, of_memory) = judge(Dimension::Memory, load.allocated().memory, node.allocatable().memory);
-        let (cpu, of_cpu) = judge(Dimension::Cpu, load.allocated().cpu, node.allocatable().cpu);
-        NodeUsage { cpu, memory, contrasts: of_memory.into_iter().chain(of_cpu).collect() }
+        let (memory, memory_contrast) = measure(Dimension::Memory, load.allocated().memory, node.allocatable().memory);
+        let (cpu, cpu_contrast) = measure(Dimension::Cpu, load.allocated().cpu, node.allocatable().cpu);
+        NodeUsage { cpu, memory, contrasts: memory_contrast.into_iter().chain(cpu_contrast).collect() }
     }
 
     /// The measured usage of an allocation. `None` unless it is running.
@@ -75,8 +75,8 @@ impl Presenter<'_> {
 
     fn host_sample(&self, node: &Node) -> Option<Sample> {
         match self.cluster().scheduling_status(node) {
-            standing if standing.is_up() => self.sample(Probe::Host(node.id.clone())),
-            standing => Some(Sample::Failed(format!("the node is {}", standing.into_str()).into())),
+            status if status.is_up() => self.sample(Probe::Host(node.id.clone())),
+            status => Some(Sample::Failed(format!("the node is {}", status.into_str()).into())),
         }
     }
 

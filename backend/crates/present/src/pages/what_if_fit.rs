@@ -20,14 +20,15 @@ const DEFAULT_PRIORITY: i64 = 50;
 
 impl Presenter<'_> {
     /// Checks where the queried size fits. Fails if an amount is invalid or the pool has no nodes.
-    pub fn what_if_fit(&self, wish: &FitQuery, detail: ReasonDetail) -> Result<FitReport, Headline> {
+    pub fn what_if_fit(&self, query: &FitQuery, detail: ReasonDetail) -> Result<FitReport, Headline> {
         let size = Resources {
-            cpu: parse_amount(wish.cpu.as_deref(), DEFAULT_SIZE.cpu, "CPU", "MHz")?,
-            memory: parse_amount(wish.memory.as_deref(), DEFAULT_SIZE.memory, "memory", "MB")?,
-            disk: parse_amount(wish.disk.as_deref(), DEFAULT_SIZE.disk, "disk", "MB")?,
+            cpu: parse_amount(query.cpu.as_deref(), DEFAULT_SIZE.cpu, "CPU", "MHz")?,
+            memory: parse_amount(query.memory.as_deref(), DEFAULT_SIZE.memory, "memory", "MB")?,
+            disk: parse_amount(query.disk.as_deref(), DEFAULT_SIZE.disk, "disk", "MB")?,
         };
-        let job = hypothetical_job(wish, size);
-        if job.pool != "all" && wish.pool.is_some() && self.cluster().nodes.values().all(|node| node.pool != job.pool) {
+        let job = hypothetical_job(query, size);
+        if job.pool != "all" && query.pool.is_some() && self.cluster().nodes.values().all(|node| node.pool != job.pool)
+        {
             let pools = text::list(self.cluster().nodes.values().map(|node| &node.pool).sorted().dedup(), 8);
             let headline = format!("No node is in the pool “{}”", job.pool);
             return Err(Headline::new(
@@ -42,17 +43,17 @@ impl Presenter<'_> {
                 self.cluster().nodes.get(&candidate.id).map(|node| self.allocs_that_fit(size, node));
         }
         fit.nodes.sort_by_key(|candidate| Reverse(candidate.allocs_that_fit));
-        let copies = fit.nodes.iter().filter_map(|candidate| candidate.allocs_that_fit).fold(0, i64::saturating_add);
-        fit.allocs_that_fit = Some(copies);
+        let total = fit.nodes.iter().filter_map(|candidate| candidate.allocs_that_fit).fold(0, i64::saturating_add);
+        fit.allocs_that_fit = Some(total);
         fit.unplaced = 0;
 
-        let (tone, headline) =
+        let (status, headline) =
             match (fit.nodes_with(FitStatus::Fits).count(), fit.nodes_with(FitStatus::Unknown).count()) {
                 (0, 0) => (Status::Bad, "The allocation fits on no node".to_owned()),
                 (0, _) => (Status::Unknown, "The allocation may fit".to_owned()),
                 (nodes, _) => {
-                    let fit = singular_or_plural(copies as usize, "allocation fits", "allocations fit");
-                    (Status::Good, format!("{} {fit}, on {}", number(copies), text::count(nodes, "node")))
+                    let fit = singular_or_plural(total as usize, "allocation fits", "allocations fit");
+                    (Status::Good, format!("{} {fit}, on {}", number(total), text::count(nodes, "node")))
                 }
             };
         let what = format!(
@@ -61,7 +62,7 @@ impl Presenter<'_> {
             number(size.memory),
             number(size.disk)
         );
-        let answer = Headline::new(self.downgrade_if_incomplete(tone), headline, describe_fit(&fit, &what));
+        let answer = Headline::new(self.downgrade_if_incomplete(status), headline, describe_fit(&fit, &what));
         Ok(FitReport { groups: vec![fit], ..FitReport::without_groups(answer, self.is_complete()) })
     }
 
@@ -78,20 +79,20 @@ impl Presenter<'_> {
 }
 
 /// Parses an amount above zero. Accepts the format that pages show, such as `2,048 MB`.
-fn parse_amount(typed: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i64, Headline> {
-    let Some(typed) = typed else { return Ok(default) };
-    let digits = typed.trim().trim_end_matches(unit).trim_end();
+fn parse_amount(input: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i64, Headline> {
+    let Some(input) = input else { return Ok(default) };
+    let digits = input.trim().trim_end_matches(unit).trim_end();
     let grouped = digits.split(',').skip(1).all(|group| group.len() == 3);
     digits.replace(',', "").parse().ok().filter(|amount| grouped && *amount > 0).ok_or_else(|| {
         let detail = format!("Give it as a whole number of {unit} above zero, such as {default}.");
-        Headline::new(Status::Unknown, format!("“{typed}” is not an amount of {name}"), detail)
+        Headline::new(Status::Unknown, format!("“{input}” is not an amount of {name}"), detail)
     })
 }
 
 /// The job to check. Its ID is empty, so that it cannot be confused with a real job.
-fn hypothetical_job(wish: &FitQuery, size: Resources) -> Job {
+fn hypothetical_job(query: &FitQuery, size: Resources) -> Job {
     let task = Task {
-        driver: wish.driver.as_deref().unwrap_or_default().trim().to_owned(),
+        driver: query.driver.as_deref().unwrap_or_default().trim().to_owned(),
         cpu: size.cpu,
         memory: size.memory,
         ..Task::default()
@@ -102,8 +103,8 @@ fn hypothetical_job(wish: &FitQuery, size: Resources) -> Job {
         version: 0,
         priority: DEFAULT_PRIORITY,
         stopped: false,
-        datacenters: wish.datacenter.as_deref().unwrap_or("*").split(',').map(|name| name.trim().to_owned()).collect(),
-        pool: wish.pool.as_deref().unwrap_or("default").trim().to_owned(),
+        datacenters: query.datacenter.as_deref().unwrap_or("*").split(',').map(|name| name.trim().to_owned()).collect(),
+        pool: query.pool.as_deref().unwrap_or("default").trim().to_owned(),
         constraints: Vec::new(),
         groups: vec![Group { count: 1, tasks: vec![task], disk: size.disk, ..Group::default() }],
         meta: BTreeMap::new(),

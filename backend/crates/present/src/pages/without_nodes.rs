@@ -14,14 +14,24 @@ use super::cells::{alloc_block, status_label};
 use crate::{Presenter, inactive_job_headline};
 
 impl<'a> Presenter<'a> {
-    pub(crate) fn page_without_nodes(&self, place: &PageRoute, refusal: Headline) -> Page {
-        let page = match place {
-            _ if self.audience.reads_no_jobs() => Ok(Page::Forbidden(refusal)),
+    pub(crate) fn page_without_nodes(&self, route: &PageRoute, refusal: Headline) -> Page {
+        if self.audience.reads_no_jobs() {
+            return Page::Forbidden(refusal);
+        }
+        let page = match route {
             PageRoute::Overview | PageRoute::Coverage => Ok(Page::Jobs(self.job_list())),
             PageRoute::Job(key) | PageRoute::JobCoverage(key) => self.allocations_of(key).map(Page::Allocations),
             PageRoute::Node(name) => Ok(Page::Allocations(self.allocations_on(name))),
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
-            _ => Ok(Page::Forbidden(refusal)),
+            PageRoute::Placement
+            | PageRoute::WhatIf(_)
+            | PageRoute::Drain(_)
+            | PageRoute::Rebalance(_)
+            | PageRoute::Runs
+            | PageRoute::Run(_)
+            | PageRoute::Scheduler(_)
+            | PageRoute::Invalid { .. }
+            | PageRoute::NotFound => Ok(Page::Forbidden(refusal)),
         };
         page.unwrap_or_else(Page::Blank)
     }
@@ -41,12 +51,13 @@ impl<'a> Presenter<'a> {
             (0, _) => "No jobs are visible to your token".to_owned(),
             (all, running) => format!("{} with {}", count(all, "job"), count(running, "running allocation")),
         };
-        let (tone, detail) = match jobs.iter().filter(|job| !job.others.is_empty()).map(|job| &job.key).collect_vec() {
+        let (status, detail) = match jobs.iter().filter(|job| !job.others.is_empty()).map(|job| &job.key).collect_vec()
+        {
             _ if jobs.is_empty() => (Status::Neutral, "Jobs appear here once they are registered.".to_owned()),
             keys if keys.is_empty() => (Status::Neutral, "Open a job to see which nodes it runs on.".to_owned()),
             keys => (Status::Warning, format!("Some allocations of {} are not running normally.", text::list(keys, 3))),
         };
-        let answer = Headline::new(self.downgrade_if_incomplete(tone), headline, detail);
+        let answer = Headline::new(self.downgrade_if_incomplete(status), headline, detail);
         JobList { answer, jobs, activity: self.activity(None, |_, _| true) }
     }
 
@@ -76,7 +87,7 @@ impl<'a> Presenter<'a> {
             0 => format!("{key} has no running allocations"),
             _ => format!("{key} has {} on {}", count(running, "running allocation"), count(nodes, "node")),
         };
-        let tone = if others.is_empty() { Status::Neutral } else { Status::Warning };
+        let status = if others.is_empty() { Status::Neutral } else { Status::Warning };
         let detail = [
             (!others.is_empty()).then(|| format!("Others: {others}.")),
             job.kind
@@ -84,25 +95,29 @@ impl<'a> Presenter<'a> {
                 .then(|| "Other nodes may be missing this job. Checking that requires node read.".to_owned()),
         ];
         Ok(AllocList {
-            answer: Headline::new(self.downgrade_if_incomplete(tone), headline, detail.into_iter().flatten().join(" ")),
+            answer: Headline::new(
+                self.downgrade_if_incomplete(status),
+                headline,
+                detail.into_iter().flatten().join(" "),
+            ),
             allocations,
             activity: self.activity(Some(key), |_, _| true),
         })
     }
 
     /// Lists the visible allocations on a node. A node with none looks the same as a node that does not exist.
-    fn allocations_on(&self, typed: &str) -> AllocList {
-        let is_meant = |id: &NodeId, name: &str| name == typed || id.as_str() == typed;
-        let nodes = self.cluster().nodes.values().filter(|node| is_meant(&node.id, &node.name));
+    fn allocations_on(&self, input: &str) -> AllocList {
+        let is_this_node = |id: &NodeId, name: &str| name == input || id.as_str() == input;
+        let nodes = self.cluster().nodes.values().filter(|node| is_this_node(&node.id, &node.name));
         let allocations =
             self.placed_allocs(nodes.flat_map(|node| self.cluster().allocs_on(&node.id)).map(|alloc| &**alloc));
         let headline = match allocations.len() {
-            0 => format!("Your jobs have no allocations on {typed}"),
-            all => format!("Your jobs have {} on {typed}", count(all, "allocation")),
+            0 => format!("Your jobs have no allocations on {input}"),
+            all => format!("Your jobs have {} on {input}", count(all, "allocation")),
         };
         let detail = "Seeing a node's status, capacity and load requires node read.";
         let answer = Headline::new(self.downgrade_if_incomplete(Status::Neutral), headline, detail);
-        AllocList { answer, allocations, activity: self.activity(None, is_meant) }
+        AllocList { answer, allocations, activity: self.activity(None, is_this_node) }
     }
 
     fn placed_allocs(&self, allocs: impl Iterator<Item = &'a Alloc>) -> Vec<PlacedAlloc> {

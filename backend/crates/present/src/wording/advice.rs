@@ -28,7 +28,7 @@ const JOB_EVAL: (&str, CommandTarget) = ("job eval", CommandTarget::Job);
 impl Presenter<'_> {
     pub(crate) fn advice(&self, job: &Job, CoverageCause { group, reason }: &CoverageCause, node: &Node) -> Advice {
         let is_canary = group.as_ref().is_some_and(|group| self.cluster().awaits_promotion(job, group));
-        let (text, (verb, subject)) = match reason {
+        let (text, (subcommand, target)) = match reason {
             Reason::NotPlaced if self.cluster().is_scheduler_paused() => {
                 ("Turn PauseEvalBroker off, unless the pause is intended.", JOB_STATUS)
             }
@@ -49,40 +49,43 @@ impl Presenter<'_> {
             _ => advice_for_reason(job, reason, node),
         };
         // The job of a what-if does not exist in Nomad, so the command shows the node instead.
-        let (verb, subject) =
-            if job.key.job.is_empty() && matches!(subject, CommandTarget::Job) { NODE_STATUS } else { (verb, subject) };
-        let ui = match subject {
+        let (subcommand, target) = if job.key.job.is_empty() && matches!(target, CommandTarget::Job) {
+            NODE_STATUS
+        } else {
+            (subcommand, target)
+        };
+        let ui = match target {
             CommandTarget::Node | CommandTarget::Named(_) => {
                 self.ui_path(&format!("clients/{}", url_encode(node.id.as_str())))
             }
             CommandTarget::Job => self.job_ui_path(&job.key),
             CommandTarget::Alloc(id) => self.ui_path(&format!("allocations/{}", url_encode(id.as_str()))),
         };
-        let command = match subject {
-            CommandTarget::Node => self.nomad_command(verb, None, node.id.as_str()),
-            CommandTarget::Job => self.namespaced_command(&job.key, verb, &job.key.job),
-            CommandTarget::Alloc(id) => self.namespaced_command(&job.key, verb, id.as_str()),
-            CommandTarget::Named(name) => self.namespaced_command(&job.key, verb, name),
+        let command = match target {
+            CommandTarget::Node => self.nomad_command(subcommand, None, node.id.as_str()),
+            CommandTarget::Job => self.namespaced_command(&job.key, subcommand, &job.key.job),
+            CommandTarget::Alloc(id) => self.namespaced_command(&job.key, subcommand, id.as_str()),
+            CommandTarget::Named(name) => self.namespaced_command(&job.key, subcommand, name),
         };
         Advice { text: text.to_owned(), command, ui }
     }
 
     /// A `nomad` command for an object in the job's namespace.
-    pub(crate) fn namespaced_command(&self, job: &JobKey, verb: &str, name: &str) -> String {
-        self.nomad_command(verb, Some(&job.namespace), name)
+    pub(crate) fn namespaced_command(&self, job: &JobKey, subcommand: &str, name: &str) -> String {
+        self.nomad_command(subcommand, Some(&job.namespace), name)
     }
 
     pub(crate) fn command_to_make_available(&self, node: &Node) -> String {
-        let (_, (verb, _)) = advice_for_unavailable_node(self.cluster().scheduling_status(node));
-        self.nomad_command(verb, None, node.id.as_str())
+        let (_, (subcommand, _)) = advice_for_unavailable_node(self.cluster().scheduling_status(node));
+        self.nomad_command(subcommand, None, node.id.as_str())
     }
 
-    fn nomad_command(&self, verb: &str, namespace: Option<&str>, name: &str) -> String {
+    fn nomad_command(&self, subcommand: &str, namespace: Option<&str>, name: &str) -> String {
         let namespace =
             namespace.map(|namespace| format!(" -namespace={}", shell_quote(namespace))).unwrap_or_default();
         let region = shell_quote(&self.cluster().region_info.region);
-        let end = if name.starts_with('-') { " --" } else { "" };
-        format!("nomad {verb} -region={region}{namespace}{end} {}", shell_quote(name))
+        let end_of_flags = if name.starts_with('-') { " --" } else { "" };
+        format!("nomad {subcommand} -region={region}{namespace}{end_of_flags} {}", shell_quote(name))
     }
 
     pub(crate) fn job_ui_path(&self, key: &JobKey) -> String {
@@ -99,10 +102,11 @@ pub fn shell_quote(word: &str) -> String {
     shlex::try_quote(&text::printable(word)).map(String::from).unwrap_or_default()
 }
 
+/// The advice as text, and the `nomad` subcommand to run with its target.
 type AdviceWithCommand<'a> = (&'static str, (&'static str, CommandTarget<'a>));
 
 fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> AdviceWithCommand<'a> {
-    let once = job.kind == JobKind::Sysbatch;
+    let is_sysbatch = job.kind == JobKind::Sysbatch;
     match reason {
         Reason::Datacenter { .. } => {
             ("If the job should run here, add this datacenter to its datacenters.", JOB_STATUS)
@@ -128,7 +132,7 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
         Reason::DistinctProperty { .. } => {
             ("If the job should run here too, raise the constraint's value.", JOB_STATUS)
         }
-        Reason::Unavailable(standing) => advice_for_unavailable_node(*standing),
+        Reason::Unavailable(status) => advice_for_unavailable_node(*status),
         Reason::Implied(..) => {
             ("Install or upgrade it on the node, and restart its Nomad client.", NODE_STATUS_VERBOSE)
         }
@@ -149,7 +153,7 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
             ("Add a host_network block to the client, or exclude the node with a constraint.", NODE_STATUS_VERBOSE)
         }
         Reason::HostVolume { source, fault } => {
-            advice_for_host_volume(fault, node.host_volumes.get(source).and_then(|v| v.id.as_deref()))
+            advice_for_host_volume(fault, node.host_volumes.get(source).and_then(|volume| volume.id.as_deref()))
         }
         Reason::Csi { source, fault } => advice_for_csi_volume(fault, source),
         Reason::PortCollision { .. } | Reason::CoreCollision { .. } => {
@@ -159,7 +163,8 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
             ("Use another port, or remove this one from the client's reserved_ports.", NODE_STATUS)
         }
         Reason::StaticPort { .. } if reason.is_caused_by_job(&job.key) => (
-            "With a static port, a node can run only one allocation. Use a dynamic port, lower the count, or add a node.",
+            "With a static port, a node can run only one allocation. Use a dynamic port, lower the count, or add a \
+             node.",
             JOB_STATUS,
         ),
         Reason::StaticPort { .. } => {
@@ -176,7 +181,7 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
         Reason::Insufficient { .. } | Reason::Bandwidth { .. } | Reason::DeviceCount { .. } => {
             ("Move other allocations away, or reduce the job's resources.", NODE_STATUS)
         }
-        Reason::Failed { alloc: Some(id), .. } if once => (
+        Reason::Failed { alloc: Some(id), .. } if is_sysbatch => (
             "Find out why it failed. It runs here again only with a new version or a new launch.",
             ("alloc status", CommandTarget::Alloc(id)),
         ),
@@ -184,7 +189,7 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
             "Find out why it failed, then evaluate the job. Nomad does not replace it otherwise.",
             ("alloc status", CommandTarget::Alloc(id)),
         ),
-        Reason::Failed { alloc: None, .. } if once => {
+        Reason::Failed { alloc: None, .. } if is_sysbatch => {
             ("Launch the job again, and watch the new allocation.", JOB_STATUS)
         }
         Reason::Failed { alloc: None, .. } => ("Evaluate the job, and watch the new allocation.", JOB_EVAL),
@@ -194,7 +199,7 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
         Reason::Pending { alloc, .. } | Reason::Unfinished(alloc) => {
             ("Check the allocation's task events to see its progress.", ("alloc status", CommandTarget::Alloc(alloc)))
         }
-        Reason::NotPlaced if once => {
+        Reason::NotPlaced if is_sysbatch => {
             ("Be careful: evaluating the job runs it again on every node that has no record of it.", JOB_STATUS)
         }
         Reason::NotPlaced => ("Evaluate the job.", JOB_EVAL),
@@ -211,8 +216,8 @@ fn advice_for_reason<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Advic
     }
 }
 
-fn advice_for_unavailable_node(standing: SchedulingStatus) -> AdviceWithCommand<'static> {
-    match standing {
+fn advice_for_unavailable_node(status: SchedulingStatus) -> AdviceWithCommand<'static> {
+    match status {
         SchedulingStatus::Draining => {
             ("Let the drain finish, or cancel it if it is not intended.", ("node drain -disable", CommandTarget::Node))
         }

@@ -47,16 +47,16 @@ impl Presenter<'_> {
 
     pub(crate) fn summarize_coverage(&self, job: &Job, coverage: &Coverage) -> JobCoverage {
         let missing = coverage.nodes(CoverageState::Missing);
-        let covering = coverage.nodes(CoverageState::Covered);
-        let gaps = |spot| {
+        let covered = coverage.nodes(CoverageState::Covered);
+        let gaps = |state| {
             missing
                 .iter()
-                .filter(|(node, verdict)| self.coverage_state(job, node, verdict) == spot)
+                .filter(|(node, verdict)| self.coverage_state(job, node, verdict) == state)
                 .map(|(node, _)| node)
                 .collect_vec()
         };
         let covered_with = |test: fn(&CoverageVerdict) -> bool| {
-            covering.iter().filter(|(_, v)| test(v)).map(|(node, _)| node).collect_vec()
+            covered.iter().filter(|(_, verdict)| test(verdict)).map(|(node, _)| node).collect_vec()
         };
         let nodes = ProblemNodes {
             missing: gaps(MatrixCellState::Missing),
@@ -66,7 +66,7 @@ impl Presenter<'_> {
             outdated: covered_with(|verdict| verdict.outdated_version.is_some()),
             at_risk: covered_with(|verdict| !verdict.risks.is_empty()),
         };
-        let (tone, summary) = self.describe_coverage(job, coverage, &nodes);
+        let (status, summary) = self.describe_coverage(job, coverage, &nodes);
         let is_evaluable = |(id, verdict)| {
             self.cluster().nodes.get(id).is_some_and(|node| self.evaluation_could_close(job, node, verdict))
         };
@@ -74,7 +74,7 @@ impl Presenter<'_> {
             id: job.key.path(),
             key: job.key.clone(),
             sysbatch: job.kind == JobKind::Sysbatch,
-            covered: covering.len(),
+            covered: covered.len(),
             expected: coverage.expected(),
             excluded: coverage.count(CoverageState::Excluded),
             unavailable: nodes.unavailable.len(),
@@ -84,7 +84,7 @@ impl Presenter<'_> {
             at_risk: nodes.at_risk.len(),
             evaluable: missing.iter().filter(|(id, _)| nodes.starting.binary_search(id).is_err()).any(is_evaluable),
             complete: self.is_complete(),
-            tone: self.downgrade_if_incomplete(tone),
+            tone: self.downgrade_if_incomplete(status),
             headline: coverage_figures(coverage, &nodes),
             summary,
             ui: self.job_ui_path(&job.key),
@@ -94,14 +94,14 @@ impl Presenter<'_> {
 
     /// Returns a sentence for every kind of problem, and the status of the worst one.
     fn describe_coverage(&self, job: &Job, coverage: &Coverage, nodes: &ProblemNodes) -> (Status, String) {
-        let say = |ids: &[&NodeId], tone, sentence: &dyn Fn(String) -> String| {
+        let describe = |ids: &[&NodeId], status, sentence: &dyn Fn(String) -> String| {
             let names = text::list(ids.iter().map(|id| self.cluster().node_name(id)).sorted(), 3);
-            (!ids.is_empty()).then(|| (tone, sentence(names)))
+            (!ids.is_empty()).then(|| (status, sentence(names)))
         };
         let all_gaps = |test: fn(&Reason) -> bool| {
             coverage.nodes(CoverageState::Missing).values().flat_map(CoverageVerdict::reasons).all(test)
         };
-        let (lack, whole, gravity) = match job.kind {
+        let (missing_prefix, when_complete, missing_status) = match job.kind {
             JobKind::System => ("Missing from", "Runs on every node where it should.", Status::Bad),
             _ if all_gaps(|reason| reason.kind() == ReasonKind::Pending) => {
                 ("Still running on", "Completed on every node.", Status::Busy)
@@ -111,34 +111,36 @@ impl Presenter<'_> {
             }
             _ => ("Not completed on", "Completed on every node.", Status::Bad),
         };
-        let rolling = self.cluster().is_deploying(&job.key);
-        let (age, rollout) =
-            if rolling { (Status::Busy, " A deployment is in progress.") } else { (Status::Warning, "") };
-        let said = [
-            say(&nodes.missing, gravity, &|names| format!("{lack} {names}.")),
-            say(&nodes.unknown, Status::Unknown, &|names| {
+        let is_deploying = self.cluster().is_deploying(&job.key);
+        let (outdated_status, rollout) =
+            if is_deploying { (Status::Busy, " A deployment is in progress.") } else { (Status::Warning, "") };
+        let problems = [
+            describe(&nodes.missing, missing_status, &|names| format!("{missing_prefix} {names}.")),
+            describe(&nodes.unknown, Status::Unknown, &|names| {
                 format!("Not on {names}, and Plimsoll cannot tell if it should be.")
             }),
-            say(&nodes.starting, Status::Busy, &|names| {
+            describe(&nodes.starting, Status::Busy, &|names| {
                 format!("Starting on {names}; that may take {}.", text::format_duration(STARTUP_GRACE_PERIOD))
             }),
-            say(&nodes.unavailable, Status::Warning, &|names| {
+            describe(&nodes.unavailable, Status::Warning, &|names| {
                 format!("Not on {names}, where Nomad cannot place allocations now.")
             })
             .filter(|_| nodes.missing.is_empty()),
-            say(&nodes.outdated, age, &|names| format!("Older than version {} on {names}.{rollout}", job.version)),
-            say(&nodes.at_risk, Status::Warning, &|names| {
+            describe(&nodes.outdated, outdated_status, &|names| {
+                format!("Older than version {} on {names}.{rollout}", job.version)
+            }),
+            describe(&nodes.at_risk, Status::Warning, &|names| {
                 format!("If it stopped on {names}, Nomad could not place it there again.")
             }),
         ];
-        let (tones, sentences): (Vec<_>, Vec<_>) = said.into_iter().flatten().unzip();
-        match tones.into_iter().min() {
-            Some(tone) => (tone, sentences.join(" ")),
+        let (statuses, sentences): (Vec<_>, Vec<_>) = problems.into_iter().flatten().unzip();
+        match statuses.into_iter().min() {
+            Some(status) => (status, sentences.join(" ")),
             None if coverage.expected() == 0 => (
                 Status::Warning,
                 "It runs nowhere: its datacenters, pool or constraints exclude every node.".to_owned(),
             ),
-            None => (Status::Good, whole.to_owned()),
+            None => (Status::Good, when_complete.to_owned()),
         }
     }
 }
@@ -154,20 +156,21 @@ struct ProblemNodes<'a> {
 }
 
 fn coverage_figures(coverage: &Coverage, nodes: &ProblemNodes) -> String {
-    let standings =
+    let statuses =
         coverage.nodes(CoverageState::Unavailable).values().flat_map(CoverageVerdict::reasons).filter_map(|reason| {
             match reason {
-                Reason::Unavailable(standing) => Some(*standing),
+                Reason::Unavailable(status) => Some(*status),
                 _ => None,
             }
         });
-    let out = standings.sorted().dedup_with_count().map(|(count, standing)| (count, standing.into_str()));
+    let unavailable = statuses.sorted().dedup_with_count().map(|(count, status)| (count, status.into_str()));
     let rest = [
         (&nodes.starting, MatrixCellState::Starting),
         (&nodes.outdated, MatrixCellState::Outdated),
         (&nodes.at_risk, MatrixCellState::AtRisk),
     ];
-    let remarks = out.chain(rest.map(|(nodes, spot)| (nodes.len(), spot.into_str()))).filter(|(count, _)| *count > 0);
-    let remarks = remarks.map(|(count, word)| format!(", {} {word}", number(count as i64))).join("");
+    let remarks =
+        unavailable.chain(rest.map(|(nodes, state)| (nodes.len(), state.into_str()))).filter(|(count, _)| *count > 0);
+    let remarks = remarks.map(|(count, label)| format!(", {} {label}", number(count as i64))).join("");
     format!("{}/{}{remarks}", coverage.count(CoverageState::Covered), coverage.expected())
 }

@@ -1,4 +1,4 @@
-//! Sentences that several pages share.
+//! Wording that several pages share: why a job is not on a node, what to do about it, and a job's coverage.
 
 pub(crate) mod advice;
 pub(crate) mod coverage_summary;

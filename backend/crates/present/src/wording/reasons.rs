@@ -1,4 +1,4 @@
-//! Words each reason why a job is not on a node, both as a sentence that names the node and as a short label.
+//! Describes each reason why a job is not on a node, both as a sentence that names the node and as a short label.
 
 use std::cmp::Reverse;
 
@@ -25,8 +25,8 @@ impl Presenter<'_> {
     pub(crate) fn explain_cause(&self, job: &Job, cause: &CoverageCause, node: &Node, starting: bool) -> Explanation {
         let (label, predicate) = match &cause.reason {
             Reason::NotPlaced if starting => ("starting".to_owned(), "is about to receive the job".to_owned()),
-            Reason::Pending { trouble, .. } if starting => {
-                ("starting".to_owned(), format!("is starting its allocation{}", describe_task_events(trouble)))
+            Reason::Pending { task_failure: failure, .. } if starting => {
+                ("starting".to_owned(), format!("is starting its allocation{}", describe_task_events(failure)))
             }
             reason => self.describe_reason(job, reason, node),
         };
@@ -55,8 +55,11 @@ impl Presenter<'_> {
     }
 
     fn resource_holders(&self, node: &Node, dimension: Dimension) -> Vec<ResourceConsumer> {
-        let held =
-            self.analysis.load(&node.id).allocs().map(|a| (self.audience.visible_name(&a.key), a.allocated(dimension)));
+        let held = self
+            .analysis
+            .load(&node.id)
+            .allocs()
+            .map(|alloc| (self.audience.visible_name(&alloc.key), alloc.allocated(dimension)));
         let by_job = held.into_grouping_map().reduce(|sum, _, amount| sum.saturating_add(amount));
         let mut holders = by_job.into_iter().map(|(name, amount)| ResourceConsumer { name, amount }).collect_vec();
         holders.retain(|holder| holder.amount > 0);
@@ -106,7 +109,7 @@ impl Presenter<'_> {
                 }
             },
             Reason::Unavailable(SchedulingStatus::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),
-            Reason::Unavailable(standing) => (standing.into_str().into(), format!("is {}", standing.into_str())),
+            Reason::Unavailable(status) => (status.into_str().into(), format!("is {}", status.into_str())),
             Reason::Implied(rule, need) => (
                 format!("not set up for {}", need.required_by),
                 format!(
@@ -177,20 +180,24 @@ impl Presenter<'_> {
             Reason::Insufficient { dimension, needs, free, allocatable } => {
                 (format!("out of {}", dimension.name()), describe_shortage(*dimension, *needs, *free, *allocatable))
             }
-            Reason::Failed { alloc, trouble } => {
+            Reason::Failed { alloc, task_failure: failure } => {
                 let collected = if alloc.is_some() { "" } else { " and has since been garbage-collected" };
-                ("failed".into(), format!("ran an allocation that failed{collected}{}", describe_task_events(trouble)))
+                ("failed".into(), format!("ran an allocation that failed{collected}{}", describe_task_events(failure)))
             }
             Reason::TimedOut(_) => {
                 ("timed out".into(), "ran an allocation that was killed when it reached max_run_duration".into())
             }
-            Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
-                "restarting after a failure".into(),
-                format!("has an allocation that is pending after a task failure{}", describe_task_events(trouble)),
-            ),
-            Reason::Pending { trouble, .. } => (
+            Reason::Pending { task_failure: failure, .. }
+                if failure.as_ref().is_some_and(|failure| failure.fault.is_some()) =>
+            {
+                (
+                    "restarting after a failure".into(),
+                    format!("has an allocation that is pending after a task failure{}", describe_task_events(failure)),
+                )
+            }
+            Reason::Pending { task_failure: failure, .. } => (
                 "stuck pending".into(),
-                format!("has an allocation that is stuck pending{}", describe_task_events(trouble)),
+                format!("has an allocation that is stuck pending{}", describe_task_events(failure)),
             ),
             Reason::Unfinished(_) => ("still running".into(), "is still running its allocation".into()),
             Reason::NotPlaced if self.cluster().is_scheduler_paused() => {
@@ -229,7 +236,7 @@ impl Presenter<'_> {
     }
 
     fn describe_host_volume_fault(&self, source: &str, fault: &HostVolumeFault) -> LabelAndPredicate {
-        let (label, but) = match fault {
+        let (label, problem) = match fault {
             HostVolumeFault::Absent => {
                 return (format!("no host volume {source}"), format!("has no host volume named {source}"));
             }
@@ -252,7 +259,7 @@ impl Presenter<'_> {
                 format!("the job's sticky claim is for the one on {}", self.cluster().node_name(node)),
             ),
         };
-        (format!("host volume {source} {label}"), format!("has the host volume {source}, but {but}"))
+        (format!("host volume {source} {label}"), format!("has the host volume {source}, but {problem}"))
     }
 
     fn describe_csi_fault(&self, source: &str, fault: &CsiFault) -> LabelAndPredicate {
@@ -335,22 +342,23 @@ fn describe_driver_fault(name: &str, fault: &DriverFault) -> LabelAndPredicate {
 
 fn describe_device_shortage(
     DeviceRequest { name, count, constraints }: &DeviceRequest,
-    has: usize,
-    all: usize,
+    usable: usize,
+    total: usize,
 ) -> LabelAndPredicate {
-    if all == 0 {
+    if total == 0 {
         return (format!("no {name}"), format!("has no device {name}"));
     }
-    let suited = if constraints.is_empty() { String::new() } else { format!(" with {}", text::list(constraints, 3)) };
+    let with_constraints =
+        if constraints.is_empty() { String::new() } else { format!(" with {}", text::list(constraints, 3)) };
     (
         format!("too few usable {name}"),
-        format!("can offer {has} of its {all} {name}, and the job needs {count} healthy{suited}"),
+        format!("can offer {usable} of its {total} {name}, and the job needs {count} healthy{with_constraints}"),
     )
 }
 
 /// An extra sentence with the task's last event and the failure before it. Starts with ". ", or is empty.
-pub(crate) fn describe_task_events(trouble: &Option<Box<TaskFailure>>) -> String {
-    let Some(TaskFailure { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
+pub(crate) fn describe_task_events(failure: &Option<Box<TaskFailure>>) -> String {
+    let Some(TaskFailure { task, last, fault, .. }) = failure.as_deref() else { return String::new() };
     let quote = |event: &TaskEvent| match event.message.is_empty() {
         true => format!("“{}”", event.kind),
         false => format!("“{}: {}”", event.kind, event.message),
@@ -360,11 +368,13 @@ pub(crate) fn describe_task_events(trouble: &Option<Box<TaskFailure>>) -> String
 }
 
 fn describe_shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
-    let short = needs.saturating_sub(free);
+    let shortfall = needs.saturating_sub(free);
     let unit = dimension.unit();
-    let (lack, ask) = match dimension {
-        Dimension::Cores => (format!("{} short", text::count(short as usize, "core")), number(needs)),
-        _ => (format!("{} {unit} short of {}", number(short), dimension.name()), format!("{} {unit}", number(needs))),
+    let (shortage, requested) = match dimension {
+        Dimension::Cores => (format!("{} short", text::count(shortfall as usize, "core")), number(needs)),
+        _ => {
+            (format!("{} {unit} short of {}", number(shortfall), dimension.name()), format!("{} {unit}", number(needs)))
+        }
     };
     let left = match free {
         ..0 => format!("its {} {unit} are over-allocated by {}", number(allocatable), number(free.saturating_neg())),
@@ -375,5 +385,5 @@ fn describe_shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i
             text::singular_or_plural(free as usize, "is", "are")
         ),
     };
-    format!("is {lack}: the job needs {ask}, and {left}")
+    format!("is {shortage}: the job needs {requested}, and {left}")
 }

@@ -35,25 +35,25 @@ impl ObservedCluster {
         self.log = self.log.advance(&old, &self.cluster, Timestamp(self.now), watched);
     }
 
-    fn page(&self, address: &str) -> Page {
-        crate::page_at(&RegionState { activity: self.log.clone(), ..region_state(self.cluster.clone()) }, address)
+    fn page(&self, url: &str) -> Page {
+        crate::page_at(&RegionState { activity: self.log.clone(), ..region_state(self.cluster.clone()) }, url)
     }
 }
 
 fn render(activity: &Activity) -> String {
-    let lines = activity.events.iter().rev().map(|it| {
-        let outcome = it.outcome.as_ref().map(|(_, text)| format!(" [{text}]")).unwrap_or_default();
-        let by = if it.exact { "" } else { "by " };
-        let sentence = it.sentence.iter().map(|span| &span.text).join("");
-        format!("{by}{} {}: {sentence}{outcome}", it.at.0, it.kind.into_str())
+    let lines = activity.events.iter().rev().map(|event| {
+        let outcome = event.outcome.as_ref().map(|(_, text)| format!(" [{text}]")).unwrap_or_default();
+        let by = if event.exact { "" } else { "by " };
+        let sentence = event.sentence.iter().map(|span| &span.text).join("");
+        format!("{by}{} {}: {sentence}{outcome}", event.at.0, event.kind.into_str())
     });
     lines.format("\n").to_string()
 }
 
 #[test]
 fn a_drained_allocation_links_to_its_replacement_even_after_its_node_is_removed() {
-    let mut story = ObservedCluster::start();
-    story.change(true, |cluster| {
+    let mut observed = ObservedCluster::start();
+    observed.change(true, |cluster| {
         let event = NodeEvent {
             index: 1,
             at: Timestamp(3),
@@ -66,15 +66,19 @@ fn a_drained_allocation_links_to_its_replacement_even_after_its_node_is_removed(
             node: "b".into(),
             ..Alloc::clone(cluster.alloc(&"web-0".into()).unwrap())
         });
-        cluster.edit_alloc(&"web-0".into(), |alloc| (alloc.desired_run, alloc.next) = (false, Some("again".into())));
-    });
-    story.change(true, |cluster| cluster.edit_alloc(&"web-0".into(), |alloc| alloc.status = AllocStatus::Complete));
-    story.change(false, |cluster| {
-        cluster.edit_alloc(&"web-1".into(), |alloc| {
-            (alloc.desired_run, alloc.preempted_by) = (false, Some("again".into()))
+        cluster.edit_alloc(&"web-0".into(), |alloc| {
+            alloc.desired_run = false;
+            alloc.next = Some("again".into());
         });
     });
-    let Page::Placement(all) = story.page("/placement") else { panic!() };
+    observed.change(true, |cluster| cluster.edit_alloc(&"web-0".into(), |alloc| alloc.status = AllocStatus::Complete));
+    observed.change(false, |cluster| {
+        cluster.edit_alloc(&"web-1".into(), |alloc| {
+            alloc.desired_run = false;
+            alloc.preempted_by = Some("again".into());
+        });
+    });
+    let Page::Placement(all) = observed.page("/placement") else { panic!() };
     insta::assert_snapshot!(render(&all.activity), @r"
     5 placed: web.web[0] on a [stopped]
     11 drain: a started draining
@@ -83,40 +87,40 @@ fn a_drained_allocation_links_to_its_replacement_even_after_its_node_is_removed(
     by 13 preempted: web.web[1] on c, to free capacity for web.web[0]
     ");
 
-    story.change(true, |cluster| drop(cluster.nodes.remove(&node("a").id)));
-    let Page::Node(gone) = story.page("/nodes/a") else { panic!() };
+    observed.change(true, |cluster| drop(cluster.nodes.remove(&node("a").id)));
+    let Page::Node(gone) = observed.page("/nodes/a") else { panic!() };
     assert_eq!(gone.answer.headline, "a has left the cluster");
-    let told = render(&gone.activity);
+    let rendered = render(&gone.activity);
     assert!(
-        told.contains("[running on b]")
-            && told.ends_with("14 removed: a was removed from the cluster")
-            && !told.contains("on c")
+        rendered.contains("[running on b]")
+            && rendered.ends_with("14 removed: a was removed from the cluster")
+            && !rendered.contains("on c")
     );
 }
 
 #[test]
 fn the_log_keeps_only_the_latest_entries() {
-    let mut story = ObservedCluster::start();
+    let mut observed = ObservedCluster::start();
     for round in 0..3 {
-        story.change(true, |cluster| {
+        observed.change(true, |cluster| {
             deploy(cluster, service(&format!("burst-{round}"), MAX_ENTRIES, 0), &vec!["b"; MAX_ENTRIES * 2 / 3]);
         });
     }
-    let times = story.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
-    assert_eq!((story.log.entries().count(), times), (MAX_ENTRIES, vec![13, 12]));
-    let Page::Placement(all) = story.page("/placement") else { panic!() };
+    let times = observed.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
+    assert_eq!((observed.log.entries().count(), times), (MAX_ENTRIES, vec![13, 12]));
+    let Page::Placement(all) = observed.page("/placement") else { panic!() };
     assert!(render(&all.activity).starts_with("12 placed: At least 334 allocations of burst-1 on b"));
 }
 
 #[test]
 fn similar_events_in_a_row_are_merged_into_one_line() {
-    let mut story = ObservedCluster::start();
-    story.change(true, |cluster| {
+    let mut observed = ObservedCluster::start();
+    observed.change(true, |cluster| {
         deploy(cluster, service("agent", 5, 1), &["a", "b", "c", "c", "c"]);
         cluster.edit_alloc(&"agent-1".into(), |alloc| alloc.status = AllocStatus::Pending);
     });
-    story.change(true, |cluster| (0..9).for_each(|number| cluster.put_node(node(&format!("n{number}")))));
-    let Page::Placement(all) = story.page("/placement") else { panic!() };
+    observed.change(true, |cluster| (0..9).for_each(|number| cluster.put_node(node(&format!("n{number}")))));
+    let Page::Placement(all) = observed.page("/placement") else { panic!() };
     insta::assert_snapshot!(render(&all.activity), @r"
     5 placed: web.web[0] on a [running]
     11 placed: 5 allocations of agent on a, b and c [1 pending, 4 running]
@@ -126,10 +130,10 @@ fn similar_events_in_a_row_are_merged_into_one_line() {
 
 #[test]
 fn an_allocation_lost_after_its_node_was_removed_still_names_the_node() {
-    let mut story = ObservedCluster::start();
-    story.change(true, |cluster| cluster.put_node(Node { name: "charlie".into(), ..node("c") }));
-    story.change(true, |cluster| drop(cluster.nodes.remove(&node("c").id)));
-    story.change(true, |cluster| cluster.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Lost));
-    let Page::Node(gone) = story.page("/nodes/charlie") else { panic!() };
+    let mut observed = ObservedCluster::start();
+    observed.change(true, |cluster| cluster.put_node(Node { name: "charlie".into(), ..node("c") }));
+    observed.change(true, |cluster| drop(cluster.nodes.remove(&node("c").id)));
+    observed.change(true, |cluster| cluster.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Lost));
+    let Page::Node(gone) = observed.page("/nodes/charlie") else { panic!() };
     assert!(render(&gone.activity).ends_with("13 lost: web.web[1] on charlie"), "{}", render(&gone.activity));
 }

@@ -9,13 +9,13 @@ use plimsoll_shared::domain::{Goal, Status};
 use proptest::prelude::*;
 
 /// Nodes `a1`, `a2`, `b1` and `c1` are in the rack named by their first letter. Node `x` has no rack.
-fn spread_over_racks(key: &str, targets: &[(&str, i64)], homes: &[&str]) -> Cluster {
-    let racked = |name: &str| Node { meta: [(key.to_owned(), name[..1].to_owned())].into(), ..node(name) };
-    let mut cluster = cluster(["a1", "a2", "b1", "c1"].map(racked).into_iter().chain([node("x")]));
-    let mut job = service("web", homes.len(), 100);
+fn spread_over_racks(key: &str, targets: &[(&str, i64)], nodes: &[&str]) -> Cluster {
+    let in_rack = |name: &str| Node { meta: [(key.to_owned(), name[..1].to_owned())].into(), ..node(name) };
+    let mut cluster = cluster(["a1", "a2", "b1", "c1"].map(in_rack).into_iter().chain([node("x")]));
+    let mut job = service("web", nodes.len(), 100);
     let targets = targets.iter().map(|(value, percent)| (value.to_string(), *percent)).collect();
     job.groups[0].spreads = vec![Spread { attribute: format!("${{meta.{key}}}"), weight: 50, targets }];
-    deploy(&mut cluster, job, homes);
+    deploy(&mut cluster, job, nodes);
     cluster
 }
 
@@ -27,7 +27,10 @@ fn page(cluster: Cluster) -> Box<JobPage> {
 fn render(cluster: Cluster) -> String {
     let page = page(cluster);
     let spread = &page.spreads[0];
-    let shares = spread.shares.iter().map(|it| format!("{} has {} of {}..{}", it.value, it.has, it.least, it.most));
+    let shares = spread
+        .shares
+        .iter()
+        .map(|share| format!("{} has {} of {}..{}", share.value, share.has, share.least, share.most));
     format!("{:?}: {}\n  {} {}", page.answer.tone, page.answer, spread.verdict, shares.format(", "))
 }
 
@@ -47,10 +50,10 @@ proptest! {
 
     #[test]
     fn the_page_and_the_planner_agree_on_whether_a_spread_is_met(
-        homes in prop::collection::vec(prop::sample::select(vec!["a1", "a2", "b1", "c1", "x"]), 2..9),
+        nodes in prop::collection::vec(prop::sample::select(vec!["a1", "a2", "b1", "c1", "x"]), 2..9),
         targets in prop::sample::subsequence(vec![("a", 50), ("b", 30), ("gone", 10)], 0..=3),
     ) {
-        let cluster = spread_over_racks("rack", &targets, &homes);
+        let cluster = spread_over_racks("rack", &targets, &nodes);
         let off = plan(&cluster, &options_for_goals(&[Goal::Stacking])).unwrap().before.off_spread;
         let report = &page(cluster).spreads[0];
         prop_assert_eq!(report.tone == Status::Good, off == 0);

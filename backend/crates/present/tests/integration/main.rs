@@ -42,10 +42,10 @@ fn viewer() -> Audience {
     Audience::unrestricted(Role::Viewer, Redaction::new(Redaction::DEFAULT_PATTERN).unwrap())
 }
 
-fn with_presenter<T>(situation: &RegionState, ask: impl FnOnce(&Presenter) -> T) -> T {
-    ask(&Presenter::new(situation, &viewer(), &PlanOptions::default()).unwrap())
+fn with_presenter<T>(state: &RegionState, action: impl FnOnce(&Presenter) -> T) -> T {
+    action(&Presenter::new(state, &viewer(), &PlanOptions::default()).unwrap())
 }
 
-fn page_at(situation: &RegionState, address: &str) -> Page {
-    view(situation, &viewer(), &PageUrl::parse(address), &PlanOptions::default()).0.page
+fn page_at(state: &RegionState, url: &str) -> Page {
+    view(state, &viewer(), &PageUrl::parse(url), &PlanOptions::default()).0.page
 }

@@ -14,11 +14,48 @@ use plimsoll_shared::api::{ReadPermissions, Role};
 use plimsoll_shared::domain::{LogLine, Outcome};
 use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::PageUrl;
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::viewer;
 
+/// The hidden namespace. Every name in it contains this word, so that a leak can be found by a text search.
 const HIDDEN: &str = "hush";
+
+/// Builds a list of URLs from one `pattern => url` row for each page. The patterns also form a `match`, so a new
+/// [`PageRoute`] does not compile until it has a row, and each URL is checked to lead to its pattern.
+macro_rules! url_for_each_route {
+    ($($route:pat => $url:expr,)+) => {{
+        let _must_be_exhaustive = |route: PageRoute| match route {
+            $($route => (),)+
+        };
+        vec![$({
+            let url = String::from($url);
+            assert!(matches!(PageUrl::parse(&url).route, $route), "{url} leads to another page");
+            url
+        }),+]
+    }};
+}
+
+/// One URL for every page, about this job, node and allocation.
+fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
+    url_for_each_route! {
+        PageRoute::Overview => "/",
+        PageRoute::Placement => "/placement?view=inside",
+        PageRoute::Coverage => "/coverage",
+        PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
+        PageRoute::Job(_) => format!("/jobs/{}", job.path()),
+        PageRoute::Node(_) => format!("/nodes/{node}"),
+        PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
+        PageRoute::WhatIf(_) => "/what-if?memory=100",
+        PageRoute::Drain(_) => format!("/what-if?drain={node}"),
+        PageRoute::Rebalance(_) => "/rebalance",
+        PageRoute::Runs => "/rebalance/runs",
+        PageRoute::Run(_) => "/rebalance/runs/r",
+        PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
+        PageRoute::Invalid { .. } => "/coverage?namespace=default",
+        PageRoute::NotFound => "/no-such-page",
+    }
+}
 
 fn viewer_of(namespaces: &[&str]) -> Audience {
     Audience { namespaces: Some(namespaces.iter().map(|&name| name.to_owned()).collect()), ..viewer() }
@@ -48,68 +85,72 @@ fn hide_half_of_the_jobs(cluster: &Cluster) -> Cluster {
 /// Adds a halted run that names a hidden job in every text field.
 fn with_halted_run(cluster: Cluster) -> RegionState {
     let plan = fixtures::plan(&cluster, &PlanOptions::default()).unwrap();
-    let mut situation = region_state(cluster);
-    if let Ok(approved) = Approved::check(plan, situation.analysis.as_ref().unwrap(), &MoveLimits::default()) {
+    let mut state = region_state(cluster);
+    if let Ok(approved) = Approved::check(plan, state.analysis.as_ref().unwrap(), &MoveLimits::default()) {
         let id = RunId::from("r");
-        let said = format!("{HIDDEN} is in the way");
+        let message = format!("{HIDDEN} is in the way");
         let mut run =
             Run::start(&approved, id.clone(), "somebody", RunOptions::default(), &MoveLimits::default(), Timestamp(0));
         run.phase = Phase::Ended;
-        run.ending = Some(Ending { outcome: Outcome::Halted, why: said.clone() });
-        run.moves.iter_mut().for_each(|record| record.result.remark = Some(said.clone()));
-        run.log.push(LogLine { at: Timestamp(0), text: said.clone() });
-        run.objective.exclude.push(said.clone());
-        run.review = Some(RunReview { after: None, harms: vec![said.clone()], remarks: vec![said] });
-        situation.runs.insert(id, Arc::new(run));
+        run.ending = Some(Ending { outcome: Outcome::Halted, why: message.clone() });
+        run.moves.iter_mut().for_each(|record| record.result.remark = Some(message.clone()));
+        run.log.push(LogLine { at: Timestamp(0), text: message.clone() });
+        run.objective.exclude.push(message.clone());
+        run.review = Some(RunReview { after: None, harms: vec![message.clone()], remarks: vec![message] });
+        state.runs.insert(id, Arc::new(run));
     }
-    situation
+    state
 }
 
-fn page_json(situation: &RegionState, audience: &Audience, address: &str) -> String {
-    serde_json::to_string(&view(situation, audience, &PageUrl::parse(address), &PlanOptions::default()).0).unwrap()
+fn page_json(state: &RegionState, audience: &Audience, url: &str) -> String {
+    serde_json::to_string(&view(state, audience, &PageUrl::parse(url), &PlanOptions::default()).0).unwrap()
 }
 
 #[test]
 fn no_page_leaks_a_hidden_namespace() {
-    let mut telling = Vec::new();
+    // An unrestricted viewer sees a hidden job on each of these pages, which proves that the search can find a leak.
+    let urls_with_hidden_jobs = [
+        "/",
+        "/placement?view=inside",
+        "/placement?view=jobs",
+        "/coverage",
+        "/nodes/n00000",
+        "/rebalance",
+        "/rebalance?goal=coverage&max_moves=1",
+        "/rebalance?goal=pack",
+        "/rebalance/runs",
+        "/rebalance/runs/r",
+        "/what-if?drain=n00000,n00001,n00002,n00003",
+        "/what-if?memory=99999",
+    ];
+    let mut unproven = urls_with_hidden_jobs.to_vec();
     for seed in 0..10 {
-        let cluster = hide_half_of_the_jobs(
-            &ClusterSpec { nodes: 8, allocs: 70, system_jobs: 3, ..ClusterSpec::unbalanced(seed) }.build(),
-        );
-        let own = cluster.jobs.keys().filter(|key| &*key.namespace != HIDDEN);
-        let addresses = [
-            "/",
-            "/placement?view=inside",
-            "/placement?view=jobs",
-            "/coverage",
-            "/nodes/n00000",
-            "/rebalance",
-            "/rebalance?goal=coverage&max_moves=1",
-            "/rebalance?goal=pack",
-            "/rebalance/runs",
-            "/rebalance/runs/r",
-            "/what-if?drain=n00000,n00001,n00002,n00003",
-            "/what-if?memory=99999",
-        ];
-        let others =
-            own.map(|key| format!("/jobs/{}", key.path())).chain(["/scheduler?preempt_system=on".into()]).collect_vec();
-        let situation = with_halted_run(cluster);
-        telling
-            .extend(addresses.into_iter().filter(|address| page_json(&situation, &viewer(), address).contains(HIDDEN)));
-        for address in addresses.into_iter().chain(others.iter().map(String::as_str)) {
-            let shown = page_json(&situation, &viewer_of(&["default"]), address);
+        let spec = ClusterSpec { nodes: 8, allocs: 70, system_jobs: 3, ..ClusterSpec::unbalanced(seed) };
+        let cluster = hide_half_of_the_jobs(&spec.build());
+        let is_visible = |key: &JobKey| &*key.namespace != HIDDEN;
+        let alloc = cluster.allocs().find(|alloc| is_visible(&alloc.key)).unwrap();
+
+        let mut urls = every_page(&alloc.key, "n00000", alloc.id.as_str());
+        urls.extend(urls_with_hidden_jobs.map(String::from));
+        urls.extend(cluster.jobs.keys().filter(|key| is_visible(key)).map(|key| format!("/jobs/{}", key.path())));
+        urls.push("/scheduler?preempt_system=on".into());
+
+        let state = with_halted_run(cluster);
+        unproven.retain(|url| !page_json(&state, &viewer(), url).contains(HIDDEN));
+        for url in urls.iter().unique() {
+            let shown = page_json(&state, &viewer_of(&["default"]), url);
             let leak = shown.find(HIDDEN).map(|at| &shown[at.saturating_sub(150)..at + HIDDEN.len()]);
-            assert_eq!(leak, None, "seed {seed}, {address}");
+            assert_eq!(leak, None, "seed {seed}, {url}");
         }
     }
-    assert_eq!(telling.iter().unique().count(), 12, "each of those pages has something to hide");
+    assert!(unproven.is_empty(), "these pages had nothing to hide: {unproven:?}");
 }
 
 #[test]
 fn a_hidden_name_gets_the_same_answer_as_one_that_does_not_exist() {
     let mut cluster = eleven_of_twelve();
     cluster.put_job(system("shop/kiosk", 5000));
-    let situation = region_state(cluster);
+    let state = region_state(cluster);
     let audience = viewer_of(&["default"]);
     let addresses = [
         "/jobs/shop/NAME",
@@ -119,18 +160,18 @@ fn a_hidden_name_gets_the_same_answer_as_one_that_does_not_exist() {
         "/rebalance?exclude=NAME",
         "/rebalance?allow=NAME-0",
     ];
-    for (address, name) in addresses.into_iter().cartesian_product(["cache", "kiosk"]) {
-        let shown = |name| page_json(&situation, &audience, &address.replace("NAME", name)).replace(name, "NAME");
-        assert_eq!(shown(name), shown("ghost"), "{address}");
+    for (url, name) in addresses.into_iter().cartesian_product(["cache", "kiosk"]) {
+        let shown = |name| page_json(&state, &audience, &url.replace("NAME", name)).replace(name, "NAME");
+        assert_eq!(shown(name), shown("ghost"), "{url}");
     }
 }
 
 #[test]
 fn a_plan_shows_the_move_of_a_hidden_allocation_without_its_name() {
-    let situation = region_state(eleven_of_twelve());
+    let state = region_state(eleven_of_twelve());
     let audience = viewer_of(&["default"]);
     let options = PlanOptions::default();
-    let (plan, answer) = Presenter::new(&situation, &audience, &options).unwrap().plan(&options).unwrap();
+    let (plan, answer) = Presenter::new(&state, &audience, &options).unwrap().plan(&options).unwrap();
     let first = &plan.moves[0];
     assert_eq!((first.label().as_str(), first.alloc.as_str(), first.memory), ("other work", "", 1332));
     assert!(answer.headline.contains("capacity for autoscaler on node-12"), "{answer}");
@@ -140,55 +181,34 @@ fn a_plan_shows_the_move_of_a_hidden_allocation_without_its_name() {
 fn only_a_token_that_reads_every_namespace_in_use_sees_all_and_may_operate() {
     let mut cluster = eleven_of_twelve();
     let operator = Audience { role: Role::Operator, ..viewer_of(&["default", "shop"]) };
-    let standing = |situation: RegionState| {
-        let audience = operator.effective_in(&situation);
+    let access = |state: RegionState| {
+        let audience = operator.effective_in(&state);
         (audience.sees_all(), audience.role)
     };
-    assert_eq!(standing(region_state(cluster.clone())), (true, Role::Operator));
+    assert_eq!(access(region_state(cluster.clone())), (true, Role::Operator));
     let past_namespaces = Arc::new(["gone".to_owned()].into());
-    assert_eq!(standing(RegionState { past_namespaces, ..region_state(cluster.clone()) }), (false, Role::Viewer));
+    assert_eq!(access(RegionState { past_namespaces, ..region_state(cluster.clone()) }), (false, Role::Viewer));
     deploy(&mut cluster, service("new/web", 1, 10), &["node-01"]);
     cluster.jobs.remove(&JobKey::new("new", "web"));
-    assert_eq!(standing(region_state(cluster)), (false, Role::Viewer));
-    assert_eq!(standing(RegionState::default()), (false, Role::Viewer));
+    assert_eq!(access(region_state(cluster)), (false, Role::Viewer));
+    assert_eq!(access(RegionState::default()), (false, Role::Viewer));
 }
 
 #[test]
 fn a_snapshot_also_requires_access_to_a_namespace_that_has_only_volumes() {
-    let mut cluster = plimsoll_cluster::fixtures::eleven_of_twelve();
-    std::sync::Arc::make_mut(&mut cluster.volumes).csi = Some([("vault".to_owned(), [].into())].into());
-    let situation = plimsoll_present::fixtures::region_state(cluster);
-    let is_given = |names: &[&str]| {
-        let asker = Audience { namespaces: Some(names.iter().map(|it| it.to_string()).collect()), ..crate::viewer() };
-        let within = asker.effective_in(&situation);
-        let planning = Default::default();
-        plimsoll_present::Presenter::new(&situation, &within, &planning).unwrap().snapshot(&asker).is_ok()
+    let mut cluster = eleven_of_twelve();
+    Arc::make_mut(&mut cluster.volumes).csi = Some([("vault".to_owned(), [].into())].into());
+    let state = region_state(cluster);
+    let is_given = |namespaces: &[&str]| {
+        let caller = viewer_of(namespaces);
+        let audience = caller.effective_in(&state);
+        Presenter::new(&state, &audience, &PlanOptions::default()).unwrap().snapshot(&caller).is_ok()
     };
     assert_eq!(
         [&["vault"][..], &["default", "shop"], &["default", "shop", "vault"]].map(is_given),
         [false, false, true]
     );
 }
-
-const EVERY_PAGE: [&str; 17] = [
-    "/",
-    "/placement?view=inside",
-    "/coverage",
-    "/coverage/default/autoscaler",
-    "/jobs/default/web",
-    "/jobs/shop/cache",
-    "/nodes/node-01",
-    "/nodes/node-12",
-    "/nodes/node-13",
-    "/allocations/web-0",
-    "/what-if?drain=node-01",
-    "/what-if?memory=100",
-    "/rebalance",
-    "/rebalance?goal=balance",
-    "/rebalance/runs",
-    "/rebalance/runs/r",
-    "/scheduler?algorithm=spread",
-];
 
 fn with_web() -> Cluster {
     let mut cluster = eleven_of_twelve();
@@ -197,8 +217,12 @@ fn with_web() -> Cluster {
 }
 
 fn assert_same_pages(audience: &Audience, one: &RegionState, other: &RegionState) {
-    for address in EVERY_PAGE {
-        assert_eq!(page_json(one, audience, address), page_json(other, audience, address), "{address}");
+    let mut urls = every_page(&JobKey::new("default", "autoscaler"), "node-01", "web-0");
+    let more_urls =
+        ["/jobs/default/web", "/jobs/shop/cache", "/nodes/node-12", "/nodes/node-13", "/rebalance?goal=balance"];
+    urls.extend(more_urls.map(String::from));
+    for url in &urls {
+        assert_eq!(page_json(one, audience, url), page_json(other, audience, url), "{url}");
     }
 }
 
@@ -219,7 +243,7 @@ fn without_node_read_no_page_depends_on_anything_but_the_tokens_own_jobs() {
     }
 
     let audience = Audience { reads: ReadPermissions::default(), ..viewer_of(&["default"]) };
-    for (address, text) in [
+    for (url, text) in [
         ("/", "2 jobs with 13 running allocations"),
         ("/coverage/default/autoscaler", "autoscaler has 11 running allocations on 11 nodes"),
         ("/jobs/default/web", "Others: 1 not placed."),
@@ -227,7 +251,7 @@ fn without_node_read_no_page_depends_on_anything_but_the_tokens_own_jobs() {
         ("/allocations/web-0", "is running on node-01"),
         ("/placement", "Sign in with a token that has node read."),
     ] {
-        let shown = page_json(&region_state(with_web()), &audience, address);
+        let shown = page_json(&region_state(with_web()), &audience, url);
         assert!(shown.contains(text), "{shown}");
     }
 }
@@ -248,7 +272,7 @@ fn no_page_depends_on_settings_or_runs_that_the_token_cannot_read() {
         assert_same_pages(&audience, &with_halted_run(with_web()), &other);
 
         let analysis = other.analysis.unwrap();
-        let judged_again = analysis.edit(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler = None);
-        assert_eq!(analysis.without_settings(true, true), judged_again);
+        let recomputed = analysis.edit(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler = None);
+        assert_eq!(analysis.without_settings(true, true), recomputed);
     }
 }

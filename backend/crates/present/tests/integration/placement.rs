@@ -12,11 +12,11 @@ use plimsoll_shared::url::PageUrl;
 use crate::{page_at, with_presenter};
 
 fn scene(cluster: &Cluster, query: &str) -> Scene {
-    let link = PageUrl::parse(&format!("/placement?{query}"));
-    let Page::Placement(page) = page_at(&region_state(cluster.clone()), &link.subscription_key().to_string()) else {
+    let url = PageUrl::parse(&format!("/placement?{query}"));
+    let Page::Placement(page) = page_at(&region_state(cluster.clone()), &url.subscription_key().to_string()) else {
         panic!()
     };
-    Scene::new(&page, link.heatmap)
+    Scene::new(&page, url.heatmap)
 }
 
 fn node_page(cluster: &Cluster, name: &str) -> NodePage {
@@ -54,7 +54,7 @@ fn each_metric_has_its_figure_or_says_why_not() {
     devices: 50%, no devices, no devices, down
     allocs: 2, 1, 0, down
     missing: 0, 0, 0, down
-    distance: +13, −13, no peers, down
+    distance: +13, −13, not compared, down
     used_memory: no data, no data, no data, down
     used_cpu: no data, no data, no data, down
     ");
@@ -65,13 +65,13 @@ fn allocations_are_shown_for_few_nodes_and_a_highlighted_job_is_counted_on_all()
     let many = (0..HeatmapQuery::MAX_NODES_AUTO_EXPANDED).map(|number| node(&format!("spare-{number}")));
     let mut cluster = cluster(many.chain([node("full")]));
     deploy(&mut cluster, service("shop/a/b", 2, 100), &["full", "full"]);
-    let open = |query| scene(&cluster, query).cells.iter().filter(|cell| cell.blocks.is_some()).count();
+    let expanded = |query| scene(&cluster, query).cells.iter().filter(|cell| cell.blocks.is_some()).count();
     assert_eq!(
-        [open(""), open("filter=spare"), open("filter=full"), open("view=inside")],
+        [expanded(""), expanded("filter=spare"), expanded("filter=full"), expanded("view=inside")],
         [0, HeatmapQuery::MAX_NODES_AUTO_EXPANDED, 1, HeatmapQuery::MAX_NODES_AUTO_EXPANDED + 1]
     );
-    let copies = |query| scene(&cluster, query).cells[0].highlighted_allocs;
-    assert_eq!([copies("job=shop/a/b"), copies("job=a/b"), copies("job=b")], [2, 2, 0]);
+    let highlighted = |query| scene(&cluster, query).cells[0].highlighted_allocs;
+    assert_eq!([highlighted("job=shop/a/b"), highlighted("job=a/b"), highlighted("job=b")], [2, 2, 0]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn the_grid_shows_stacked_groups_first_even_in_a_large_cluster() {
     let phone = Layout::new(&scene, 320, 600);
     assert!(phone.targets().iter().all(|(_, rect)| rect.right() <= 320));
     let remark = format!(
-        "Shown are the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
+        "Showing the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
         phone.node_count()
     );
     assert_eq!(scene.omission_note(phone.node_count()), Some(remark));
@@ -107,7 +107,7 @@ fn nodes_with_the_same_name_are_distinguished_and_a_mistyped_name_gets_suggestio
     let mut cluster = eleven_of_twelve();
     cluster.put_node(Node { id: "0123abcd-old".into(), status: NodeStatus::Down, ..node("node-01") });
     let page = node_page(&cluster, "node-01");
-    assert_eq!(page.nodes.iter().map(|it| it.cell.id.as_str()).collect_vec(), ["node-01", "0123abcd-old"]);
+    assert_eq!(page.nodes.iter().map(|node| node.cell.id.as_str()).collect_vec(), ["node-01", "0123abcd-old"]);
     assert!(
         page.answer
             .detail
@@ -122,9 +122,9 @@ fn nodes_with_the_same_name_are_distinguished_and_a_mistyped_name_gets_suggestio
 fn a_search_puts_the_best_match_first() {
     let mut cluster = eleven_of_twelve();
     cluster.put_node(Node { id: "5eed0000-1".into(), ..node("cache-host") });
-    let found = |typed: &str| {
-        let hits = with_presenter(&region_state(cluster.clone()), |presenter| presenter.search(typed));
-        format!("{typed:?}: {} of {}", hits.hits.iter().take(3).map(|hit| &hit.name).join(", "), hits.matches)
+    let found = |input: &str| {
+        let hits = with_presenter(&region_state(cluster.clone()), |presenter| presenter.search(input));
+        format!("{input:?}: {} of {}", hits.hits.iter().take(3).map(|hit| &hit.name).join(", "), hits.matches)
     };
     insta::assert_snapshot!(["CACHE", "node-1", "5eed", "shop [2]", "autoscaler-3", " ", ".*"].map(found).join("\n"), @r#"
     "CACHE": shop/cache, cache-host, shop/cache.cache[0] of 5

@@ -16,28 +16,28 @@ fn page(alloc: &str, exhausted: usize, nodes: &[ScoredNode]) -> AllocPage {
         score: Score(*score),
         parts: parts.iter().map(|(name, score)| (name.to_string(), Score(Some(*score)))).collect(),
     };
-    let scoring = AllocMetrics {
+    let metrics = AllocMetrics {
         evaluated: nodes.len() + exhausted,
         filtered: 0,
         exhausted,
         nodes: nodes.iter().map(node).collect(),
     };
-    let mut situation = region_state(eleven_of_twelve());
-    situation.readings.insert(Probe::Scores(alloc.into()), Sample::Scores(Arc::new(scoring)));
-    crate::with_presenter(&situation, |presenter| presenter.alloc_page(&alloc.into())).unwrap()
+    let mut state = region_state(eleven_of_twelve());
+    state.readings.insert(Probe::Scores(alloc.into()), Sample::Scores(Arc::new(metrics)));
+    crate::with_presenter(&state, |presenter| presenter.alloc_page(&alloc.into())).unwrap()
 }
 
 #[test]
 fn the_explanation_claims_only_what_the_scores_show() {
-    let ours: ScoredNode = ("node-12", Some(0.6), &[("binpack", 0.6)]);
+    let chosen: ScoredNode = ("node-12", Some(0.6), &[("binpack", 0.6)]);
     let crowded: ScoredNode = ("node-01", Some(0.1), &[("binpack", 0.7), ("job-anti-affinity", -0.5)]);
     let pages = [
-        page("cache-0", 0, &[ours, crowded]),
-        page("cache-0", 0, &[ours, ("node-02", Some(0.6), &[])]),
-        page("cache-0", 0, &[ours, ("node-02", Some(0.5999), &[])]),
-        page("cache-0", 0, &[("node-02", Some(0.9), &[]), ours]),
+        page("cache-0", 0, &[chosen, crowded]),
+        page("cache-0", 0, &[chosen, ("node-02", Some(0.6), &[])]),
+        page("cache-0", 0, &[chosen, ("node-02", Some(0.5999), &[])]),
+        page("cache-0", 0, &[("node-02", Some(0.9), &[]), chosen]),
         page("cache-0", 0, &[("node-12", None, &[]), crowded]),
-        page("cache-0", 3, &[ours]),
+        page("cache-0", 3, &[chosen]),
         page("cache-0", 0, &[]),
         page("autoscaler-0", 0, &[("node-01", Some(0.2), &[])]),
     ];

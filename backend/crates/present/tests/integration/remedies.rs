@@ -16,13 +16,13 @@ use proptest::prelude::*;
 use crate::with_presenter;
 
 fn worst_coverage(cluster: Cluster) -> JobCoverage {
-    with_presenter(&region_state(cluster), |it| it.coverage_report(NodeListing::All).jobs.remove(0))
+    with_presenter(&region_state(cluster), |presenter| presenter.coverage_report(NodeListing::All).jobs.remove(0))
 }
 
 fn markdown_summary(cluster: Cluster) -> String {
-    let occasion =
+    let context =
         ReportContext { region: "global", now: Timestamp(0), time_label: "noon", url: Some("http://localhost/") };
-    markdown([&worst_coverage(cluster)], &occasion)
+    markdown([&worst_coverage(cluster)], &context)
 }
 
 proptest! {

@@ -24,21 +24,22 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn with_nodes(nodes: &[&str]) -> Self {
-        let mut story = Self { cluster: cluster([]), steps: 0 };
-        story.edit_scheduler(|scheduler| {
-            (scheduler.algorithm, scheduler.system_jobs_preempt) = (Algorithm::Spread, true)
+        let mut scenario = Self { cluster: cluster([]), steps: 0 };
+        scenario.edit_scheduler(|scheduler| {
+            scheduler.algorithm = Algorithm::Spread;
+            scheduler.system_jobs_preempt = true;
         });
-        story.join(nodes);
-        story
+        scenario.join(nodes);
+        scenario
     }
 
     /// Four nodes. Each runs one allocation of each of four services, which takes 40% of its memory.
     pub fn balanced() -> Self {
-        let mut story = Self::with_nodes(&["a", "b", "c", "d"]);
+        let mut scenario = Self::with_nodes(&["a", "b", "c", "d"]);
         for job in ["api", "mail", "queue", "web"] {
-            story.run_job(service(job, 4, 410), &["a", "b", "c", "d"]);
+            scenario.run_job(service(job, 4, 410), &["a", "b", "c", "d"]);
         }
-        story
+        scenario
     }
 
     pub fn now(&self) -> Timestamp {
@@ -55,7 +56,7 @@ impl Scenario {
     }
 
     pub fn edit_scheduler(&mut self, edit: impl FnOnce(&mut SchedulerConfiguration)) -> &mut Self {
-        self.edit_region(|facts| edit(facts.scheduler.as_mut().unwrap()))
+        self.edit_region(|region_info| edit(region_info.scheduler.as_mut().unwrap()))
     }
 
     pub fn join(&mut self, names: &[&str]) -> &mut Self {
@@ -114,7 +115,10 @@ impl Scenario {
         let began = self.add_event(name, NodeEventKind::Drain, "Node drain strategy set").now();
         let ended =
             self.replace_allocs(name, to, true).add_event(name, NodeEventKind::Drain, "Node drain complete").now();
-        self.edit_node(name, |node| (node.eligible, node.last_drain) = (false, Some([began, ended])))
+        self.edit_node(name, |node| {
+            node.eligible = false;
+            node.last_drain = Some([began, ended]);
+        })
     }
 
     pub fn reboot(&mut self, name: &str, to: &[&str]) -> &mut Self {
@@ -159,6 +163,6 @@ impl Scenario {
 
     /// Pushes the node's earlier events out of Nomad's list of ten, as five fences would.
     pub fn push_out_events(&mut self, name: &str) -> &mut Self {
-        (0..5).fold(self, |story, _| story.mark_ineligible(name).mark_eligible(name))
+        (0..5).fold(self, |scenario, _| scenario.mark_ineligible(name).mark_eligible(name))
     }
 }

@@ -26,9 +26,13 @@ impl Presenter<'_> {
             matches!(first.cause, Some(BlockedCause::Fragmented(_))).then_some(FindingCause::Fragmentation);
         Some(Finding {
             cause: self.ineligible_nodes_that_fit(first).next().map(why_ineligible).or(fragmentation),
-            jobs: jobs.iter().map(|each| each.job.key.clone()).collect(),
-            nodes: jobs.iter().flat_map(|each| &each.unavailable_nodes).map(|node| node.name.clone()).collect(),
-            evidence: describe_cases(others, "job", |each| self.describe_blocked_job(each)),
+            jobs: jobs.iter().map(|diagnosis| diagnosis.job.key.clone()).collect(),
+            nodes: jobs
+                .iter()
+                .flat_map(|diagnosis| &diagnosis.unavailable_nodes)
+                .map(|node| node.name.clone())
+                .collect(),
+            evidence: describe_cases(others, "job", |diagnosis| self.describe_blocked_job(diagnosis)),
             consequence: self.blocked_consequence(jobs),
             remedy: self.blocked_remedy(jobs, first),
             ..Finding::new(FindingKind::Blocked, "", severity, title, self.describe_blocked_job(first))
@@ -36,16 +40,12 @@ impl Presenter<'_> {
     }
 
     fn blocked_consequence(&self, jobs: &[BlockedJobDiagnosis]) -> String {
-        let is_down = |each: &&BlockedJobDiagnosis| {
-            each.is_outage() && !self.cluster().allocs_of(&each.job.key).any(|it| it.is_live())
+        let is_down = |diagnosis: &&BlockedJobDiagnosis| {
+            diagnosis.is_outage() && !self.cluster().allocs_of(&diagnosis.job.key).any(|alloc| alloc.is_live())
         };
-        let down = jobs.iter().filter(is_down).map(|each| &each.job.key).collect_vec();
-        match jobs
-            .iter()
-            .filter(|each| each.waiting_for == BlockedAction::Placement)
-            .map(|each| each.waiting_allocs)
-            .sum()
-        {
+        let down = jobs.iter().filter(is_down).map(|diagnosis| &diagnosis.job.key).collect_vec();
+        let unplaced = jobs.iter().filter(|diagnosis| diagnosis.waiting_for == BlockedAction::Placement);
+        match unplaced.map(|diagnosis| diagnosis.waiting_allocs).sum() {
             0 => {
                 "The old version keeps running, and the deployment fails when its progress deadline passes.".to_owned()
             }
@@ -66,29 +66,31 @@ impl Presenter<'_> {
 
     /// The remedy for all blocked jobs. Jobs that need the same action share one sentence.
     fn blocked_remedy(&self, jobs: &[BlockedJobDiagnosis], first: &BlockedJobDiagnosis) -> FindingRemedy {
-        let examined = jobs.iter().enumerate().filter(|(place, each)| *place == 0 || each.cause.is_some());
-        let ways = examined.map(|(_, each)| (self.unblocking_advice(each), &each.job.key)).collect_vec();
+        let examined = jobs.iter().enumerate().filter(|(rank, diagnosis)| *rank == 0 || diagnosis.cause.is_some());
+        let advice =
+            examined.map(|(_, diagnosis)| (self.unblocking_advice(diagnosis), &diagnosis.job.key)).collect_vec();
         let sentence = |text: &String| {
-            let keys = ways.iter().filter(|(other, _)| other == text).map(|(_, key)| key).collect_vec();
+            let keys = advice.iter().filter(|(other, _)| other == text).map(|(_, key)| key).collect_vec();
             if keys.len() == jobs.len() {
                 text.clone()
             } else {
                 format!("For {}: {text}", text::list(keys, MAX_NAMES_IN_SENTENCE))
             }
         };
-        let previews = jobs.iter().filter(|each| each.moves.is_some()).flat_map(|each| {
+        let previews = jobs.iter().filter(|diagnosis| diagnosis.moves.is_some()).flat_map(|diagnosis| {
             self.rebalance_links(
-                &format!("Preview the moves for {}", each.job.key),
+                &format!("Preview the moves for {}", diagnosis.job.key),
                 &[Goal::Unblock],
-                Scope::job(&each.job.key),
+                Scope::job(&diagnosis.job.key),
             )
         });
-        let closest = self.shortcut("See the closest nodes", PageRoute::Job(first.job.key.clone()));
-        let closed = jobs.iter().flat_map(|each| self.ineligible_nodes_that_fit(each)).unique_by(|node| &node.id);
+        let closest = self.page_link("See the closest nodes", PageRoute::Job(first.job.key.clone()));
+        let ineligible =
+            jobs.iter().flat_map(|diagnosis| self.ineligible_nodes_that_fit(diagnosis)).unique_by(|node| &node.id);
         FindingRemedy {
-            text: ways.iter().map(|(text, _)| text).unique().map(sentence).join(" "),
+            text: advice.iter().map(|(text, _)| text).unique().map(sentence).join(" "),
             links: previews.chain([closest]).collect(),
-            commands: closed.take(MAX_NAMES_IN_SENTENCE).map(|node| self.command_to_make_available(node)).collect(),
+            commands: ineligible.take(MAX_NAMES_IN_SENTENCE).map(|node| self.command_to_make_available(node)).collect(),
         }
     }
 
@@ -96,12 +98,12 @@ impl Presenter<'_> {
         &self,
         blocked @ BlockedJobDiagnosis { cause, moves, waiting_for, .. }: &BlockedJobDiagnosis,
     ) -> String {
-        let closed = self.ineligible_nodes_that_fit(blocked).map(|node| &node.name).collect_vec();
-        let reopen = (!closed.is_empty()).then(|| {
+        let ineligible = self.ineligible_nodes_that_fit(blocked).map(|node| &node.name).collect_vec();
+        let make_eligible = (!ineligible.is_empty()).then(|| {
             format!(
                 "Make {} eligible again when {} maintenance is over.",
-                text::list(&closed, MAX_NAMES_IN_SENTENCE),
-                singular_or_plural(closed.len(), "its", "their")
+                text::list(&ineligible, MAX_NAMES_IN_SENTENCE),
+                singular_or_plural(ineligible.len(), "its", "their")
             )
         });
         let down = blocked.unavailable_nodes.iter().filter(|node| !self.cluster().scheduling_status(node).is_up());
@@ -114,7 +116,7 @@ impl Presenter<'_> {
             UnblockingMoves::WithConsent => "Moves would free enough capacity, but they need your consent.".to_owned(),
         });
         let otherwise = match (cause, waiting_for) {
-            _ if reopen.is_some() || bring_back.is_some() || by_moves.is_some() => None,
+            _ if make_eligible.is_some() || bring_back.is_some() || by_moves.is_some() => None,
             (Some(BlockedCause::OwnAllocations), BlockedAction::Canary) => Some(
                 "A canary runs next to the old allocations. Set canary = 0 in the update block, or add a node. If a \
                  static port is the problem, use a dynamic one.",
@@ -128,7 +130,7 @@ impl Presenter<'_> {
             ),
             _ => Some("Add a suitable node, free capacity on one, or reduce the job's resources."),
         };
-        [reopen, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
+        [make_eligible, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
     }
 
     fn describe_blocked_job(&self, blocked @ BlockedJobDiagnosis { job, group, .. }: &BlockedJobDiagnosis) -> Sentence {
@@ -154,17 +156,18 @@ impl Presenter<'_> {
             BlockedAction::Update => format!("update {}", count(blocked.waiting_allocs, "allocation")),
             BlockedAction::Canary => "place a canary next to its old allocations".to_owned(),
         };
-        let closed =
+        let ineligible =
             self.ineligible_nodes_that_fit(blocked).next().filter(|node| why_ineligible(node) == FindingCause::Drain);
-        let drained = closed.filter(|node| self.cluster().scheduling_status(node) == SchedulingStatus::Ineligible);
+        let drained = ineligible.filter(|node| self.cluster().scheduling_status(node) == SchedulingStatus::Ineligible);
         let drained = drained.map(|node| format!(" A drain has left {} ineligible.", node.name)).unwrap_or_default();
         Sentence::from(TextSpan::job(&job.key)).and(format!(" is waiting to {what}.{drained} {why}"))
     }
 }
 
 fn why_ineligible(node: &Node) -> FindingCause {
-    let steps = node.events.iter().filter_map(|event| event.transition());
-    match steps.rev().find(|step| !matches!(step, NodeTransition::WentDown | NodeTransition::CameUp)) {
+    let transitions = node.events.iter().filter_map(|event| event.transition());
+    match transitions.rev().find(|transition| !matches!(transition, NodeTransition::WentDown | NodeTransition::CameUp))
+    {
         Some(NodeTransition::DrainStarted | NodeTransition::DrainChanged | NodeTransition::DrainCompleted) => {
             FindingCause::Drain
         }

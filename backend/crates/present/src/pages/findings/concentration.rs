@@ -12,8 +12,8 @@ const SPREAD_OVER_DATACENTERS: &str = "spread {\n  attribute = \"${node.datacent
 
 impl Presenter<'_> {
     pub(super) fn single_datacenter_finding(&self, groups: &[SingleDatacenterGroup]) -> Option<Finding> {
-        let (first, other_datacenters) = groups.split_first()?;
-        let tell =
+        let (first, others) = groups.split_first()?;
+        let describe =
             |SingleDatacenterGroup { job, group, allocs, datacenter, other_datacenters }: &SingleDatacenterGroup| {
                 let all = if *allocs == 2 { "Both".to_owned() } else { format!("All {allocs}") };
                 let rest = format!(
@@ -22,8 +22,9 @@ impl Presenter<'_> {
                 );
                 Sentence::from(format!("{all} allocations of ")).and_all(self.group_spans(job, group)).and(rest)
             };
-        let jobs = groups.iter().map(|it| &it.job).unique().collect_vec();
-        let beside = groups.iter().filter(|it| it.datacenter == first.datacenter).map(|it| &it.job).unique();
+        let jobs = groups.iter().map(|group| &group.job).unique().collect_vec();
+        let in_same_datacenter =
+            groups.iter().filter(|group| group.datacenter == first.datacenter).map(|group| &group.job).unique();
         let title = format!(
             "{} {} in only one datacenter",
             text::list(&jobs, MAX_NAMES_IN_SENTENCE),
@@ -31,33 +32,34 @@ impl Presenter<'_> {
         );
         Some(Finding {
             jobs: jobs.into_iter().cloned().collect(),
-            evidence: describe_cases(other_datacenters, "group", tell),
+            evidence: describe_cases(others, "group", describe),
             consequence: format!(
                 "Losing {} would take down every allocation of {}.",
                 first.datacenter,
-                text::list(beside, 8)
+                text::list(in_same_datacenter, 8)
             ),
             remedy: FindingRemedy {
                 text: "Add a spread over ${node.datacenter} to each job, then rebalance.".to_owned(),
                 ..FindingRemedy::default()
             },
             prevention: vec![Prevention {
-                text: "Listing datacenters in a job only allows them. To use them all, add this block to the job or its group."
+                text: "Listing datacenters in a job only allows them. To use them all, add this block to the job or \
+                       its group."
                     .to_owned(),
                 hcl: Some(SPREAD_OVER_DATACENTERS.to_owned()),
                 command: None,
             }],
-            ..Finding::new(FindingKind::Stacking, "datacenter", Severity::Info, title, tell(first))
+            ..Finding::new(FindingKind::Stacking, "datacenter", Severity::Info, title, describe(first))
         })
     }
 
     pub(super) fn groups_not_spread_finding(&self, jobs: &[IneffectiveSpread]) -> Option<Finding> {
         let (first, others) = jobs.split_first()?;
         let cluster = self.cluster();
-        let tell = |IneffectiveSpread { job, attribute, groups, nodes, destinations, .. }: &IneffectiveSpread| {
+        let describe = |IneffectiveSpread { job, attribute, groups, nodes, destinations, .. }: &IneffectiveSpread| {
             Sentence::from(TextSpan::job(job))
                 .and(format!(
-                    " has a spread over {attribute}, but its {} all run on nodes with the same value: ",
+                    " has a spread over {attribute}, but its {} all share one value of it. They run on ",
                     count(*groups, "group")
                 ))
                 .and_all(node_spans(nodes.iter().map(|id| cluster.node_name(id))))
@@ -81,12 +83,12 @@ impl Presenter<'_> {
             0 => format!("The groups of {} all run on {nodes}", first.job),
             _ => format!("{} do not spread their groups", count(jobs.len(), "job")),
         };
-        let message = tell(first)
+        let message = describe(first)
             .and(" Nomad spreads each group separately, so a spread has no effect on a group with a count of 1.");
         Some(Finding {
-            jobs: jobs.iter().map(|it| it.job.clone()).collect(),
-            nodes: jobs.iter().flat_map(|it| &it.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
-            evidence: describe_cases(others, "job", tell),
+            jobs: jobs.iter().map(|spread| spread.job.clone()).collect(),
+            nodes: jobs.iter().flat_map(|spread| &spread.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
+            evidence: describe_cases(others, "job", describe),
             consequence: format!("Losing {shared} would take down all of those groups at once."),
             remedy: FindingRemedy { text: remedy, ..FindingRemedy::default() },
             prevention: jobs.iter().take(MAX_NAMES_IN_SENTENCE).filter_map(constraint_to_separate_groups).collect(),
@@ -106,9 +108,9 @@ fn separating_operator(IneffectiveSpread { attribute, groups, limit, .. }: &Inef
 }
 
 fn constraint_to_separate_groups(
-    found @ IneffectiveSpread { job, attribute, limit, .. }: &IneffectiveSpread,
+    spread @ IneffectiveSpread { job, attribute, limit, .. }: &IneffectiveSpread,
 ) -> Option<Prevention> {
-    let lines = match separating_operator(found)? {
+    let lines = match separating_operator(spread)? {
         "distinct_hosts" => "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned(),
         other => {
             // Nomad must interpolate the attribute's own `${…}`, so undo that one escape.

@@ -2,37 +2,51 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{GroupFeature, Job};
-use plimsoll_engine::findings::{AllocFailure, DegradedService, GapSet, degraded_services};
+use plimsoll_engine::findings::{AllocFailure, CoverageGap, DegradedService, GapSet, degraded_services};
 use plimsoll_shared::api::{Finding, FindingKind, FindingRemedy, Headline, Sentence, Severity, TextSpan};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 use plimsoll_shared::url::PageRoute;
 
+use super::gaps::not_yet_described;
 use super::{MAX_NAMES_IN_SENTENCE, describe_cases, node_spans};
 use crate::Presenter;
 use crate::wording::reasons::describe_task_events;
+
+/// What to do about one degraded service.
+struct RecoveryAdvice {
+    text: &'static str,
+    /// The `nomad` subcommand to run on the job, if there is one.
+    job_subcommand: Option<&'static str>,
+}
 
 impl Presenter<'_> {
     pub(super) fn degraded_services_finding(&self, services: &[DegradedService]) -> Option<Finding> {
         let (first, others) = services.split_first()?;
         let lead = self.describe_working_count(first).text;
-        let title = match others.iter().map(|it| &it.job.key).unique().filter(|key| **key != first.job.key).count() {
-            0 => lead,
-            more => format!(
-                "{lead}, and {} {} count",
-                count(more, "more service"),
-                singular_or_plural(more, "is below its", "are below their")
-            ),
-        };
-        let down = services.iter().filter(|it| it.working == 0).map(|it| &it.job.key).unique().collect_vec();
+        let title =
+            match others.iter().map(|service| &service.job.key).unique().filter(|key| **key != first.job.key).count() {
+                0 => lead,
+                more => format!(
+                    "{lead}, and {} {} count",
+                    count(more, "more service"),
+                    singular_or_plural(more, "is below its", "are below their")
+                ),
+            };
+        let down = services
+            .iter()
+            .filter(|service| service.working == 0)
+            .map(|service| &service.job.key)
+            .unique()
+            .collect_vec();
         let consequence = match down.len() {
             0 => "The remaining allocations carry all the load, and a drain of their nodes can hang.".to_owned(),
             jobs => format!("{} {} down.", text::list(down, 8), singular_or_plural(jobs, "is", "are")),
         };
-        let allocs = services.iter().flat_map(|it| &it.failures).filter_map(|failure| failure.alloc());
+        let allocs = services.iter().flat_map(|service| &service.failures).filter_map(|failure| failure.alloc());
         Some(Finding {
-            jobs: services.iter().map(|it| it.job.key.clone()).collect(),
+            jobs: services.iter().map(|service| service.job.key.clone()).collect(),
             nodes: allocs.map(|alloc| self.cluster().node_name(&alloc.node).to_owned()).collect(),
-            evidence: describe_cases(others, "group", |it| self.describe_degraded_service(it)),
+            evidence: describe_cases(others, "group", |service| self.describe_degraded_service(service)),
             consequence,
             remedy: self.recovery_remedy(services),
             ..Finding::new(
@@ -47,8 +61,8 @@ impl Presenter<'_> {
 
     /// The headline for a service that is below its count, with the cause as its detail. `None` for any other job.
     pub(crate) fn degraded_service_headline(&self, job: &Job) -> Option<Headline> {
-        let short = degraded_services(self.cluster(), self.state.now, &|key| *key == job.key);
-        let worst = short.first()?;
+        let degraded = degraded_services(self.cluster(), self.state.now, &|key| *key == job.key);
+        let worst = degraded.first()?;
         Some(Headline::new(
             severity(worst).status(),
             self.describe_working_count(worst).text,
@@ -75,9 +89,12 @@ impl Presenter<'_> {
             false => " ".to_owned(),
         });
         let Some(&failure) = failures.first() else { return lead };
-        let alike = failures.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(&failure));
-        let names = super::join_spans(alike.clone().filter_map(|it| it.alloc()).map(|alloc| self.alloc_span(alloc)));
-        let verb = |one, many| singular_or_plural(alike.clone().count(), one, many);
+        let same_kind =
+            failures.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(&failure));
+        let names = super::join_spans(
+            same_kind.clone().filter_map(|failure| failure.alloc()).map(|alloc| self.alloc_span(alloc)),
+        );
+        let verb = |one, many| singular_or_plural(same_kind.clone().count(), one, many);
         let state = match failure {
             AllocFailure::NotPlaced(missing) => {
                 format!(
@@ -100,29 +117,29 @@ impl Presenter<'_> {
 
     /// The remedy for all degraded services. Services that need the same action share one sentence.
     fn recovery_remedy(&self, services: &[DegradedService]) -> FindingRemedy {
-        let ways = services.iter().map(|service| (self.recovery_advice(service), service)).collect_vec();
+        let advice = services.iter().map(|service| (service, self.recovery_advice(service))).collect_vec();
         let sentence = |text: &str| {
-            let keys = ways.iter().filter(|((other, _), _)| *other == text).map(|(_, service)| &service.job.key);
+            let keys = advice.iter().filter(|(_, advice)| advice.text == text).map(|(service, _)| &service.job.key);
             format!("For {}: {text}", text::list(keys.unique(), MAX_NAMES_IN_SENTENCE))
         };
-        let commands =
-            ways.iter().take(MAX_NAMES_IN_SENTENCE).flat_map(|((_, on_job), DegradedService { job, failures, .. })| {
-                let alloc = failures.iter().find_map(|failure| failure.alloc());
-                let status = alloc.map(|alloc| self.namespaced_command(&job.key, "alloc status", alloc.id.as_str()));
-                status.into_iter().chain(on_job.map(|verb| self.namespaced_command(&job.key, verb, &job.key.job)))
-            });
-        let jobs = services.iter().map(|it| &it.job.key).unique().take(MAX_NAMES_IN_SENTENCE);
+        let commands = advice.iter().take(MAX_NAMES_IN_SENTENCE).flat_map(|(service, advice)| {
+            let key = &service.job.key;
+            let alloc = service.failures.iter().find_map(|failure| failure.alloc());
+            let alloc_command = alloc.map(|alloc| self.namespaced_command(key, "alloc status", alloc.id.as_str()));
+            let job_command = advice.job_subcommand.map(|verb| self.namespaced_command(key, verb, &key.job));
+            alloc_command.into_iter().chain(job_command)
+        });
+        let jobs = services.iter().map(|service| &service.job.key).unique().take(MAX_NAMES_IN_SENTENCE);
         FindingRemedy {
-            text: ways.iter().map(|((text, _), _)| *text).unique().map(sentence).join(" "),
-            links: jobs.map(|key| self.shortcut(&format!("See {key}"), PageRoute::Job(key.clone()))).collect(),
+            text: advice.iter().map(|(_, advice)| advice.text).unique().map(sentence).join(" "),
+            links: jobs.map(|key| self.page_link(&format!("See {key}"), PageRoute::Job(key.clone()))).collect(),
             commands: commands.unique().collect(),
         }
     }
 
-    /// What to do about one service, and the `nomad` subcommand to run on its job, if there is one.
-    fn recovery_advice(&self, service: &DegradedService) -> (&'static str, Option<&'static str>) {
+    fn recovery_advice(&self, service: &DegradedService) -> RecoveryAdvice {
         let DegradedService { job, group, failures, has_failed_update, .. } = service;
-        match failures.first() {
+        let (text, job_subcommand) = match failures.first() {
             _ if *has_failed_update && job.version == 0 => {
                 ("Nomad places no more allocations for a failed deployment. Fix the job and run it again.", None)
             }
@@ -132,8 +149,8 @@ impl Presenter<'_> {
                 Some("job history"),
             ),
             Some(AllocFailure::Failed(_)) if group.has(GroupFeature::NeverReschedules) => (
-                "Its reschedule block allows no attempts, and stopping the job does not reset that. Fix the cause, then \
-                 run the job with a change that restarts its tasks, such as a new meta value.",
+                "Its reschedule block allows no attempts, and stopping the job does not reset that. Fix the cause, \
+                 then run the job with a change that restarts its tasks, such as a new meta value.",
                 None,
             ),
             Some(AllocFailure::Failed(_)) => (
@@ -147,30 +164,31 @@ impl Presenter<'_> {
             Some(AllocFailure::NotPlaced(_)) => ("Evaluate the job.", Some("job eval")),
             Some(AllocFailure::Disconnected(_)) => ("Reconnect the node's Nomad client to the servers.", None),
             _ => ("Read the task's events and logs to find the cause.", None),
-        }
+        };
+        RecoveryAdvice { text, job_subcommand }
     }
 
-    pub(super) fn failed_sysbatch_finding(&self, set @ GapSet { gaps, .. }: &GapSet) -> Option<Finding> {
-        let &(job, node, verdict) = gaps.first()?;
+    pub(super) fn failed_sysbatch_finding(&self, set: &GapSet) -> Option<Finding> {
+        let &CoverageGap { job, node, verdict } = set.gaps.first()?;
         let first = self.node_coverage(job, node, verdict, None);
-        let of_jobs = gaps.chunk_by(|a, b| a.0.key == b.0.key).collect_vec();
-        let nodes = gaps.iter().map(|(_, node, _)| node.name.clone()).sorted().dedup().collect_vec();
-        let jobs = of_jobs.iter().map(|gaps| gaps[0].0.root_key()).collect_vec();
+        let by_job = set.by_job();
+        let nodes = set.node_names();
+        let jobs = by_job.iter().map(|gaps| gaps[0].job.root_key()).collect_vec();
         let title = format!(
             "{} did not complete on {}",
             text::list(&jobs, MAX_NAMES_IN_SENTENCE),
             text::list(&nodes, MAX_NAMES_IN_SENTENCE)
         );
-        let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
+        let reasons = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
         let message = Sentence::from("The sysbatch job ")
             .and(TextSpan::job(&job.key))
-            .and(format!(" has completed on {} nodes. {told}", self.coverage_fraction(job)));
-        let evidence = describe_cases(&of_jobs[usize::from(of_jobs[0].len() == 1)..], "job", |gaps| {
-            let nodes = node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str()));
-            Sentence::from(TextSpan::job(&gaps[0].0.key)).and(" did not complete on ").and_all(nodes).and(".")
+            .and(format!(" has completed on {} nodes. {reasons}", self.coverage_fraction(job)));
+        let evidence = describe_cases(not_yet_described(&by_job), "job", |gaps| {
+            let nodes = node_spans(gaps.iter().map(|gap| gap.node.name.as_str()));
+            Sentence::from(TextSpan::job(&gaps[0].job.key)).and(" did not complete on ").and_all(nodes).and(".")
         });
         Some(Finding {
-            jobs: of_jobs.iter().map(|gaps| gaps[0].0.key.clone()).collect(),
+            jobs: by_job.iter().map(|gaps| gaps[0].job.key.clone()).collect(),
             nodes,
             evidence,
             consequence:

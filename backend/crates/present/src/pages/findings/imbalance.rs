@@ -19,36 +19,37 @@ const SPREAD_OVER_NODES: &str = "spread {\n  attribute = \"${node.unique.id}\"\n
 impl Presenter<'_> {
     pub(super) fn imbalance_finding(
         &self,
-        uneven: &ImbalancedNodes,
-        origins: &[(Outlier, ImbalanceCause)],
+        imbalanced: &ImbalancedNodes,
+        outlier_causes: &[(Outlier, ImbalanceCause)],
     ) -> Option<Finding> {
-        let sets = origins.iter().into_group_map_by(|(_, origin)| finding_cause(origin));
-        let causes = origins.iter().map(|(_, origin)| finding_cause(origin)).unique().collect_vec();
-        let mut told = causes.iter().take(MAX_CASES_DESCRIBED).map(|cause| self.describe_imbalance_cause(&sets[cause]));
-        let message = told.next()?;
-        let main = *causes.first()?;
-        let outliers = || uneven.underloaded.iter().chain(&uneven.overloaded);
+        let sets = outlier_causes.iter().into_group_map_by(|(_, root_cause)| finding_cause(root_cause));
+        let causes = outlier_causes.iter().map(|(_, root_cause)| finding_cause(root_cause)).unique().collect_vec();
+        let mut described =
+            causes.iter().take(MAX_CASES_DESCRIBED).map(|cause| self.describe_imbalance_cause(&sets[cause]));
+        let message = described.next()?;
+        let main_cause = *causes.first()?;
+        let outliers = || imbalanced.underloaded.iter().chain(&imbalanced.overloaded);
         let more = format!(
             "{} almost as far from the average.",
-            count(uneven.unexamined, "more node") + singular_or_plural(uneven.unexamined, " is", " are")
+            count(imbalanced.unexamined, "more node") + singular_or_plural(imbalanced.unexamined, " is", " are")
         );
-        let sides = [&uneven.underloaded, &uneven.overloaded]
+        let sides = [&imbalanced.underloaded, &imbalanced.overloaded]
             .into_iter()
-            .filter_map(|side| self.describe_outliers(side, uneven.nodes.len()));
-        let evidence = sides.chain(told).chain((uneven.unexamined > 0).then(|| more.into())).collect();
+            .filter_map(|side| self.describe_outliers(side, imbalanced.nodes.len()));
+        let evidence = sides.chain(described).chain((imbalanced.unexamined > 0).then(|| more.into())).collect();
 
-        let relief = outliers().map(|outlier| outlier.fixability).max()?;
-        let jobs = origins.iter().flat_map(|(outlier, origin)| match origin {
+        let fixability = outliers().map(|outlier| outlier.fixability).max()?;
+        let jobs = outlier_causes.iter().flat_map(|(outlier, root_cause)| match root_cause {
             ImbalanceCause::Moved { jobs, .. } => jobs,
             _ => &outlier.restricted_jobs,
         });
         let jobs = jobs.filter(|job| self.audience.sees(job)).cloned().collect_vec();
         let by_moves = |text: &str| FindingRemedy {
             text: text.to_owned(),
-            links: self.rebalance_links("Preview the rebalance", &BALANCE_GOALS, Scope::pool(&uneven.pool)),
+            links: self.rebalance_links("Preview the rebalance", &BALANCE_GOALS, Scope::pool(&imbalanced.pool)),
             commands: Vec::new(),
         };
-        let remedy = match relief {
+        let remedy = match fixability {
             Fixability::WithoutConsent => by_moves("Move allocations from the fuller nodes to the emptier ones."),
             Fixability::WithConsent => by_moves(
                 "Every move that would help needs your consent, for example to restart a single-allocation service. \
@@ -60,17 +61,17 @@ impl Presenter<'_> {
                     .to_owned(),
                 links: jobs
                     .first()
-                    .map(|job| self.shortcut("See the job", PageRoute::Job(job.clone())))
+                    .map(|job| self.page_link("See the job", PageRoute::Job(job.clone())))
                     .into_iter()
                     .collect(),
                 commands: Vec::new(),
             },
         };
-        let severity = if relief > Fixability::NotByMoves { Severity::Warning } else { Severity::Info };
-        let title = format!("Load is uneven in the pool {}", uneven.pool);
+        let severity = if fixability > Fixability::NotByMoves { Severity::Warning } else { Severity::Info };
+        let title = format!("Load is uneven in the pool {}", imbalanced.pool);
         Some(Finding {
-            cause: Some(main),
-            pool: Some(uneven.pool.clone()),
+            cause: Some(main_cause),
+            pool: Some(imbalanced.pool.clone()),
             jobs,
             nodes: outliers().map(|outlier| self.outlier_name(outlier).to_owned()).collect(),
             evidence,
@@ -79,10 +80,10 @@ impl Presenter<'_> {
                  more allocations."
                     .to_owned(),
             remedy,
-            prevention: self.imbalance_prevention(main, &uneven.pool, relief).into_iter().collect(),
+            prevention: self.imbalance_prevention(main_cause, &imbalanced.pool, fixability).into_iter().collect(),
             ..Finding::new(
                 FindingKind::Imbalance,
-                &format!("{}/{}", uneven.pool, uneven.nodes.first()?),
+                &format!("{}/{}", imbalanced.pool, imbalanced.nodes.first()?),
                 severity,
                 title,
                 message,
@@ -94,22 +95,22 @@ impl Presenter<'_> {
         self.cluster().node_name(&outlier.node)
     }
 
-    fn describe_outliers(&self, outliers: &[Outlier], peers: usize) -> Option<Sentence> {
+    fn describe_outliers(&self, outliers: &[Outlier], node_count: usize) -> Option<Sentence> {
         let (first @ Outlier { dimension, share, mean, .. }, others) = outliers.split_first()?;
         let figures = format!(
             " has {} of its {} allocated. The average is {} across {}.",
             percent(*share),
             dimension.name(),
             percent(*mean),
-            count(peers, "comparable node")
+            count(node_count, "comparable node")
         );
         let sentence = Sentence::from(TextSpan::node(self.outlier_name(first))).and(figures);
         Some(match others.len() {
             0 => sentence,
-            some => {
+            other_count => {
                 sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.outlier_name(other)))).and(format!(
                     " {} also far {} average.",
-                    singular_or_plural(some, "is", "are"),
+                    singular_or_plural(other_count, "is", "are"),
                     if share < mean { "below" } else { "above" }
                 ))
             }
@@ -117,25 +118,25 @@ impl Presenter<'_> {
     }
 
     /// Describes outliers that share one cause. The first gets a full sentence, and the others are only named.
-    fn describe_imbalance_cause(&self, alike: &[&(Outlier, ImbalanceCause)]) -> Sentence {
-        let Some(((outlier, origin), others)) = alike.split_first() else { return Sentence::default() };
+    fn describe_imbalance_cause(&self, outliers: &[&(Outlier, ImbalanceCause)]) -> Sentence {
+        let Some(((outlier, root_cause), others)) = outliers.split_first() else { return Sentence::default() };
         let node = Sentence::from(TextSpan::node(self.outlier_name(outlier)));
-        let told = match origin {
+        let described = match root_cause {
             ImbalanceCause::NodeWasAbsent(absence, lost) => self.describe_absence(node, absence, *lost),
-            ImbalanceCause::OthersWereAbsent(kind, peers) => {
+            ImbalanceCause::OthersWereAbsent(kind, node_count) => {
                 let away = match kind {
                     AbsenceKind::New => "had not joined yet",
-                    AbsenceKind::Drained => singular_or_plural(*peers, "was drained", "were drained"),
-                    AbsenceKind::Down => singular_or_plural(*peers, "was down", "were down"),
-                    AbsenceKind::Ineligible => singular_or_plural(*peers, "was ineligible", "were ineligible"),
+                    AbsenceKind::Drained => singular_or_plural(*node_count, "was drained", "were drained"),
+                    AbsenceKind::Down => singular_or_plural(*node_count, "was down", "were down"),
+                    AbsenceKind::Ineligible => singular_or_plural(*node_count, "was ineligible", "were ineligible"),
                 };
-                let peers = count(*peers, "other node");
+                let node_count = count(*node_count, "other node");
                 node.and(format!(
-                    " received most of its allocations while {peers} {away}. Nomad does not move them afterwards."
+                    " received most of its allocations while {node_count} {away}. Nomad does not move them afterwards."
                 ))
             }
             ImbalanceCause::Moved { how, jobs, allocs, at } => {
-                let (verb, sequel) = match (how, outlier.share > outlier.mean) {
+                let (verb, suffix) = match (how, outlier.share > outlier.mean) {
                     // Only the journals distinguish a run from a manual stop, and this token cannot read them.
                     (MoveCause::Manual, false) if !self.audience.reads.runs => {
                         ("moved, manually or by a rebalance, from", "")
@@ -159,20 +160,20 @@ impl Presenter<'_> {
                 };
                 let lead =
                     Sentence::from(format!("{} of ", count(*allocs, "allocation"))).and_all(self.job_spans(jobs));
-                let told =
+                let described =
                     lead.and(format!(" {} {verb} ", singular_or_plural(*allocs, "was", "were"))).and_all(node.spans);
                 let last = if *allocs == 1 { " at " } else { ", the last at " };
-                told.and_all(at.iter().flat_map(|at| [last.into(), self.time_span(*at)])).and(format!("{sequel}."))
+                described.and_all(at.iter().flat_map(|at| [last.into(), self.time_span(*at)])).and(format!("{suffix}."))
             }
             ImbalanceCause::Constraints => {
-                let keep = if outlier.share > outlier.mean {
+                let effect = if outlier.share > outlier.mean {
                     " account for most of the load on "
                 } else {
                     " keep most allocations off "
                 };
                 Sentence::from("The constraints, affinities, volumes or datacenters of ")
                     .and_all(self.job_spans(&outlier.restricted_jobs))
-                    .and(keep)
+                    .and(effect)
                     .and_all(node.spans)
                     .and(".")
             }
@@ -184,8 +185,8 @@ impl Presenter<'_> {
             )),
         };
         match others {
-            [] => told,
-            _ => told
+            [] => described,
+            _ => described
                 .and(" The same applies to ")
                 .and_all(node_spans(others.iter().map(|(other, _)| self.outlier_name(other))))
                 .and("."),
@@ -198,9 +199,9 @@ impl Presenter<'_> {
         Absence { kind, start, end, has_exact_end }: &Absence,
         lost: usize,
     ) -> Sentence {
-        let at = |words: &str, stamp: &WriteIndex| [words.into(), self.time_span(stamp.at)];
-        let dated = |words: &str| at(words, end).into_iter().filter(|_| *has_exact_end);
-        let (work, it) = match lost {
+        let at = |prefix: &str, write: &WriteIndex| [prefix.into(), self.time_span(write.at)];
+        let dated = |prefix: &str| at(prefix, end).into_iter().filter(|_| *has_exact_end);
+        let (allocs, pronoun) = match lost {
             0 => ("its allocations".to_owned(), "them"),
             lost => (count(lost, "allocation"), singular_or_plural(lost, "it", "them")),
         };
@@ -208,11 +209,11 @@ impl Presenter<'_> {
             AbsenceKind::Drained => node
                 .and_all(at(" was drained at ", start))
                 .and_all(dated(" and came back at "))
-                .and(format!(". Nomad moved {work} away, and does not move {it} back.")),
+                .and(format!(". Nomad moved {allocs} away, and does not move {pronoun} back.")),
             AbsenceKind::Down => node
                 .and_all(at(" went down at ", start))
                 .and_all(dated(", probably for a reboot, and came back at "))
-                .and(format!(". Nomad replaced {work} on other nodes, and does not move {it} back.")),
+                .and(format!(". Nomad replaced {allocs} on other nodes, and does not move {pronoun} back.")),
             AbsenceKind::Ineligible => node
                 .and_all(at(" was ineligible from ", start))
                 .and_all(dated(" until "))
@@ -224,7 +225,7 @@ impl Presenter<'_> {
         }
     }
 
-    fn imbalance_prevention(&self, cause: FindingCause, pool: &str, relief: Fixability) -> Option<Prevention> {
+    fn imbalance_prevention(&self, cause: FindingCause, pool: &str, fixability: Fixability) -> Option<Prevention> {
         let region = match self.state.regions.len() {
             ..=1 => String::new(),
             _ => format!("NOMAD_REGION={} ", shell_quote(&self.cluster().region_info.region)),
@@ -235,7 +236,8 @@ impl Presenter<'_> {
             FindingCause::Drain | FindingCause::Reboot | FindingCause::Ineligible => "each round of maintenance",
             FindingCause::NewNode => "adding nodes",
             FindingCause::Restart => {
-                let text = "Add this block to the groups that you restart. Nomad then compares up to 100 nodes instead of a few.";
+                let text = "Add this block to the groups that you restart. Nomad then compares up to 100 nodes \
+                            instead of a few.";
                 return Some(Prevention {
                     text: text.to_owned(),
                     hcl: Some(SPREAD_OVER_NODES.to_owned()),
@@ -247,14 +249,14 @@ impl Presenter<'_> {
         Some(Prevention {
             text: format!("No job setting moves running allocations to an empty node. Run a rebalance after {when}."),
             hcl: None,
-            command: (relief == Fixability::WithoutConsent)
+            command: (fixability == Fixability::WithoutConsent)
                 .then(|| format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),
         })
     }
 }
 
-fn finding_cause(origin: &ImbalanceCause) -> FindingCause {
-    match origin {
+fn finding_cause(root_cause: &ImbalanceCause) -> FindingCause {
+    match root_cause {
         ImbalanceCause::NodeWasAbsent(Absence { kind, .. }, _)
         | ImbalanceCause::OthersWereAbsent(kind, _)
         | ImbalanceCause::Moved { how: MoveCause::NodeAbsent(kind), .. } => cause_of_absence(*kind),

@@ -39,20 +39,22 @@ impl Presenter<'_> {
     /// Requests the usage readings of the current batch.
     pub fn sample_usage(&self) {
         let suspects = findings::suspect_readings(self.analysis, &self.state.readings, &|job| self.audience.sees(job));
-        findings::probes_due(self.analysis, &suspects, self.state.now).into_iter().for_each(|it| drop(self.sample(it)));
+        for probe in findings::probes_due(self.analysis, &suspects, self.state.now) {
+            self.sample(probe);
+        }
     }
 
     pub(crate) fn findings_report(&self, system_jobs: &[JobCoverage]) -> FindingsReport {
         self.sample_usage();
-        let sees = |job: &JobKey| self.audience.sees(job);
+        let is_visible = |job: &JobKey| self.audience.sees(job);
         let limits = &self.plan_options.limits;
-        let told = |found: Vec<findings::RawFinding>| {
+        let describe_all = |found: Vec<findings::RawFinding>| {
             found.iter().filter_map(|finding| self.describe_finding(finding)).collect_vec()
         };
-        let mut findings = told(findings::quick_findings(self.state, self.analysis, &sees));
-        findings.extend(
-            self.cached_findings(|| told(findings::expensive_findings(self.state, self.analysis, &sees, limits))),
-        );
+        let mut findings = describe_all(findings::quick_findings(self.state, self.analysis, &is_visible));
+        findings.extend(self.cached_findings(|| {
+            describe_all(findings::expensive_findings(self.state, self.analysis, &is_visible, limits))
+        }));
         findings.sort_by_key(|finding| (finding.severity, finding.kind));
         for finding in &mut findings {
             finding.jobs = finding.jobs.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
@@ -75,16 +77,16 @@ impl Presenter<'_> {
             FailedSysbatch(set) => self.failed_sysbatch_finding(set),
             Gaps(set) => self.gap_finding(set),
             NoMatchingNode(jobs) => self.no_matching_node_finding(jobs),
-            Preemption(claims) => self.preemption_finding(claims),
+            Preemption(opportunities) => self.preemption_finding(opportunities),
             Stacking(stacks, why) => self.stacking_finding(stacks, *why),
-            Imbalance(uneven, origins) => self.imbalance_finding(uneven, origins),
+            Imbalance(imbalanced, causes) => self.imbalance_finding(imbalanced, causes),
             InOneDatacenter(groups) => self.single_datacenter_finding(groups),
             GroupsNotSpread(jobs) => self.groups_not_spread_finding(jobs),
             Drifted(allocs) => self.constraint_drift_finding(allocs),
             OffAffinity(allocs) => self.affinity_drift_finding(allocs),
-            OffSpread(missed) => self.spread_drift_finding(missed),
+            OffSpread(groups) => self.spread_drift_finding(groups),
             Blocked(jobs) => self.blocked_finding(jobs),
-            Headroom(fragile) => self.headroom_finding(fragile),
+            Headroom(no_headroom) => self.headroom_finding(no_headroom),
             IdleNodes(nodes) => self.idle_nodes_finding(nodes),
             SchedulerPaused => Some(self.scheduler_paused_finding()),
             PoolOverrides(pools) => self.pool_override_finding(pools),
@@ -94,18 +96,18 @@ impl Presenter<'_> {
     }
 
     fn skipped_checks(&self) -> Vec<String> {
-        let facts = &self.cluster().region_info;
+        let region_info = &self.cluster().region_info;
         let partial = "Some allocations may be missing from the data, so stacking, imbalance, drift, preemption, \
                        headroom and idle nodes were not checked.";
         let scheduler = self.audience.token_name_for_scheduler();
         let pools = self.audience.token_name_for_pools();
         let notes = [
             (!self.cluster().is_complete()).then(|| partial.to_owned()),
-            facts
+            region_info
                 .scheduler
                 .is_none()
                 .then(|| format!("{scheduler} is missing operator read, so imbalance was not checked.")),
-            facts
+            region_info
                 .may_have_unread_overrides()
                 .then(|| format!("{pools} is missing node_pool read, so the pools' own algorithms were not checked.")),
         ];
@@ -121,8 +123,8 @@ impl Presenter<'_> {
                 (coverage, others.iter().filter(|other| other.kind != worst.kind).collect())
             }
             Some((worst, others)) if worst.severity < Severity::Info || is_covered || !self.is_complete() => {
-                let is_all = others.is_empty() && self.is_complete() && all_checked && is_covered;
-                let detail = if is_all { "Nothing else is wrong." } else { "" };
+                let is_only_problem = others.is_empty() && self.is_complete() && all_checked && is_covered;
+                let detail = if is_only_problem { "Nothing else is wrong." } else { "" };
                 (
                     Headline::new(self.downgrade_if_incomplete(worst.severity.status()), &worst.title, detail),
                     others.iter().collect(),
@@ -131,7 +133,7 @@ impl Presenter<'_> {
             _ if !is_covered && self.is_complete() => (coverage, findings.iter().collect_vec()),
             _ => return self.no_findings_headline(system_jobs.len(), all_checked),
         };
-        let tally =
+        let counts =
             others.iter().map(|finding| finding.severity).dedup_with_count().map(
                 |(findings, severity)| match severity {
                     Severity::Critical => count(findings, "critical finding"),
@@ -139,28 +141,29 @@ impl Presenter<'_> {
                     Severity::Info => count(findings, "note"),
                 },
             );
-        let rest = if others.is_empty() { String::new() } else { format!(" Also below: {}.", text::list(tally, 3)) };
+        let rest = if others.is_empty() { String::new() } else { format!(" Also below: {}.", text::list(counts, 3)) };
         Headline { detail: (lead.detail + &rest).trim().to_owned(), ..lead }
     }
 
     fn no_findings_headline(&self, system_jobs: usize, all_checked: bool) -> Headline {
         let cluster = self.cluster();
-        let open = cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable()).count();
+        let schedulable =
+            cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable()).count();
         let nodes = match cluster.nodes.len() {
-            all if all == open => count(all, "node"),
-            all => format!("{} of {}", number(open as i64), count(all, "node")),
+            all if all == schedulable => count(all, "node"),
+            all => format!("{} of {}", number(schedulable as i64), count(all, "node")),
         };
         let coverage = match system_jobs {
             0 => "There are no system jobs.",
             _ => "Every system job is where it should be.",
         };
-        let doubt = match self.state.sync_status.is_current() {
+        let caveat = match self.state.sync_status.is_current() {
             true => "Some checks could not run, so there may be problems that are not shown.",
             false => "The data is out of date, so this may have changed.",
         };
-        match open {
+        match schedulable {
             _ if !self.is_complete() || !all_checked => {
-                Headline::new(Status::Unknown, "No problem found in the available data", doubt)
+                Headline::new(Status::Unknown, "No problem found in the available data", caveat)
             }
             0 => {
                 Headline::new(Status::Neutral, "No node is ready and eligible", "Findings appear here once a node is.")
@@ -168,18 +171,18 @@ impl Presenter<'_> {
             _ => Headline::new(
                 Status::Good,
                 "The placement is healthy",
-                format!("{nodes} {} ready and eligible. {coverage}", singular_or_plural(open, "is", "are")),
+                format!("{nodes} {} ready and eligible. {coverage}", singular_or_plural(schedulable, "is", "are")),
             ),
         }
     }
 
-    pub(crate) fn shortcut(&self, label: &str, place: PageRoute) -> PageLink {
-        let link = PageUrl { region: Some(self.cluster().region_info.region.clone()), ..place.into() };
+    pub(crate) fn page_link(&self, label: &str, route: PageRoute) -> PageLink {
+        let link = PageUrl { region: Some(self.cluster().region_info.region.clone()), ..route.into() };
         PageLink { label: label.to_owned(), href: link.to_string() }
     }
 
     fn rebalance_links(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<PageLink> {
-        vec![self.shortcut(label, PageRoute::Rebalance(PlanQuery::for_goals(goals, scope)))]
+        vec![self.page_link(label, PageRoute::Rebalance(PlanQuery::for_goals(goals, scope)))]
     }
 
     /// A time in UTC. It includes the date, unless that is the date of the data.
@@ -208,10 +211,11 @@ fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<TextSpan> {
 }
 
 /// A sentence for each of the first few cases, and one more that counts the rest.
-fn describe_cases<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
-    let untold = cases.len().saturating_sub(MAX_CASES_DESCRIBED);
-    let rest = (untold > 0).then(|| format!("The same applies to {}.", count(untold, &format!("more {noun}"))).into());
-    cases.iter().take(MAX_CASES_DESCRIBED).map(tell).chain(rest).collect()
+fn describe_cases<T>(cases: &[T], noun: &str, describe: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
+    let remaining = cases.len().saturating_sub(MAX_CASES_DESCRIBED);
+    let rest =
+        (remaining > 0).then(|| format!("The same applies to {}.", count(remaining, &format!("more {noun}"))).into());
+    cases.iter().take(MAX_CASES_DESCRIBED).map(describe).chain(rest).collect()
 }
 
 /// The scope of the job if there is exactly one, and otherwise the entire cluster.

@@ -26,14 +26,14 @@ impl Presenter<'_> {
             .and(TextSpan::node(name))
             .and(format!(", were lost, {} of ", count(unplaceable.len(), "allocation")));
         let message = message.and_all(self.job_spans(jobs.clone())).and(" would not fit on any other node.");
-        let what_if = self.shortcut("See the what-if", PageRoute::Drain(vec![name.clone()]));
+        let what_if = self.page_link("See the what-if", PageRoute::Drain(vec![name.clone()]));
         Some(Finding {
             pool: Some(pool.clone()),
             jobs: jobs.filter(|job| self.audience.sees(job)).cloned().collect(),
             nodes: vec![name.clone()],
-            consequence:
-                "Those allocations would stay down until capacity is freed. Draining the node would have the same effect."
-                    .to_owned(),
+            consequence: "Those allocations would stay down until capacity is freed. Draining the node would have the \
+                          same effect."
+                .to_owned(),
             remedy: FindingRemedy {
                 text: format!(
                     "Add a node with {} MHz and {} MB free, or free that much on the other nodes.",
@@ -55,7 +55,7 @@ impl Presenter<'_> {
 
     pub(super) fn idle_nodes_finding(&self, nodes: &[(&Node, Option<Timestamp>)]) -> Option<Finding> {
         let (longest @ (first, since), others) = nodes.split_first()?;
-        let tell = |(node, since): &(&Node, Option<Timestamp>)| {
+        let describe = |(node, since): &(&Node, Option<Timestamp>)| {
             let since = since.iter().flat_map(|at| [" since ".into(), self.time_span(*at)]);
             Sentence::from(TextSpan::node(&node.name))
                 .and(" has been ineligible")
@@ -74,7 +74,7 @@ impl Presenter<'_> {
         let preview = self.rebalance_links("Then preview a rebalance", &BALANCE_GOALS, Scope::pool(&first.pool));
         Some(Finding {
             nodes: names,
-            evidence: describe_cases(others, "node", tell),
+            evidence: describe_cases(others, "node", describe),
             consequence: format!(
                 "{} MHz and {} MB are unused. After a drain, a node stays ineligible until someone makes it eligible.",
                 number(cpu),
@@ -96,14 +96,14 @@ impl Presenter<'_> {
                 "",
                 if is_recent { Severity::Info } else { Severity::Warning },
                 title,
-                tell(longest),
+                describe(longest),
             )
         })
     }
 
     pub(super) fn suspect_usage_finding(&self, suspects: &[SuspectReading]) -> Option<Finding> {
         let (first, others) = suspects.split_first()?;
-        let tell = |SuspectReading { node, alloc, why }: &SuspectReading| {
+        let describe = |SuspectReading { node, alloc, why }: &SuspectReading| {
             let lead = alloc.iter().flat_map(|alloc| [self.alloc_span(alloc), " on ".into()]);
             Sentence::default()
                 .and_all(lead)
@@ -119,7 +119,7 @@ impl Presenter<'_> {
         Some(Finding {
             jobs: suspects.iter().filter_map(|suspect| Some(suspect.alloc?.key.clone())).collect(),
             nodes,
-            evidence: describe_cases(others, "reading", tell),
+            evidence: describe_cases(others, "reading", describe),
             consequence:
                 "Placement is not affected, because it is based on allocated resources. An autoscaler or an alert \
                           that reads this value gets it wrong."
@@ -129,10 +129,10 @@ impl Presenter<'_> {
                     "Rely on the host's own reading, and upgrade the client or its driver. One known cause is a driver \
                        that counts offline CPUs."
                         .to_owned(),
-                links: vec![self.shortcut("See the node's usage", PageRoute::Node(first.node.name.clone()))],
+                links: vec![self.page_link("See the node's usage", PageRoute::Node(first.node.name.clone()))],
                 commands: Vec::new(),
             },
-            ..Finding::new(FindingKind::SuspectUsage, "", Severity::Info, title, tell(first))
+            ..Finding::new(FindingKind::SuspectUsage, "", Severity::Info, title, describe(first))
         })
     }
 }

@@ -26,55 +26,60 @@ impl Presenter<'_> {
     }
 
     pub(super) fn pool_override_finding(&self, pools: &[(&str, Algorithm)]) -> Option<Finding> {
-        let facts = &self.cluster().region_info;
+        let region_info = &self.cluster().region_info;
         let (first, others) = pools.split_first()?;
-        let regions = facts.scheduler?.algorithm.as_str();
-        let tell = |(pool, own): &(&str, Algorithm)| {
-            Sentence::from(format!("The pool {pool} uses {}, although the cluster is set to {regions}.", own.as_str()))
+        let cluster_algorithm = region_info.scheduler?.algorithm.as_str();
+        let describe = |(pool, own): &(&str, Algorithm)| {
+            Sentence::from(format!(
+                "The pool {pool} uses {}, although the cluster is set to {cluster_algorithm}.",
+                own.as_str()
+            ))
         };
         let names = text::list(pools.iter().map(|(pool, _)| pool), MAX_NAMES_IN_SENTENCE);
-        let many = pools.len();
+        let pool_count = pools.len();
         let title = format!(
             "The {} {names} {} the algorithm",
-            singular_or_plural(many, "pool", "pools"),
-            singular_or_plural(many, "overrides", "override")
+            singular_or_plural(pool_count, "pool", "pools"),
+            singular_or_plural(pool_count, "overrides", "override")
         );
         let command =
-            format!("nomad node pool info -region={} -- {}", shell_quote(&facts.region), shell_quote(first.0));
+            format!("nomad node pool info -region={} -- {}", shell_quote(&region_info.region), shell_quote(first.0));
         Some(Finding {
             pool: Some(first.0.to_owned()),
-            evidence: describe_cases(others, "pool", tell),
+            evidence: describe_cases(others, "pool", describe),
             consequence: "Changing the cluster's algorithm has no effect on the jobs in such a pool.".to_owned(),
             remedy: self.settings_remedy(
                 "If that is not intended, remove scheduler_config from the pool's specification and apply it again.",
                 vec![command],
             ),
-            ..Finding::new(KIND, "pools", Severity::Info, title, tell(first))
+            ..Finding::new(KIND, "pools", Severity::Info, title, describe(first))
         })
     }
 
     pub(super) fn unsupported_settings_finding(&self, settings: &[(Setting, String)]) -> Option<Finding> {
         let (first, others) = settings.split_first()?;
-        let tell = |(setting, why): &(Setting, String)| Sentence::from(unsupported_message(*setting, why));
+        let describe = |(setting, why): &(Setting, String)| Sentence::from(unsupported_message(*setting, why));
         let title = format!(
             "The servers are too old for {}",
-            text::list(settings.iter().map(|(it, _)| it.label()), MAX_NAMES_IN_SENTENCE)
+            text::list(settings.iter().map(|(setting, _)| setting.label()), MAX_NAMES_IN_SENTENCE)
         );
-        let needs = settings.iter().map(|(setting, _)| NomadRelease::first_with(*setting)).max()?;
+        let required = settings.iter().map(|(setting, _)| NomadRelease::first_with(*setting)).max()?;
         Some(Finding {
-            evidence: describe_cases(others, "setting", tell),
+            evidence: describe_cases(others, "setting", describe),
             consequence: "An old server accepts the change with “Updated: true”, but keeps scheduling as before."
                 .to_owned(),
-            remedy: self
-                .settings_remedy(&format!("Upgrade every server to {needs} or later, then set it again."), Vec::new()),
-            ..Finding::new(KIND, "versions", Severity::Warning, title, tell(first))
+            remedy: self.settings_remedy(
+                &format!("Upgrade every server to {required} or later, then set it again."),
+                Vec::new(),
+            ),
+            ..Finding::new(KIND, "versions", Severity::Warning, title, describe(first))
         })
     }
 
     fn settings_remedy(&self, text: &str, commands: Vec<String>) -> FindingRemedy {
         FindingRemedy {
             text: text.to_owned(),
-            links: vec![self.shortcut("See the scheduler", PageRoute::Scheduler([].into()))],
+            links: vec![self.page_link("See the scheduler", PageRoute::Scheduler([].into()))],
             commands,
         }
     }

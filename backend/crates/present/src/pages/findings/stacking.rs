@@ -16,17 +16,17 @@ impl Presenter<'_> {
         let (worst, others) = stacks.split_first()?;
         let cluster = self.cluster();
         let node = |stack: &StackedGroup| cluster.node_name(&stack.newest.node).to_owned();
-        let tell = |stack: &StackedGroup| {
+        let describe = |stack: &StackedGroup| {
             let part = match (stack.on_node, stack.total) {
                 (2, 2) => "both allocations".to_owned(),
-                (here, all) if here == all => format!("all {}", alloc_count(all)),
-                (here, all) => format!("{here} of the {}", alloc_count(all)),
+                (on_node, all) if on_node == all => format!("all {}", alloc_count(all)),
+                (on_node, all) => format!("{on_node} of the {}", alloc_count(all)),
             };
-            let takers = node_spans(stack.destinations.iter().map(|id| cluster.node_name(id)));
+            let destinations = node_spans(stack.destinations.iter().map(|id| cluster.node_name(id)));
             let lead = Sentence::from(TextSpan::node(&node(stack))).and(format!(" runs {part} of "));
             lead.and_all(self.group_spans(&stack.newest.key, &stack.newest.group))
                 .and(", although ")
-                .and_all(takers)
+                .and_all(destinations)
                 .and(" could run one.")
         };
         let because = why.map(|why| match why {
@@ -46,17 +46,17 @@ impl Presenter<'_> {
                 alloc_count(left)
             ),
         };
-        let anchors = stacks.iter().map(|stack| (&stack.newest.key, stack.permanent_obstacle.as_ref()));
+        let obstacles = stacks.iter().map(|stack| (&stack.newest.key, stack.permanent_obstacle.as_ref()));
         Some(Finding {
             cause: why.map(super::imbalance::cause_of_absence),
             jobs: stacks.iter().map(|stack| stack.newest.key.clone()).collect(),
             nodes: stacks.iter().map(node).collect(),
-            evidence: describe_cases(others, "group", tell),
+            evidence: describe_cases(others, "group", describe),
             consequence: format!("Losing {} {cost}, until Nomad notices and places replacements.", node(worst)),
             remedy: self.rebalance_remedy(
                 "Spread the allocations over more nodes, one move at a time.",
                 Goal::Stacking,
-                &anchors.collect_vec(),
+                &obstacles.collect_vec(),
             ),
             prevention: stacks.iter().take(MAX_NAMES_IN_SENTENCE).map(anti_stacking_constraint).collect(),
             ..Finding::new(
@@ -64,7 +64,7 @@ impl Presenter<'_> {
                 "",
                 Severity::Warning,
                 title,
-                tell(worst).and(because.unwrap_or_default()),
+                describe(worst).and(because.unwrap_or_default()),
             )
         })
     }
@@ -82,18 +82,18 @@ impl Presenter<'_> {
         goal: Goal,
         jobs: &[(&JobKey, Option<&Obstacle>)],
     ) -> FindingRemedy {
-        let held = jobs
+        let immovable = jobs
             .iter()
-            .find_map(|(job, anchor)| Some(format!("Plimsoll cannot move {job}: each allocation {}.", (*anchor)?)));
-        let movable = || jobs.iter().filter(|(_, anchor)| anchor.is_none()).map(|(job, _)| *job);
+            .find_map(|(job, obstacle)| Some(format!("Plimsoll cannot move {job}: each allocation {}.", (*obstacle)?)));
+        let movable = || jobs.iter().filter(|(_, obstacle)| obstacle.is_none()).map(|(job, _)| *job);
         match movable().next() {
             Some(_) => FindingRemedy {
-                text: [text.to_owned()].into_iter().chain(held).join(" "),
+                text: [text.to_owned()].into_iter().chain(immovable).join(" "),
                 links: self.rebalance_links("Preview the moves", &[goal], scope_for_jobs(movable())),
                 commands: Vec::new(),
             },
             None => FindingRemedy {
-                text: format!("{} Move the allocations yourself.", held.unwrap_or_default()),
+                text: format!("{} Move the allocations yourself.", immovable.unwrap_or_default()),
                 ..FindingRemedy::default()
             },
         }
@@ -109,11 +109,12 @@ fn anti_stacking_constraint(
         suggested_limit => (
             alloc_count(suggested_limit),
             format!(
-                "operator  = \"distinct_property\"\n    attribute = \"${{node.unique.id}}\"\n    value     = \"{suggested_limit}\""
+                "operator  = \"distinct_property\"\n    attribute = \"${{node.unique.id}}\"\n    \
+                 value     = \"{suggested_limit}\""
             ),
         ),
     };
-    let price = match suggested_limit * (usable_nodes - 1) < total {
+    let drawback = match suggested_limit * (usable_nodes - 1) < total {
         true => format!(
             "With only {}, an allocation is then blocked whenever one node is unavailable.",
             count(usable_nodes, "node")
@@ -121,7 +122,7 @@ fn anti_stacking_constraint(
         false => "If no other node is available, an allocation is then blocked instead of stacked.".to_owned(),
     };
     Prevention {
-        text: format!("In {}, allow at most {rule} per node. {price}", newest.key),
+        text: format!("In {}, allow at most {rule} per node. {drawback}", newest.key),
         hcl: Some(format!("group {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&newest.group))),
         command: None,
     }
