@@ -22,35 +22,36 @@ pub struct AgentAddress {
 
 impl AgentAddress {
     /// Parses addresses separated by commas or spaces. `scheme` is the default for an address that has none.
-    pub fn parse_list(typed: &str, scheme: &str, names: &EnvNames) -> Result<Vec<Self>> {
+    pub fn parse_list(input: &str, scheme: &str, names: &EnvNames) -> Result<Vec<Self>> {
         let EnvNames { address: variable, product, port, .. } = names;
         // The path of a Unix socket can contain spaces.
-        let is_apart = |letter: char| letter == ',' || (letter.is_whitespace() && !typed.starts_with("unix:"));
-        let each = typed.split(is_apart).map(str::trim).filter(|one| !one.is_empty());
-        let all = each.map(|one| Self::parse(one, scheme, names)).collect::<Result<Vec<_>>>()?;
+        let is_separator =
+            |character: char| character == ',' || (character.is_whitespace() && !input.starts_with("unix:"));
+        let parts = input.split(is_separator).map(str::trim).filter(|part| !part.is_empty());
+        let addresses = parts.map(|part| Self::parse(part, scheme, names)).collect::<Result<Vec<_>>>()?;
         ensure!(
-            !all.is_empty(),
+            !addresses.is_empty(),
             "{variable} contains no address; it should look like https://{product}.example.com:{port}"
         );
-        Ok(all)
+        Ok(addresses)
     }
 
     /// Parses one address. Error messages never quote it, because it can contain a password.
-    fn parse(typed: &str, scheme: &str, names: &EnvNames) -> Result<Self> {
+    fn parse(input: &str, scheme: &str, names: &EnvNames) -> Result<Self> {
         let EnvNames { address: variable, product, port, .. } = names;
-        if let Some(path) = typed.strip_prefix("unix://").or(typed.starts_with('/').then_some(typed)) {
+        if let Some(path) = input.strip_prefix("unix://").or(input.starts_with('/').then_some(input)) {
             let base = Url::parse("http://127.0.0.1")?;
             let display = format!("unix://{path}");
             return Ok(Self { base, socket: Some(path.into()), basic_auth: None, display });
         }
-        let has_scheme = typed.contains("://");
-        let url = if has_scheme { Url::parse(typed) } else { Url::parse(&format!("{scheme}://{typed}")) };
+        let has_scheme = input.contains("://");
+        let url = if has_scheme { Url::parse(input) } else { Url::parse(&format!("{scheme}://{input}")) };
         let mut url = url.or_else(|error| {
             bail!("{variable} is not an address ({error}); it should look like https://{product}.example.com:{port}")
         })?;
         ensure!(matches!(url.scheme(), "http" | "https"), "{variable} must start with http://, https:// or unix://");
         // `Url` drops the scheme's default port, so only the original text shows whether a port was given.
-        let authority = typed.split('/').next().unwrap_or_default();
+        let authority = input.split('/').next().unwrap_or_default();
         let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         if !has_scheme && !has_port {
             _ = url.set_port(Some(*port));
@@ -91,10 +92,14 @@ mod tests {
             ("unix:///run/my nomad.sock, a", "unix:///run/my nomad.sock http://a:4646"),
             ("/run/nomad.sock", "unix:///run/nomad.sock"),
         ];
-        for (typed, meant) in cases {
+        for (input, expected) in cases {
             assert_eq!(
-                AgentAddress::parse_list(typed, "http", &NOMAD).unwrap().iter().map(|it| &it.display).join(" "),
-                meant
+                AgentAddress::parse_list(input, "http", &NOMAD)
+                    .unwrap()
+                    .iter()
+                    .map(|address| &address.display)
+                    .join(" "),
+                expected
             );
         }
     }

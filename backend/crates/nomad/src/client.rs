@@ -74,16 +74,16 @@ impl Client {
 
     /// Returns one client for each address. These clients do not fail over.
     pub fn per_address(&self) -> impl Iterator<Item = Self> {
-        self.address_indexes.iter().map(|place| Self { address_indexes: [*place].into(), ..self.clone() })
+        self.address_indexes.iter().map(|index| Self { address_indexes: [*index].into(), ..self.clone() })
     }
 
     /// Returns the region that this client queries, given the agent's own region. With several addresses, the first
     /// agent that answers fixes the region permanently, so that a failover cannot change it.
-    pub(crate) fn resolve_region(&self, agents: String) -> String {
+    pub(crate) fn resolve_region(&self, agent_region: String) -> String {
         if self.address_indexes.len() > 1 {
-            self.region.get_or_init(|| agents.clone());
+            self.region.get_or_init(|| agent_region.clone());
         }
-        self.region.get().cloned().unwrap_or(agents)
+        self.region.get().cloned().unwrap_or(agent_region)
     }
 
     /// Returns the address that is currently in use.
@@ -101,33 +101,39 @@ impl Client {
         self.token.is_some() || self.connection.http_clients().token().is_some()
     }
 
-    pub(crate) fn token_holder(&self) -> TokenOwner {
+    pub(crate) fn token_owner(&self) -> TokenOwner {
         if self.token.is_some() { TokenOwner::Caller } else { TokenOwner::Process }
     }
 
-    fn address_index(&self, turn: usize) -> usize {
-        self.address_indexes[turn % self.address_indexes.len()]
+    fn address_index(&self, failover_count: usize) -> usize {
+        self.address_indexes[failover_count % self.address_indexes.len()]
     }
 
     /// Switches to the next agent. If several requests fail on the same agent, only the first one switches.
-    fn fail_over(&self, turn: usize, why: &Error) {
-        let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
-        if self.address_indexes.len() > 1 && moves() {
-            tracing::info!(to = self.address(), region = self.region.get(), "failing over: {why}");
+    fn fail_over(&self, failover_count: usize, cause: &Error) {
+        if self.address_indexes.len() == 1 {
+            return;
+        }
+        if self
+            .failovers
+            .compare_exchange(failover_count, failover_count + 1, Ordering::Relaxed, Ordering::Relaxed)
+            .is_ok()
+        {
+            tracing::info!(to = self.address(), region = self.region.get(), "failing over: {cause}");
         }
     }
 
     /// Starts a GET request. `path` is the URL-encoded part after `/v1/`. `permission` is what the token needs, for use
     /// in error messages.
-    pub(crate) fn get(&self, path: &str, right: &'static str) -> Request<'_> {
-        self.call(Method::GET, path, right)
+    pub(crate) fn get(&self, path: &str, permission: &'static str) -> Request<'_> {
+        self.request(Method::GET, path, permission)
     }
 
-    pub(crate) fn put(&self, path: &str, right: &'static str, body: &Value) -> Request<'_> {
-        Request { body: Some(body.clone()), ..self.call(Method::PUT, path, right) }
+    pub(crate) fn put(&self, path: &str, permission: &'static str, body: &Value) -> Request<'_> {
+        Request { body: Some(body.clone()), ..self.request(Method::PUT, path, permission) }
     }
 
-    pub(crate) fn call(&self, method: Method, path: &str, permission: &'static str) -> Request<'_> {
+    pub(crate) fn request(&self, method: Method, path: &str, permission: &'static str) -> Request<'_> {
         let path = path.to_owned();
         let query = self.region.get().into_iter().map(|name| ("region", name.clone())).collect();
         Request {
@@ -181,9 +187,9 @@ impl Request<'_> {
     /// Makes this a blocking query if `index` is set: Nomad answers when its index is higher, or after `wait`.
     pub fn wait_for_index(self, index: Option<u64>, wait: Duration) -> Self {
         let Some(index) = index else { return self };
-        let call =
+        let request =
             self.with_param("index", &index.max(1).to_string()).with_param("wait", &format!("{}s", wait.as_secs()));
-        call.with_timeout(wait + wait / 16 + REQUEST_TIMEOUT)
+        request.with_timeout(wait + wait / 16 + REQUEST_TIMEOUT)
     }
 
     /// Sends the request without a timeout, and returns as soon as the headers have arrived.
@@ -193,10 +199,10 @@ impl Request<'_> {
 
     /// Retries after a 429. Nomad sends that status before it handles a request, so even a write is safe to repeat.
     async fn send_with_retries(&self) -> Result<Response> {
-        let mut waits = RATE_LIMIT_BACKOFF.build();
+        let mut delays = RATE_LIMIT_BACKOFF.build();
         loop {
             match self.send_with_failover().await {
-                Err(Error::Status { status: 429, .. }) if let Some(wait) = waits.next() => {
+                Err(Error::Status { status: 429, .. }) if let Some(wait) = delays.next() => {
                     tokio::time::sleep(wait).await;
                 }
                 answer => return answer,
@@ -207,36 +213,39 @@ impl Request<'_> {
     /// Tries each agent in turn. A write is repeated only if it certainly did not reach the previous agent. The same
     /// goes for a read with a long timeout, so that its caller learns quickly that Nomad may be hanging.
     async fn send_with_failover(&self) -> Result<Response> {
-        let first = self.client.failovers.load(Ordering::Relaxed);
-        let mut turn = first;
-        let mut telling = None;
+        let initial_count = self.client.failovers.load(Ordering::Relaxed);
+        let mut failover_count = initial_count;
+        let mut earlier_error = None;
         loop {
-            let error = match self.send_to_agent(self.client.address_index(turn)).await {
+            let error = match self.send_to_agent(self.client.address_index(failover_count)).await {
                 Err(error) if error.is_agent_specific() && !self.is_relayed => error,
                 answer => return answer,
             };
-            self.client.fail_over(turn, &error);
-            turn += 1;
+            self.client.fail_over(failover_count, &error);
+            failover_count += 1;
             let may_repeat = error.is_certainly_not_applied()
                 || (self.method == Method::GET && self.timeout == Some(REQUEST_TIMEOUT));
             if !may_repeat {
                 return Err(error);
             }
             // Prefer the error from an agent that answered, because it says more than "unreachable".
-            let error = telling.take().filter(|_| matches!(error, Error::Unreachable { .. })).unwrap_or(error);
-            if turn - first == self.client.address_indexes.len() {
+            let error = match earlier_error.take() {
+                Some(earlier) if matches!(error, Error::Unreachable { .. }) => earlier,
+                _ => error,
+            };
+            if failover_count - initial_count == self.client.address_indexes.len() {
                 return Err(error);
             }
-            telling = Some(error);
+            earlier_error = Some(error);
         }
     }
 
-    async fn send_to_agent(&self, place: usize) -> Result<Response> {
-        let lines = self.client.connection.http_clients();
-        let address = &self.client.connection.addresses[place];
-        let (http, base) = &lines.per_address[place];
+    async fn send_to_agent(&self, index: usize) -> Result<Response> {
+        let clients = self.client.connection.http_clients();
+        let address = &self.client.connection.addresses[index];
+        let (http, base) = &clients.per_address[index];
         let mut request = http.request(self.method.clone(), format!("{base}v1/{}", self.path)).query(&self.query);
-        let token = self.client.token.as_ref().or(lines.token());
+        let token = self.client.token.as_ref().or(clients.token());
         if let Some(token) = token {
             request = request.header("X-Nomad-Token", token);
         }
@@ -259,7 +268,7 @@ impl Request<'_> {
         if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
             text = text.replace(token, "[token]");
         }
-        Err(Error::from_status(status, &text, &address.display, self.permission, self.client.token_holder()))
+        Err(Error::from_status(status, &text, &address.display, self.permission, self.client.token_owner()))
     }
 
     pub async fn send(self) -> Result<ResponseBody> {
@@ -277,22 +286,22 @@ impl Request<'_> {
     }
 
     /// Calls `on_entry` for each entry of a JSON list as it arrives. Returns the list's Raft index.
-    pub async fn for_each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
+    pub async fn for_each_entry(self, mut on_entry: impl FnMut(&[u8]) + Send) -> Result<u64> {
         let mut splitter = ListSplitter::default();
-        let refusal = |flaw| match flaw {
+        let to_error = |split_error| match split_error {
             SplitError::Html => Error::NotNomad(self.client.address().to_owned()),
-            flaw => Error::Unreadable(flaw.to_string()),
+            split_error => Error::Unreadable(split_error.to_string()),
         };
-        let index = self.for_each_chunk(|chunk| splitter.feed(chunk, &mut each).map_err(refusal)).await?;
-        splitter.finish().map(|()| index).map_err(refusal)
+        let index = self.for_each_chunk(|chunk| splitter.feed(chunk, &mut on_entry).map_err(to_error)).await?;
+        splitter.finish().map(|()| index).map_err(to_error)
     }
 
-    async fn for_each_chunk(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
+    async fn for_each_chunk(&self, mut on_chunk: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
         let mut response = self.send_with_retries().await?;
         let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
-        let broken = |error| Error::from_transport(&error, self.client.address());
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            take(&chunk)?;
+        let to_error = |error| Error::from_transport(&error, self.client.address());
+        while let Some(chunk) = response.chunk().await.map_err(to_error)? {
+            on_chunk(&chunk)?;
             // Decompressing a large body may never have to wait. Yield, so that this task's other requests can proceed.
             tokio::task::coop::consume_budget().await;
         }

@@ -57,18 +57,20 @@ impl Connection {
 
     pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let var = |name: &str| clean_env_value(lookup(name));
-        let expects_tls = [NOMAD.ca_file, NOMAD.ca_folder, NOMAD.client_certificate, NOMAD.server_name]
+        let expects_tls = [NOMAD.ca_file, NOMAD.ca_dir, NOMAD.client_certificate, NOMAD.server_name]
             .iter()
-            .any(|it| var(it).is_some());
+            .any(|name| var(name).is_some());
         let secrets = var("NOMAD_SECRETS_DIR").map(PathBuf::from);
         let task_api = || {
             let socket = secrets.as_ref()?.join("api.sock");
             socket.exists().then(|| format!("unix://{}", socket.display()))
         };
-        let typed = var(NOMAD.address).or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
+        let address_list = var(NOMAD.address).or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
         let (addresses, mut sources) =
-            read_settings(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
-        secrets.iter().for_each(|folder| sources.fall_back_on_workload_identity(folder));
+            read_settings(address_list.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
+        if let Some(secrets_dir) = &secrets {
+            sources.fall_back_on_workload_identity(secrets_dir);
+        }
         sources.skip_verify = parse_bool(var("NOMAD_SKIP_VERIFY")) == Some(true);
         Self::open(addresses, sources, var("NOMAD_REGION"), var(NOMAD.server_name))
     }
@@ -76,9 +78,9 @@ impl Connection {
     /// Returns `None` unless `CONSUL_HTTP_ADDR` is set. There is no default address, because Consul is optional.
     pub(crate) fn for_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
         let var = |name: &str| clean_env_value(lookup(name));
-        let Some(typed) = var(CONSUL.address) else { return Ok(None) };
+        let Some(address_list) = var(CONSUL.address) else { return Ok(None) };
         let (addresses, mut sources) =
-            read_settings(&typed, parse_bool(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
+            read_settings(&address_list, parse_bool(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
         sources.skip_verify = parse_bool(var("CONSUL_HTTP_SSL_VERIFY")) == Some(false);
         Self::open(addresses, sources, None, var(CONSUL.server_name)).map(Some)
     }
@@ -105,21 +107,21 @@ impl Connection {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         if current.read_at.elapsed() >= RELOAD_INTERVAL {
             current.read_at = Instant::now();
-            let trouble = self.reload(&mut current.clients).err().map(|error| format!("{error:#}"));
-            if let Some(why) = trouble.as_ref().filter(|_| trouble != current.last_error) {
-                tracing::warn!("cannot reload the credentials, so the previous ones stay in use: {why}");
+            let reload_error = self.reload(&mut current.clients).err().map(|error| format!("{error:#}"));
+            if let Some(cause) = reload_error.as_ref().filter(|_| reload_error != current.last_error) {
+                tracing::warn!("cannot reload the credentials, so the previous ones stay in use: {cause}");
             }
-            current.last_error = trouble;
+            current.last_error = reload_error;
         }
         current.clients.clone()
     }
 
-    fn reload(&self, lines: &mut Arc<HttpClients>) -> Result<()> {
+    fn reload(&self, clients: &mut Arc<HttpClients>) -> Result<()> {
         let credentials = self.sources.read()?;
-        if credentials != lines.credentials {
+        if credentials != clients.credentials {
             let name = self.server_name.as_deref();
-            *lines =
-                Arc::new(build_http_clients(&self.addresses, name, &self.sources, credentials, lines.reloads + 1)?);
+            *clients =
+                Arc::new(build_http_clients(&self.addresses, name, &self.sources, credentials, clients.reloads + 1)?);
             tracing::info!("picked up renewed credentials for {}", text::capitalised(self.sources.names.product));
         }
         Ok(())
@@ -128,7 +130,7 @@ impl Connection {
 
 /// Removes surrounding spaces and quotes. An empty value counts as unset.
 pub(crate) fn clean_env_value(value: Option<String>) -> Option<String> {
-    value.as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned)
+    value.as_deref().map(unquoted).filter(|value| !value.is_empty()).map(str::to_owned)
 }
 
 /// Parses a boolean as Go's `strconv.ParseBool` does.
@@ -142,12 +144,12 @@ fn parse_bool(value: Option<String>) -> Option<bool> {
 
 /// Parses the addresses and locates the credentials. `expects_tls` chooses the scheme for an address that has none.
 fn read_settings(
-    typed: &str,
+    address_list: &str,
     expects_tls: bool,
     var: &impl Fn(&str) -> Option<String>,
     names: &'static EnvNames,
 ) -> Result<(Vec<AgentAddress>, CredentialSources)> {
-    let mut addresses = AgentAddress::parse_list(typed, if expects_tls { "https" } else { "http" }, names)?;
+    let mut addresses = AgentAddress::parse_list(address_list, if expects_tls { "https" } else { "http" }, names)?;
     for address in &mut addresses {
         address.basic_auth = address.basic_auth.take().or(var(names.basic_auth).as_deref().map(parse_basic_auth));
     }
@@ -163,7 +165,7 @@ fn build_http_clients(
     reloads: usize,
 ) -> Result<HttpClients> {
     let EnvNames { server_name: variable, ca_file, client_certificate, client_key, .. } = sources.names;
-    let line = |address: &AgentAddress| {
+    let build_client = |address: &AgentAddress| {
         let mut base = address.base.clone();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
@@ -192,7 +194,7 @@ fn build_http_clients(
         let advice = format!("cannot set up TLS; check {ca_file}, {client_certificate} and {client_key}");
         anyhow::Ok((builder.build().context(advice)?, base))
     };
-    Ok(HttpClients { per_address: addresses.iter().map(line).collect::<Result<_>>()?, credentials, reloads })
+    Ok(HttpClients { per_address: addresses.iter().map(build_client).collect::<Result<_>>()?, credentials, reloads })
 }
 
 fn parse_basic_auth(pair: &str) -> BasicAuth {
@@ -231,7 +233,8 @@ mod tests {
     #[test]
     fn credentials_in_the_address_override_nomad_http_auth() {
         let vars = [("NOMAD_ADDR", "http://me:p%40ss@127.0.0.1:1,127.0.0.1:2"), ("NOMAD_HTTP_AUTH", "you:a:b")];
-        let pairs: Vec<_> = connect(&vars).unwrap().addresses.into_iter().filter_map(|it| it.basic_auth).collect();
+        let pairs: Vec<_> =
+            connect(&vars).unwrap().addresses.into_iter().filter_map(|address| address.basic_auth).collect();
         assert_eq!(pairs, [("me".into(), Some("p@ss".into())), ("you".into(), Some("a:b".into()))]);
     }
 

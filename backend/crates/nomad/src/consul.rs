@@ -9,7 +9,7 @@ use plimsoll_shared::ids::AllocId;
 use reqwest::StatusCode;
 
 use crate::connection::clean_env_value;
-use crate::scrub::strip_url_secrets;
+use crate::url_secrets::strip_url_secrets;
 use crate::wire::wire;
 use crate::{Connection, json};
 
@@ -57,9 +57,10 @@ impl ConsulClient {
         for chunk in allocs.chunks(MAX_ALLOCS_PER_REQUEST) {
             let checks = self.checks(datacenter, chunk).await;
             problems.extend(chunk.iter().filter_map(|id| {
-                let problem = checks
-                    .as_ref()
-                    .map_or_else(|why| Some(HealthProblem::ChecksUnknown(why.clone())), |all| check_problem(id, all));
+                let problem = checks.as_ref().map_or_else(
+                    |reason| Some(HealthProblem::ChecksUnknown(reason.clone())),
+                    |checks| check_problem(id, checks),
+                );
                 Some((AllocId::clone(id), problem?))
             }));
         }
@@ -68,23 +69,25 @@ impl ConsulClient {
 
     /// Fetches the allocations' checks, and all critical node-level checks. The error is a message for the user.
     async fn checks(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> Result<Vec<Check>, String> {
-        let ids = allocs.iter().map(|id| id.as_str().replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "."));
+        let ids = allocs.iter().map(|id| {
+            id.as_str().replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', ".")
+        });
         let filter = format!(
             r#"ServiceID matches "{SERVICE_PREFIX}({})" or (ServiceID == "" and Status == "critical")"#,
             ids.format("|")
         );
-        let lines = self.connection.http_clients();
+        let clients = self.connection.http_clients();
         let address = &self.connection.addresses[0];
-        let (http, base) = &lines.per_address[0];
+        let (http, base) = &clients.per_address[0];
         let mut request = http.get(format!("{base}v1/health/state/any")).timeout(CONSUL_TIMEOUT).query(&self.scope);
         request = request.query(&[("filter", Some(filter.as_str())), ("dc", datacenter)]);
-        if let Some(token) = lines.token() {
+        if let Some(token) = clients.token() {
             request = request.header("X-Consul-Token", token);
         }
         if let Some((user, password)) = &address.basic_auth {
             request = request.basic_auth(user, password.as_ref());
         }
-        let silence = |error: reqwest::Error| {
+        let no_answer = |error: reqwest::Error| {
             let cause = anyhow::Error::from(error.without_url());
             format!(
                 "Consul at {} gave no answer: {}; check CONSUL_HTTP_ADDR",
@@ -92,9 +95,9 @@ impl ConsulClient {
                 strip_url_secrets(&cause.root_cause().to_string())
             )
         };
-        let response = request.send().await.map_err(silence)?;
+        let response = request.send().await.map_err(no_answer)?;
         match response.status() {
-            StatusCode::OK => json::read(&response.bytes().await.map_err(silence)?).map_err(|_| {
+            StatusCode::OK => json::read(&response.bytes().await.map_err(no_answer)?).map_err(|_| {
                 format!("the server at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.display)
             }),
             StatusCode::FORBIDDEN => Err("Consul denied permission; check CONSUL_HTTP_TOKEN".to_owned()),
@@ -105,16 +108,17 @@ impl ConsulClient {
 
 fn check_problem(alloc: &AllocId, checks: &[Check]) -> Option<HealthProblem> {
     let service = format!("{SERVICE_PREFIX}{alloc}");
-    let own = checks.iter().filter(|check| check.service_id.starts_with(&service)).collect_vec();
-    let Some(node) = own.first().map(|check| &check.node) else {
+    let alloc_checks = checks.iter().filter(|check| check.service_id.starts_with(&service)).collect_vec();
+    let Some(node) = alloc_checks.first().map(|check| &check.node) else {
         // Consul silently omits the checks that a token may not read.
-        let why = "Consul returned no checks; check that CONSUL_HTTP_TOKEN has node read and service read";
-        return Some(HealthProblem::ChecksUnknown(why.to_owned()));
+        let reason = "Consul returned no checks; check that CONSUL_HTTP_TOKEN has node read and service read";
+        return Some(HealthProblem::ChecksUnknown(reason.to_owned()));
     };
-    let of_node = checks.iter().filter(|check| check.service_id.is_empty() && check.node == *node);
-    own.iter()
+    let node_checks = checks.iter().filter(|check| check.service_id.is_empty() && check.node == *node);
+    alloc_checks
+        .iter()
         .copied()
-        .chain(of_node)
+        .chain(node_checks)
         .any(|check| check.status != "passing")
         .then_some(HealthProblem::CheckFails("Consul"))
 }

@@ -20,6 +20,14 @@ impl CredentialFile {
     fn read(&self) -> Result<Vec<u8>> {
         read_recursively(&self.path, 8).with_context(|| format!("cannot read the file given in {}", self.variable))
     }
+
+    fn read_token(&self) -> Result<HeaderValue> {
+        let bytes = self.read()?;
+        // `decode` honours a byte-order mark, so a UTF-16 file works too.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let token = Some(unquoted(&text)).filter(|token| !is_malformed && !token.is_empty()).and_then(token_header);
+        token.with_context(|| format!("{} contains no token; check {}", self.path.display(), self.variable))
+    }
 }
 
 /// Reads a file, or concatenates all files in a directory, down to `depth` levels.
@@ -53,8 +61,8 @@ pub struct Credentials {
 impl CredentialSources {
     /// Reads the environment variables. Those for certificates are ignored unless `tls` is set.
     pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static EnvNames, tls: bool) -> Result<Self> {
-        let named = |variable| Some(CredentialFile { variable, path: var(variable)?.into() });
-        let client_identity = match (named(names.client_certificate), named(names.client_key)) {
+        let file_in = |variable| Some(CredentialFile { variable, path: var(variable)?.into() });
+        let client_identity = match (file_in(names.client_certificate), file_in(names.client_key)) {
             (Some(_), None) | (None, Some(_)) if tls => {
                 bail!("set both {} and {}, or neither", names.client_certificate, names.client_key)
             }
@@ -63,44 +71,36 @@ impl CredentialSources {
         Ok(Self {
             names,
             token: var(names.token),
-            token_file: named(names.token_file),
-            ca_certificates: named(names.ca_file).or_else(|| named(names.ca_folder)).filter(|_| tls),
+            token_file: file_in(names.token_file),
+            ca_certificates: file_in(names.ca_file).or_else(|| file_in(names.ca_dir)).filter(|_| tls),
             client_identity,
             skip_verify: false,
         })
     }
 
     /// Uses the token of the Nomad task's workload identity, if no other token is configured.
-    pub fn fall_back_on_workload_identity(&mut self, secrets_folder: &Path) {
-        let path = secrets_folder.join("nomad_token");
+    pub fn fall_back_on_workload_identity(&mut self, secrets_dir: &Path) {
+        let path = secrets_dir.join("nomad_token");
         if self.token.is_none() && self.token_file.is_none() && path.exists() {
             self.token_file = Some(CredentialFile { variable: "the task's identity block", path });
         }
     }
 
     pub fn read(&self) -> Result<Credentials> {
-        let token =
-            match &self.token_file {
-                Some(file) => {
-                    let bytes = file.read()?;
-                    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-                    let token =
-                        Some(unquoted(&text)).filter(|text| !is_malformed && !text.is_empty()).and_then(token_header);
-                    Some(token.with_context(|| {
-                        format!("{} contains no token; check {}", file.path.display(), file.variable)
-                    })?)
-                }
-                None => {
-                    let refusal = || format!("{} contains characters that are not valid in a token", self.names.token);
-                    self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
-                }
-            };
-        let pair =
+        let token = match (&self.token_file, &self.token) {
+            (Some(file), _) => Some(file.read_token()?),
+            (None, Some(token)) => {
+                let message = || format!("{} contains characters that are not valid in a token", self.names.token);
+                Some(token_header(token).with_context(message)?)
+            }
+            (None, None) => None,
+        };
+        let read_pair =
             |[certificate, key]: &[CredentialFile; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
         Ok(Credentials {
             token,
             ca_certificates: self.ca_certificates.as_ref().map(CredentialFile::read).transpose()?,
-            client_identity: self.client_identity.as_ref().map(pair).transpose()?,
+            client_identity: self.client_identity.as_ref().map(read_pair).transpose()?,
         })
     }
 
@@ -114,8 +114,8 @@ impl CredentialSources {
         }
         if let Some(pem) = &credentials.client_identity {
             let EnvNames { client_certificate, client_key, .. } = self.names;
-            let refusal = || format!("{client_certificate} and {client_key} must name a PEM certificate and its key");
-            builder = builder.identity(Identity::from_pem(pem).ok().with_context(refusal)?);
+            let message = || format!("{client_certificate} and {client_key} must name a PEM certificate and its key");
+            builder = builder.identity(Identity::from_pem(pem).ok().with_context(message)?);
         }
         Ok(builder.tls_danger_accept_invalid_certs(self.skip_verify))
     }

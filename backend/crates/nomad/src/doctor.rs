@@ -78,20 +78,48 @@ pub enum CheckOutcome {
     Failed,
 }
 
-/// A permission to check: its topic, the permission, its purpose, and the result of trying it, if it was tried.
-struct Requirement(&'static str, AclPermission, &'static str, Option<bool>);
+/// A permission that the token is checked for.
+struct Requirement {
+    topic: &'static str,
+    permission: AclPermission,
+    /// Completes the sentence "The token may …".
+    purpose: &'static str,
+    /// Whether a real request that needs the permission succeeded. `None` if no such request was made.
+    test_result: Option<bool>,
+}
+
+impl Requirement {
+    fn new(topic: &'static str, permission: AclPermission, purpose: &'static str) -> Self {
+        Self { topic, permission, purpose, test_result: None }
+    }
+
+    fn tested(self, succeeded: bool) -> Self {
+        Self { test_result: Some(succeeded), ..self }
+    }
+
+    /// Returns whether the token has the permission, or `None` if that cannot be determined.
+    fn is_met(&self, rights: &TokenRights, state_namespace: &str) -> Option<bool> {
+        match rights {
+            // Nomad filters the journal list silently, so a successful read does not prove the complete permission.
+            TokenRights::Granted(rules) if matches!(self.permission, AclPermission::Journal(_)) => {
+                Some(self.test_result != Some(false) && rules.allow(self.permission, state_namespace)?)
+            }
+            _ if self.test_result.is_some() => self.test_result,
+            TokenRights::All => Some(true),
+            TokenRights::Granted(rules) => rules.allow(self.permission, state_namespace),
+            TokenRights::Unknown => None,
+        }
+    }
+}
 
 impl Diagnosis {
     /// Builds the report. With `operate`, the permissions for applying plans are required too.
     pub fn report(&self, operate: bool) -> DoctorReport {
         let mut report = DoctorReport::default();
-        let is_reached = self.agents.iter().any(|agent| agent.error.is_none());
+        let any_agent_answers = self.agents.iter().any(|agent| agent.error.is_none());
+        let outcome_on_error = if any_agent_answers { CheckOutcome::Warning } else { CheckOutcome::Failed };
         for agent in &self.agents {
-            report.add_reachability(
-                "connection",
-                agent,
-                if is_reached { CheckOutcome::Warning } else { CheckOutcome::Failed },
-            );
+            report.add_reachability("connection", agent, outcome_on_error);
         }
         if self.regions.len() > 1 {
             let names = text::list(&self.regions, usize::MAX);
@@ -102,15 +130,14 @@ impl Diagnosis {
         }
         match &self.access {
             None => {}
-            Some(Err(why)) => report.add("connection", CheckOutcome::Failed, text::capitalised_sentence(why)),
-            Some(Ok(found)) => {
-                report.add_version(found);
-                found
-                    .other_regions
-                    .iter()
-                    .for_each(|other| report.add_reachability("region", other, CheckOutcome::Warning));
-                if report.add_token(found, self.now) {
-                    report.add_permissions(found, &self.state_namespace, operate);
+            Some(Err(cause)) => report.add("connection", CheckOutcome::Failed, text::capitalised_sentence(cause)),
+            Some(Ok(access)) => {
+                report.add_version(access);
+                for region in &access.other_regions {
+                    report.add_reachability("region", region, CheckOutcome::Warning);
+                }
+                if report.add_token(access, self.now) {
+                    report.add_permissions(access, &self.state_namespace, operate);
                 }
                 let has = |outcome| report.checks.iter().any(|check| check.outcome == outcome);
                 report.ready =
@@ -130,156 +157,132 @@ impl DoctorReport {
         &mut self,
         topic: &'static str,
         Reachability { name, error }: &Reachability,
-        if_silent: CheckOutcome,
+        outcome_on_error: CheckOutcome,
     ) {
         match error {
             None => self.add(topic, CheckOutcome::Ok, format!("{name} answers.")),
-            Some(why) if why.contains(name.as_str()) => self.add(topic, if_silent, text::sentence(why)),
-            Some(why) => self.add(topic, if_silent, format!("{name}: {why}.")),
+            Some(cause) if cause.contains(name.as_str()) => self.add(topic, outcome_on_error, text::sentence(cause)),
+            Some(cause) => self.add(topic, outcome_on_error, format!("{name}: {cause}.")),
         }
     }
 
     fn add_version(&mut self, AccessChecks { region, versions, .. }: &AccessChecks) {
         let releases = || versions.iter().filter_map(|version| NomadRelease::parse(version));
-        let runs = format!("The region {region} runs Nomad {}", text::list(versions, 4));
+        let summary = format!("The region {region} runs Nomad {}", text::list(versions, 4));
         match releases().minmax().into_option() {
             None => self.add("version", CheckOutcome::Off, "The token needs node read to see Nomad's version."),
             Some((oldest, _)) if !oldest.has_variable_locks() => {
                 self.add(
                     "version",
                     CheckOutcome::Warning,
-                    format!("{runs}. Viewing works, but applying a plan needs 1.7."),
+                    format!("{summary}. Viewing works, but applying a plan needs 1.7."),
                 );
             }
             Some((_, newest)) if newest.is_newer_than(NomadRelease::BASELINE) => {
                 self.add(
                     "version",
                     CheckOutcome::Warning,
-                    format!("{runs}, which is newer than any version that Plimsoll is tested with."),
+                    format!("{summary}, which is newer than any version that Plimsoll is tested with."),
                 );
             }
-            Some(_) => self.add("version", CheckOutcome::Ok, format!("{runs}.")),
+            Some(_) => self.add("version", CheckOutcome::Ok, format!("{summary}.")),
         }
     }
 
     /// Adds the token check. Returns false if Nomad rejects the token, which makes permission checks pointless.
-    fn add_token(&mut self, found: &AccessChecks, now: Timestamp) -> bool {
-        let name = found.token_name.as_deref().unwrap_or("a workload identity");
-        let (outcome, text) = match found.token.expires.flatten().map(|at| at.since(now)) {
-            _ if !found.has_acls => {
+    fn add_token(&mut self, access: &AccessChecks, now: Timestamp) -> bool {
+        let name = access.token_name.as_deref().unwrap_or("a workload identity");
+        let (outcome, text) = match access.token.expires.flatten().map(|at| at.since(now)) {
+            _ if !access.has_acls => {
                 (CheckOutcome::Ok, "ACLs are off: everything is allowed, and nobody can sign in with a token.".into())
             }
-            _ if !found.has_token => {
+            _ if !access.has_token => {
                 (CheckOutcome::Warning, "NOMAD_TOKEN is not set, so the anonymous policy applies.".into())
             }
-            _ if found.is_token_rejected => (
+            _ if access.is_token_rejected => (
                 CheckOutcome::Failed,
                 "Nomad rejects NOMAD_TOKEN: it is mistyped, revoked, expired, or from another region.".into(),
             ),
-            Some(left) if left < MIN_TOKEN_LIFETIME => {
-                (CheckOutcome::Warning, format!("The token is {name}. It expires in {}.", text::format_duration(left)))
-            }
+            Some(remaining) if remaining < MIN_TOKEN_LIFETIME => (
+                CheckOutcome::Warning,
+                format!("The token is {name}. It expires in {}.", text::format_duration(remaining)),
+            ),
             _ => (CheckOutcome::Ok, format!("The token is {name}.")),
         };
         self.add("token", outcome, text);
         outcome != CheckOutcome::Failed
     }
 
-    fn add_permissions(&mut self, found: &AccessChecks, state: &str, operate: bool) {
-        let oldest = found.versions.iter().filter_map(|version| NomadRelease::parse(version)).min();
+    fn add_permissions(&mut self, access: &AccessChecks, state_namespace: &str, operate: bool) {
+        let oldest = access.versions.iter().filter_map(|version| NomadRelease::parse(version)).min();
         let release = oldest.unwrap_or(NomadRelease::BASELINE);
-        let allows = |Requirement(_, right, _, tried): &Requirement| match &found.token.rights {
-            // Nomad filters the journal list silently, so a successful read does not prove the complete permission.
-            TokenRights::Granted(grants) if matches!(right, AclPermission::Journal(_)) => {
-                Some(*tried != Some(false) && grants.allow(*right, state)?)
-            }
-            _ if tried.is_some() => *tried,
-            TokenRights::All => Some(true),
-            TokenRights::Granted(grants) => grants.allow(*right, state),
-            TokenRights::Unknown => None,
-        };
-        let mut lacking = Vec::new();
-        let tiers = [
-            (view_requirements(found), true),
+        let mut missing = Vec::new();
+        let sections = [
+            (view_requirements(access), true),
             (operate_requirements(release), operate),
             (optional_requirements(release), false),
         ];
-        for (want, counts) in tiers.iter().flat_map(|(wants, counts)| wants.iter().map(move |want| (want, *counts))) {
-            let Requirement(topic, right, purpose, _) = want;
-            let (outcome, lead) = match (allows(want), counts) {
-                (Some(true), _) => (CheckOutcome::Ok, "The token may"),
-                (Some(false), true) => (CheckOutcome::Failed, "The token may not"),
-                (Some(false), false) => (CheckOutcome::Off, "The token may not"),
-                (None, true) => (CheckOutcome::Unknown, "The token's policies cannot be read, so it may be unable to"),
-                (None, false) => (CheckOutcome::Off, "The token's policies cannot be read, so it may be unable to"),
-            };
-            lacking.extend(matches!(outcome, CheckOutcome::Failed | CheckOutcome::Unknown).then_some(*right));
-            self.add(topic, outcome, format!("{lead} {purpose}."));
+        for (requirements, is_required) in sections {
+            for requirement in requirements {
+                let (outcome, prefix) = match requirement.is_met(&access.token.rights, state_namespace) {
+                    Some(true) => (CheckOutcome::Ok, "The token may"),
+                    Some(false) => (CheckOutcome::Failed, "The token may not"),
+                    None => (CheckOutcome::Unknown, "The token's policies cannot be read, so it may be unable to"),
+                };
+                let outcome = if is_required || outcome == CheckOutcome::Ok { outcome } else { CheckOutcome::Off };
+                if matches!(outcome, CheckOutcome::Failed | CheckOutcome::Unknown) {
+                    missing.push(requirement.permission);
+                }
+                self.add(requirement.topic, outcome, format!("{prefix} {}.", requirement.purpose));
+            }
         }
-        match found.can_stream {
-            true => self.add("events", CheckOutcome::Ok, "The event stream is open."),
-            false => self.add("events", CheckOutcome::Warning, "The event stream is off or denied, so Plimsoll polls."),
+        if access.can_stream {
+            self.add("events", CheckOutcome::Ok, "The event stream is open.");
+        } else {
+            self.add("events", CheckOutcome::Warning, "The event stream is off or denied, so Plimsoll polls.");
         }
-        let grants = if let TokenRights::Granted(grants) = &found.token.rights { grants } else { &AclRules::default() };
-        let denials = text::list(grants.deny_blocks(), usize::MAX);
-        if !lacking.is_empty() && !denials.is_empty() {
+        let rules = if let TokenRights::Granted(rules) = &access.token.rights { rules } else { &AclRules::default() };
+        let denials = text::list(rules.deny_blocks(), usize::MAX);
+        if !missing.is_empty() && !denials.is_empty() {
             self.add(
                 "policies",
                 CheckOutcome::Warning,
                 format!("No policy can override the deny rule in {denials}. Remove that rule."),
             );
         }
-        self.policy = Some(grants.missing_policy(&lacking, state)).filter(|policy| !policy.is_empty());
+        self.policy = Some(rules.missing_policy(&missing, state_namespace)).filter(|policy| !policy.is_empty());
     }
 }
 
-fn view_requirements(found: &AccessChecks) -> Vec<Requirement> {
+fn view_requirements(access: &AccessChecks) -> Vec<Requirement> {
     vec![
-        Requirement(
-            "nodes",
-            AclPermission::Node(PolicyLevel::Read),
-            "read nodes and their usage",
-            Some(found.can_read_nodes),
-        ),
-        Requirement(
-            "jobs",
-            AclPermission::Jobs(&["list-jobs", "read-job"]),
-            "read the jobs of every namespace",
-            Some(found.can_read_jobs),
-        ),
-        Requirement(
-            "scheduler",
-            AclPermission::Operator(PolicyLevel::Read),
-            "read the scheduler's settings",
-            Some(found.can_read_scheduler),
-        ),
-        Requirement("pools", AclPermission::Pools, "read node pools", Some(found.can_read_pools)),
-        Requirement(
-            "journal",
-            AclPermission::Journal(&["list", "read"]),
-            "read the journals of runs",
-            Some(found.can_read_journals),
-        ),
+        Requirement::new("nodes", AclPermission::Node(PolicyLevel::Read), "read nodes and their usage")
+            .tested(access.can_read_nodes),
+        Requirement::new("jobs", AclPermission::Jobs(&["list-jobs", "read-job"]), "read the jobs of every namespace")
+            .tested(access.can_read_jobs),
+        Requirement::new("scheduler", AclPermission::Operator(PolicyLevel::Read), "read the scheduler's settings")
+            .tested(access.can_read_scheduler),
+        Requirement::new("pools", AclPermission::Pools, "read node pools").tested(access.can_read_pools),
+        Requirement::new("journal", AclPermission::Journal(&["list", "read"]), "read the journals of runs")
+            .tested(access.can_read_journals),
     ]
 }
 
 fn operate_requirements(release: NomadRelease) -> Vec<Requirement> {
-    let wants = [
-        Requirement(
+    let lock = "acquire the run lock and write a run's journal";
+    let mut requirements = vec![
+        Requirement::new(
             "fence",
             AclPermission::Node(PolicyLevel::Write),
             "fence nodes (make them briefly ineligible)",
-            None,
         ),
-        Requirement("stop", AclPermission::Jobs(&["alloc-lifecycle"]), "stop allocations in every namespace", None),
-        Requirement(
-            "lock",
-            AclPermission::Journal(JOURNAL_CAPABILITIES),
-            "acquire the run lock and write a run's journal",
-            None,
-        ),
+        Requirement::new("stop", AclPermission::Jobs(&["alloc-lifecycle"]), "stop allocations in every namespace"),
+        Requirement::new("lock", AclPermission::Journal(JOURNAL_CAPABILITIES), lock),
     ];
-    wants.into_iter().chain(release.skips_node_evaluations().then(evaluate_requirement)).collect()
+    if release.skips_node_evaluations() {
+        requirements.push(evaluate_requirement());
+    }
+    requirements
 }
 
 /// Returns the optional permissions. Capabilities that this Nomad release does not have are omitted, because it would
@@ -288,25 +291,18 @@ fn optional_requirements(release: NomadRelease) -> Vec<Requirement> {
     let volumes = "read dynamic host volumes (deploy/host-volumes.policy.hcl)";
     let configure = "change the scheduler's settings (deploy/scheduler.policy.hcl)";
     let sign_out = "save sign-outs, which a server with PLIMSOLL_COOKIE_KEY must do (deploy/sign-out.policy.hcl)";
-    let wants = [
-        Some(Requirement("sign-out", AclPermission::SignOuts, sign_out, None)),
-        (release.has_evaluate_job_capability() && !release.skips_node_evaluations()).then(evaluate_requirement),
-        release.has_dynamic_volumes().then_some(Requirement(
-            "volumes",
-            AclPermission::Jobs(&["host-volume-read"]),
-            volumes,
-            None,
-        )),
-        Some(Requirement("configure", AclPermission::Operator(PolicyLevel::Write), configure, None)),
-    ];
-    wants.into_iter().flatten().collect()
+    let mut requirements = vec![Requirement::new("sign-out", AclPermission::SignOuts, sign_out)];
+    if release.has_evaluate_job_capability() && !release.skips_node_evaluations() {
+        requirements.push(evaluate_requirement());
+    }
+    if release.has_dynamic_volumes() {
+        requirements.push(Requirement::new("volumes", AclPermission::Jobs(&["host-volume-read"]), volumes));
+    }
+    requirements.push(Requirement::new("configure", AclPermission::Operator(PolicyLevel::Write), configure));
+    requirements
 }
 
 fn evaluate_requirement() -> Requirement {
-    Requirement(
-        "evaluate",
-        AclPermission::Jobs(&["evaluate-job"]),
-        "evaluate jobs again (deploy/evaluate.policy.hcl)",
-        None,
-    )
+    let purpose = "evaluate jobs again (deploy/evaluate.policy.hcl)";
+    Requirement::new("evaluate", AclPermission::Jobs(&["evaluate-job"]), purpose)
 }

@@ -4,8 +4,9 @@ use std::error::Error as _;
 
 use plimsoll_cluster::acl::TokenOwner;
 use reqwest::StatusCode;
+use rustls::{AlertDescription, CertificateError, InvalidMessage};
 
-use crate::scrub::strip_url_secrets;
+use crate::url_secrets::strip_url_secrets;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,7 +59,7 @@ impl Error {
     pub(crate) fn is_agent_specific(&self) -> bool {
         match self {
             Self::Status { status: 500, text } => {
-                ["No cluster leader", "no servers"].iter().any(|it| text.contains(it))
+                ["No cluster leader", "no servers"].iter().any(|phrase| text.contains(phrase))
             }
             Self::Status { status, .. } => matches!(status, 429 | 502..=504),
             Self::Denied(..) | Self::Unauthenticated | Self::NoPathToRegion | Self::NotFound | Self::Conflict => false,
@@ -66,24 +67,16 @@ impl Error {
         }
     }
 
+    /// Classifies a request that failed before a complete response arrived.
     pub(crate) fn from_transport(error: &reqwest::Error, address: &str) -> Self {
+        if let Some(tls_error) = find_tls_error(error).and_then(|tls_error| Self::from_tls(tls_error, address)) {
+            return tls_error;
+        }
         let address = address.to_owned();
-        // rustls's error is buried in io::Errors, which hide it from `source`; its text is what is left.
         let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| strip_url_secrets(&cause.to_string()));
         let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
-        let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
-        if mentions(&["UnknownIssuer", "BadSignature"]) {
-            Self::UntrustedCertificate
-        } else if mentions(&["not valid for name", "NotValidForName"]) {
-            Self::CertificateName
-        } else if mentions(&["invalid peer certificate"]) {
-            Self::BadCertificate(cause)
-        } else if mentions(&["CertificateRequired", "BadCertificate", "UnknownCA", "DecryptError"]) {
-            Self::ClientCertificate
-        } else if mentions(&["InvalidContentType"]) {
-            Self::WrongScheme { address, scheme: "http" }
-        } else if mentions(&["invalid HTTP"]) {
+        if cause.contains("invalid HTTP") {
             Self::NotNomad(address)
         } else if error.is_connect() {
             Self::Unreachable { address, cause }
@@ -97,12 +90,36 @@ impl Error {
         }
     }
 
+    /// Classifies a TLS error. Returns `None` if no particular setting is likely to fix it.
+    fn from_tls(error: &rustls::Error, address: &str) -> Option<Self> {
+        Some(match error {
+            rustls::Error::InvalidCertificate(reason) => match reason {
+                CertificateError::UnknownIssuer | CertificateError::BadSignature => Self::UntrustedCertificate,
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+                    Self::CertificateName
+                }
+                _ => Self::BadCertificate(error.to_string()),
+            },
+            rustls::Error::AlertReceived(
+                AlertDescription::CertificateRequired
+                | AlertDescription::BadCertificate
+                | AlertDescription::UnknownCA
+                | AlertDescription::DecryptError,
+            ) => Self::ClientCertificate,
+            // The server answered the handshake with something other than TLS, most likely plain HTTP.
+            rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
+                Self::WrongScheme { address: address.to_owned(), scheme: "http" }
+            }
+            _ => return None,
+        })
+    }
+
     pub(crate) fn from_status(
         status: StatusCode,
         text: &str,
         address: &str,
-        right: &'static str,
-        by: TokenOwner,
+        permission: &'static str,
+        owner: TokenOwner,
     ) -> Self {
         // Nomad's own errors are one line of plain text. HTML and JSON bodies are not quoted.
         let line = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{', '['])).unwrap_or_default();
@@ -110,12 +127,76 @@ impl Error {
             300..400 => Self::NotNomad(address.to_owned()),
             400 if line.contains("HTTPS server") => Self::WrongScheme { address: address.to_owned(), scheme: "https" },
             401 => Self::Unauthenticated,
-            403 => Self::Denied(right, by),
+            403 => Self::Denied(permission, owner),
             404 => Self::NotFound,
             409 => Self::Conflict,
             _ if line.contains("No path to region") => Self::NoPathToRegion,
-            _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(right, by),
+            _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(permission, owner),
             status => Self::Status { status, text: strip_url_secrets(line).chars().take(200).collect() },
         }
+    }
+}
+
+/// Searches an error and its causes for an error from rustls.
+fn find_tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    if let Some(tls_error) = error.downcast_ref() {
+        return Some(tls_error);
+    }
+    // `io::Error::source` skips the wrapped error itself, so that one must be read with `get_ref`.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io_error) => find_tls_error(io_error.get_ref()?),
+        None => find_tls_error(error.source()?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{self, Read, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::{Client, Connection};
+
+    /// Wraps the error twice, as tokio-rustls and hyper-rustls do, and classifies it.
+    fn classify(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Option<Error> {
+        let wrapped = io::Error::other(io::Error::new(io::ErrorKind::InvalidData, error));
+        Error::from_tls(find_tls_error(&wrapped)?, "https://nomad.example")
+    }
+
+    #[test]
+    fn tls_errors_are_recognised_by_type_and_not_by_text() {
+        let certificate = |reason| classify(rustls::Error::InvalidCertificate(reason));
+        assert_eq!(certificate(CertificateError::UnknownIssuer), Some(Error::UntrustedCertificate));
+        assert_eq!(certificate(CertificateError::BadSignature), Some(Error::UntrustedCertificate));
+        assert_eq!(certificate(CertificateError::NotValidForName), Some(Error::CertificateName));
+        assert!(matches!(certificate(CertificateError::Expired), Some(Error::BadCertificate(_))));
+
+        let alert = |alert| classify(rustls::Error::AlertReceived(alert));
+        assert_eq!(alert(AlertDescription::CertificateRequired), Some(Error::ClientCertificate));
+        assert_eq!(alert(AlertDescription::UnknownCA), Some(Error::ClientCertificate));
+        assert_eq!(alert(AlertDescription::InternalError), None);
+
+        assert_eq!(classify("invalid peer certificate: UnknownIssuer"), None);
+    }
+
+    /// This also fails if reqwest uses a different version of rustls than this crate, which would break the downcast.
+    #[tokio::test]
+    async fn https_to_a_plain_http_server_is_reported_as_the_wrong_scheme() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = format!("https://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            socket.read_exact(&mut [0]).unwrap();
+            socket.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
+            // Keep the socket open until the client closes it.
+            _ = io::copy(&mut socket, &mut io::sink());
+        });
+        let connection = Connection::new(|name| match name {
+            "NOMAD_ADDR" => Some(address.clone()),
+            "NOMAD_SKIP_VERIFY" => Some("true".to_owned()),
+            _ => None,
+        });
+        let error = Client::new(connection.unwrap()).has_acls().await.unwrap_err();
+        assert_eq!(error, Error::WrongScheme { address, scheme: "http" });
     }
 }

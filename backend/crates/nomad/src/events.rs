@@ -73,18 +73,18 @@ impl Client {
     pub async fn has_no_events_since(&self, index: u64) -> Result<bool> {
         let from = index.saturating_add(1).to_string();
         let Some((mut stream, mut batch)) = self.subscribe_from(&from, &TOPICS).await? else { return Ok(false) };
-        let news = async {
+        let wait_for_newer_event = async {
             while batch.index <= index {
                 batch = stream.next().await?;
             }
             Ok(false)
         };
-        timeout(REPLAY_TIMEOUT, news).await.unwrap_or(Ok(true))
+        timeout(REPLAY_TIMEOUT, wait_for_newer_event).await.unwrap_or(Ok(true))
     }
 
     /// Builds the error for a broken stream. `problem` completes the sentence "the event stream …".
-    pub fn stream_error(&self, what: &str) -> Error {
-        Error::NoAnswer { address: self.address().to_owned(), cause: format!("the event stream {what}") }
+    pub fn stream_error(&self, problem: &str) -> Error {
+        Error::NoAnswer { address: self.address().to_owned(), cause: format!("the event stream {problem}") }
     }
 
     pub(crate) async fn subscribe_to(&self, topics: &[&str]) -> Result<Option<EventStream>> {
@@ -94,24 +94,24 @@ impl Client {
 
     /// Opens a stream at `index`, and returns it together with its first batch.
     async fn subscribe_from(&self, index: &str, topics: &[&str]) -> Result<Option<(EventStream, EventBatch)>> {
-        let call = self.get("event/stream", READ_JOB).with_param("namespace", "*").with_param("index", index);
-        let call = topics.iter().fold(call, |call, topic| call.with_param("topic", topic));
-        let greeted = async {
-            let response = match call.open_stream().await {
+        let request = self.get("event/stream", READ_JOB).with_param("namespace", "*").with_param("index", index);
+        let request = topics.iter().fold(request, |request, topic| request.with_param("topic", topic));
+        let first_batch = async {
+            let response = match request.open_stream().await {
                 Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => return Ok(None),
                 other => other?,
             };
             let mut stream = EventStream { response, buffer: Vec::new(), address: self.address().to_owned() };
             Ok(stream.next().await.ok().map(|first| (stream, first)))
         };
-        timeout(FIRST_HEARTBEAT_TIMEOUT, greeted).await.unwrap_or(Ok(None))
+        timeout(FIRST_HEARTBEAT_TIMEOUT, first_batch).await.unwrap_or(Ok(None))
     }
 }
 
 impl EventStream {
     /// Returns the next batch. After an error, events may have been lost, and the stream must not be used again.
     pub async fn next(&mut self) -> Result<EventBatch> {
-        let broken = |cause: &str| Error::NoAnswer { address: self.address.clone(), cause: cause.to_owned() };
+        let stream_error = |cause: &str| Error::NoAnswer { address: self.address.clone(), cause: cause.to_owned() };
         let mut searched = 0;
         loop {
             if let Some(offset) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
@@ -120,10 +120,12 @@ impl EventStream {
             }
             searched = self.buffer.len();
             match timeout(HEARTBEAT_TIMEOUT, self.response.chunk()).await {
-                _ if searched > MAX_RESPONSE_BYTES => return Err(broken("a line of the event stream is too long")),
+                _ if searched > MAX_RESPONSE_BYTES => {
+                    return Err(stream_error("a line of the event stream is too long"));
+                }
                 Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
-                Ok(_) => return Err(broken("the event stream ended")),
-                Err(_) => return Err(broken("the event stream went silent")),
+                Ok(_) => return Err(stream_error("the event stream ended")),
+                Err(_) => return Err(stream_error("the event stream went silent")),
             }
         }
     }
@@ -149,7 +151,7 @@ struct WireEvent<'a> {
 fn parse_line(line: &[u8]) -> Result<EventBatch> {
     let text = json::replace_non_finite(line);
     let WireBatch { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
-    let bumps_alloc_index = events.iter().flatten().any(|envelope| ALLOC_WRITE_TYPES.contains(&&*envelope.r#type));
+    let bumps_alloc_index = events.iter().flatten().any(|event| ALLOC_WRITE_TYPES.contains(&&*event.r#type));
     Ok(EventBatch {
         index,
         events: events.iter().flatten().filter_map(WireEvent::to_event).collect(),

@@ -32,7 +32,8 @@ impl Client {
         let live = records.into_iter().filter(|record| record.alloc.group == *group && record.alloc.is_live());
         let live = live.sorted_by_key(|record| record.alloc.index()).collect_vec();
 
-        let has = |checks| cluster.jobs.get(job).and_then(|job| job.group(group)).is_some_and(|it| it.has(checks));
+        let spec = cluster.jobs.get(job).and_then(|job| job.group(group));
+        let has = |feature| spec.is_some_and(|spec| spec.has(feature));
         let running = live.iter().map(|record| &record.alloc).filter(|alloc| alloc.status == AllocStatus::Running);
         let mut problems = HashMap::new();
         if let Some(consul) = self.consul.as_ref().filter(|_| has(GroupFeature::ConsulChecks)) {
@@ -43,8 +44,8 @@ impl Client {
             }
         }
         if has(GroupFeature::NomadChecks) {
-            let asked = running.map(|alloc| self.nomad_check_problem(alloc.id.clone())).collect_vec();
-            let answers: Vec<_> = stream::iter(asked).buffer_unordered(MAX_CONCURRENT_REQUESTS).collect().await;
+            let requests = running.map(|alloc| self.nomad_check_problem(alloc.id.clone())).collect_vec();
+            let answers: Vec<_> = stream::iter(requests).buffer_unordered(MAX_CONCURRENT_REQUESTS).collect().await;
             problems.extend(answers.into_iter().flatten());
         }
         let health = live.into_iter().map(|record| AllocHealth {
@@ -58,8 +59,9 @@ impl Client {
     /// Returns a problem unless all of the allocation's Nomad checks pass. A failing readiness check counts too,
     /// because that allocation is not serving.
     async fn nomad_check_problem(&self, id: AllocId) -> Option<(AllocId, HealthProblem)> {
-        let call = self.get(&format!("client/allocation/{}/checks", url_encode(id.as_str())), READ_JOB);
-        let checks = call.relayed().with_timeout(CHECKS_TIMEOUT).read::<Option<BTreeMap<String, CheckResult>>>().await;
+        let request = self.get(&format!("client/allocation/{}/checks", url_encode(id.as_str())), READ_JOB);
+        let checks =
+            request.relayed().with_timeout(CHECKS_TIMEOUT).read::<Option<BTreeMap<String, CheckResult>>>().await;
         let problem = match checks.map(Option::unwrap_or_default) {
             Ok(checks) if checks.is_empty() => HealthProblem::ChecksUnknown("its client has no results".to_owned()),
             Ok(checks) if checks.values().all(|check| check.status == "success") => return None,

@@ -11,35 +11,35 @@ const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN
 
 /// Decodes a response body. Non-finite numbers are rare, so they are replaced only if a first attempt fails.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
-    let sound = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
-    sound.map_or_else(|| decode(&replace_non_finite(body)), Ok)
+    let decoded = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
+    decoded.map_or_else(|| decode(&replace_non_finite(body)), Ok)
 }
 
 /// Returns the body as text, with each `NaN` or `Inf` outside a string replaced by `null`.
 pub fn replace_non_finite(body: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(body);
     let bytes = text.as_bytes();
-    let mut mended = String::new();
+    let mut output = String::new();
     let mut copied = 0;
-    let mut at = 0;
+    let mut position = 0;
     let mut in_string = false;
-    while let Some(&byte) = bytes.get(at) {
+    while let Some(&byte) = bytes.get(position) {
         let mut step = 1;
         match byte {
             b'"' => in_string = !in_string,
             b'\\' if in_string => step = 2,
             b'N' | b'I' | b'+' | b'-' if !in_string => {
-                if let Some(word) = NON_FINITE.iter().find(|word| bytes[at..].starts_with(word.as_bytes())) {
-                    mended.extend([&text[copied..at], "null"]);
-                    copied = at + word.len();
+                if let Some(word) = NON_FINITE.iter().find(|word| bytes[position..].starts_with(word.as_bytes())) {
+                    output.extend([&text[copied..position], "null"]);
+                    copied = position + word.len();
                     step = word.len();
                 }
             }
             _ => {}
         }
-        at += step;
+        position += step;
     }
-    if copied == 0 { text } else { (mended + &text[copied..]).into() }
+    if copied == 0 { text } else { (output + &text[copied..]).into() }
 }
 
 /// Decodes valid JSON. The error names the field but never its value, which may be secret. Serde's own error would.

@@ -44,30 +44,30 @@ enum StringState {
 }
 
 impl ListSplitter {
-    pub fn feed(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8])) -> Result<(), SplitError> {
+    pub fn feed(&mut self, chunk: &[u8], mut on_entry: impl FnMut(&[u8])) -> Result<(), SplitError> {
         let mut start = 0;
-        let mut at = 0;
-        while let Some(&byte) = chunk.get(at) {
-            at += 1;
+        let mut position = 0;
+        while let Some(&byte) = chunk.get(position) {
+            position += 1;
             match (self.string_state, byte) {
                 _ if self.depth == 0 => {
                     self.feed_outside_list(byte)?;
-                    start = at;
+                    start = position;
                 }
                 (StringState::Outside, b'"') | (StringState::Escaped, _) => self.string_state = StringState::InString,
                 (StringState::InString, b'"') => self.string_state = StringState::Outside,
                 (StringState::InString, b'\\') => self.string_state = StringState::Escaped,
                 (StringState::InString, _) => {
-                    at += memchr::memchr2(b'"', b'\\', &chunk[at..]).unwrap_or(chunk.len() - at);
+                    position += memchr::memchr2(b'"', b'\\', &chunk[position..]).unwrap_or(chunk.len() - position);
                 }
                 (StringState::Outside, b'[' | b'{') if self.depth == MAX_DEPTH => return Err(SplitError::TooDeep),
                 (StringState::Outside, b'[' | b'{') => self.depth += 1,
                 (StringState::Outside, b']' | b'}') if self.depth > 1 => self.depth -= 1,
                 (StringState::Outside, b'}') => return Err(SplitError::NotAList),
                 (StringState::Outside, b']' | b',') if self.depth == 1 => {
-                    self.append(&chunk[start..at - 1])?;
-                    self.end_entry(byte == b']', &mut each)?;
-                    start = at;
+                    self.append(&chunk[start..position - 1])?;
+                    self.end_entry(byte == b']', &mut on_entry)?;
+                    start = position;
                 }
                 _ => {}
             }
@@ -97,17 +97,19 @@ impl ListSplitter {
         if self.buffer.len() > MAX_ENTRY_BYTES { Err(SplitError::EntryTooLarge) } else { Ok(()) }
     }
 
-    fn end_entry(&mut self, is_last: bool, each: &mut impl FnMut(&[u8])) -> Result<(), SplitError> {
+    fn end_entry(&mut self, is_last: bool, on_entry: &mut impl FnMut(&[u8])) -> Result<(), SplitError> {
         match self.buffer.trim_ascii() {
             [] if is_last && self.entry_count == 0 => {}
             [] => return Err(SplitError::NotAList),
             _ if self.entry_count == MAX_ENTRIES => return Err(SplitError::TooManyEntries),
-            entry => each(entry),
+            entry => on_entry(entry),
         }
         self.buffer.clear();
-        self.entry_count = self.entry_count + 1;
+        self.entry_count += 1;
         self.is_closed = is_last;
-        self.depth = usize::from(!is_last);
+        if is_last {
+            self.depth = 0;
+        }
         Ok(())
     }
 }
@@ -119,10 +121,10 @@ mod tests {
 
     use super::*;
 
-    fn split(text: &[u8], piece: usize) -> Result<Vec<Vec<u8>>, SplitError> {
+    fn split(text: &[u8], chunk_size: usize) -> Result<Vec<Vec<u8>>, SplitError> {
         let mut splitter = ListSplitter::default();
         let mut entries = Vec::new();
-        text.chunks(piece).try_for_each(|chunk| splitter.feed(chunk, |entry| entries.push(entry.to_vec())))?;
+        text.chunks(chunk_size).try_for_each(|chunk| splitter.feed(chunk, |entry| entries.push(entry.to_vec())))?;
         splitter.finish().map(|()| entries)
     }
 
@@ -137,19 +139,22 @@ mod tests {
 
     #[test]
     fn input_that_is_not_a_complete_list_is_rejected() {
-        let flaw = |text: &str| split(text.as_bytes(), 3).err();
-        assert_eq!([" null\n", "[ ]", "[NaN]"].map(flaw), [None; 3]);
-        assert_eq!(["", "nul", "[1,", "[null", r#"["]"#].map(flaw), [Some(SplitError::Truncated); 5]);
-        assert_eq!(["{}", "[1,]", "[,]", "[1}", "[]x", "null[]", "nulll"].map(flaw), [Some(SplitError::NotAList); 7]);
-        assert_eq!(flaw("\n<html>"), Some(SplitError::Html));
+        let error_of = |text: &str| split(text.as_bytes(), 3).err();
+        assert_eq!([" null\n", "[ ]", "[NaN]"].map(error_of), [None; 3]);
+        assert_eq!(["", "nul", "[1,", "[null", r#"["]"#].map(error_of), [Some(SplitError::Truncated); 5]);
+        assert_eq!(
+            ["{}", "[1,]", "[,]", "[1}", "[]x", "null[]", "nulll"].map(error_of),
+            [Some(SplitError::NotAList); 7]
+        );
+        assert_eq!(error_of("\n<html>"), Some(SplitError::Html));
     }
 
     #[test]
     fn endless_input_is_rejected_at_each_limit() {
-        let endless = |start: &str, piece: &[u8]| {
+        let endless = |start: &str, chunk: &[u8]| {
             let mut splitter = ListSplitter::default();
             splitter.feed(start.as_bytes(), |_| ()).unwrap();
-            std::iter::repeat(piece).find_map(|piece| splitter.feed(piece, |_| ()).err())
+            std::iter::repeat(chunk).find_map(|chunk| splitter.feed(chunk, |_| ()).err())
         };
         assert_eq!(endless("[", b"["), Some(SplitError::TooDeep));
         assert_eq!(endless("[", &b"1,".repeat(1_000)), Some(SplitError::TooManyEntries));
@@ -160,19 +165,19 @@ mod tests {
         #![proptest_config(plimsoll_cluster::fixtures::seeded(256))]
 
         #[test]
-        fn the_entries_do_not_depend_on_the_chunk_size(list in prop::collection::vec(any_json(), 0..4), piece in 1..40usize) {
+        fn the_entries_do_not_depend_on_the_chunk_size(list in prop::collection::vec(any_json(), 0..4), chunk_size in 1..40usize) {
             let text = serde_json::to_vec_pretty(&list).unwrap();
-            let entries = split(&text, piece).unwrap();
+            let entries = split(&text, chunk_size).unwrap();
             let read: Vec<Value> = entries.iter().map(|entry| serde_json::from_slice(entry).unwrap()).collect();
             prop_assert_eq!(read, list);
-            prop_assert_eq!(split(&text[..text.len() * piece / 40], piece), Err(SplitError::Truncated));
+            prop_assert_eq!(split(&text[..text.len() * chunk_size / 40], chunk_size), Err(SplitError::Truncated));
         }
 
         #[test]
-        fn the_splitter_agrees_with_serde_json_on_any_text(text in r#"\[?(null|[\[\]{},"\\1 :]){0,10}"#, piece in 1..4usize) {
+        fn the_splitter_agrees_with_serde_json_on_any_text(text in r#"\[?(null|[\[\]{},"\\1 :]){0,10}"#, chunk_size in 1..4usize) {
             let decode = |entries: Vec<Vec<u8>>| entries.iter().map(|entry| serde_json::from_slice(entry).ok()).collect();
-            let whole = serde_json::from_str::<Option<Vec<Value>>>(&text).ok().map(Option::unwrap_or_default);
-            prop_assert_eq!(split(text.as_bytes(), piece).ok().and_then(decode), whole);
+            let expected = serde_json::from_str::<Option<Vec<Value>>>(&text).ok().map(Option::unwrap_or_default);
+            prop_assert_eq!(split(text.as_bytes(), chunk_size).ok().and_then(decode), expected);
         }
     }
 }

@@ -21,23 +21,23 @@ pub struct ProbeResult {
 }
 
 impl Client {
+    /// Reads one probe. An error becomes a [`Sample::Failed`] with a message for the page.
     pub async fn probe(self, probe: Probe) -> ProbeResult {
-        let read = match &probe {
+        let result = match &probe {
             Probe::Host(id) => {
-                read_sample::<WireHostStats>(self.get("client/stats", NODE_READ).with_param("node_id", id.as_str()))
-                    .await
+                let request = self.get("client/stats", NODE_READ).with_param("node_id", id.as_str());
+                read_sample::<WireHostStats>(request).await
             }
             Probe::Alloc(id) => {
-                read_sample::<WireAllocStats>(
-                    self.get(&format!("client/allocation/{}/stats", url_encode(id.as_str())), READ_JOB),
-                )
-                .await
+                let request = self.get(&format!("client/allocation/{}/stats", url_encode(id.as_str())), READ_JOB);
+                read_sample::<WireAllocStats>(request).await
             }
             Probe::Scores(id) => {
-                read_sample::<WireScores>(self.get(&format!("allocation/{}", url_encode(id.as_str())), READ_JOB)).await
+                let request = self.get(&format!("allocation/{}", url_encode(id.as_str())), READ_JOB);
+                read_sample::<WireScores>(request).await
             }
         };
-        let timed_out = matches!(read, Err(Error::NoAnswer { .. }));
+        let timed_out = matches!(result, Err(Error::NoAnswer { .. }));
         let failure = |error| match (&probe, error) {
             (Probe::Host(_) | Probe::Alloc(_), Error::NoAnswer { .. }) => "the client does not answer".into(),
             // The error text of a broken connection varies between calls, so a fixed message replaces it.
@@ -48,10 +48,10 @@ impl Client {
             (Probe::Scores(_), Error::NotFound) => "Nomad has garbage-collected the allocation".into(),
             (_, error) => error.to_string().into(),
         };
-        ProbeResult { sample: read.unwrap_or_else(|error| Sample::Failed(failure(error))), timed_out }
+        ProbeResult { sample: result.unwrap_or_else(|error| Sample::Failed(failure(error))), timed_out }
     }
 }
 
-async fn read_sample<W: DeserializeOwned + Into<Sample>>(call: Request<'_>) -> Result<Sample> {
-    call.relayed().with_timeout(PROBE_TIMEOUT).read::<W>().await.map(W::into)
+async fn read_sample<W: DeserializeOwned + Into<Sample>>(request: Request<'_>) -> Result<Sample> {
+    request.relayed().with_timeout(PROBE_TIMEOUT).read::<W>().await.map(W::into)
 }

@@ -85,15 +85,15 @@ impl Client {
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
         let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
         let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();
-        let own = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
-        Ok(ServerInfo { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
+        let in_region = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
+        Ok(ServerInfo { versions: in_region.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
     }
 
     /// Returns the namespaces in which the token has any permission, and the index of that list. With `after`, this is
     /// a blocking query that waits a few seconds for a higher index.
     pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
-        let call = self.get("namespaces", READ_JOB).wait_for_index(after, NAMESPACE_QUERY_TIMEOUT);
-        let (listed, index) = match call.read_indexed::<Option<Vec<Namespace>>>().await {
+        let request = self.get("namespaces", READ_JOB).wait_for_index(after, NAMESPACE_QUERY_TIMEOUT);
+        let (listed, index) = match request.read_indexed::<Option<Vec<Namespace>>>().await {
             // Before Nomad 1.0, namespaces required Enterprise. Such a cluster has only the default namespace.
             Err(Error::Status { status: 501, .. }) => {
                 sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_QUERY_TIMEOUT)).await;
@@ -101,17 +101,17 @@ impl Client {
             }
             other => other?,
         };
-        Ok((
-            listed.into_iter().flatten().map(|Namespace { name, quota }| (name, quota.unwrap_or_default())).collect(),
-            index,
-        ))
+        let namespaces =
+            listed.into_iter().flatten().map(|Namespace { name, quota }| (name, quota.unwrap_or_default()));
+        Ok((namespaces.collect(), index))
     }
 
     /// Returns the indexes of the latest writes. They are zero behind a proxy that drops the `X-Nomad-Index` header.
     pub async fn write_indexes(&self) -> Result<WriteIndexes> {
-        let index = async |table, right| {
-            let call = self.get(table, right).with_param("namespace", "*").with_param("prefix", UNUSED_ID_PREFIX);
-            call.send().await.map(|reply| reply.index)
+        let index = async |table, permission| {
+            let request =
+                self.get(table, permission).with_param("namespace", "*").with_param("prefix", UNUSED_ID_PREFIX);
+            request.send().await.map(|reply| reply.index)
         };
         let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
             index("nodes", NODE_READ),
@@ -143,20 +143,21 @@ impl Client {
         // Nomad decodes the path before routing, so the job ID `team/summary` would match the summary route.
         // Any ID is safe when a route name follows it, so such a job is read from `/versions`.
         let first = |versions: Vec<_>| versions.into_iter().next();
-        let found = match key.job.contains('/') {
-            true => self.job_versions(key).await.map(|found| found.and_then(|all| all.map(first).transpose())),
-            false => read_object::<WireJob>(self.get_job_path(key, "")).await,
+        let found = if key.job.contains('/') {
+            self.job_versions(key).await.map(|found| found.and_then(|versions| versions.map(first).transpose()))
+        } else {
+            read_object::<WireJob>(self.job_request(key, "")).await
         };
-        let why = match found {
+        let reason = match found {
             Ok(None) => return Ok(None),
-            Ok(Some(Ok((read, job)))) if read == *key => return Ok(Some(Ok(job))),
+            Ok(Some(Ok((found_key, job)))) if found_key == *key => return Ok(Some(Ok(job))),
             Ok(Some(Err(unreadable))) => unreadable.reason,
             Ok(Some(Ok(_))) | Err(Error::NotNomad(_) | Error::Status { status: 400..429, .. }) => {
                 ID_NOT_URL_SAFE.to_owned()
             }
             Err(error) => return Err(error),
         };
-        Ok(Some(Err(UnreadableObject::job(key, &why))))
+        Ok(Some(Err(UnreadableObject::job(key, &reason))))
     }
 
     /// Returns every version of the job that Nomad keeps. The list is empty if the job is gone or cannot be read.
@@ -167,28 +168,28 @@ impl Client {
     }
 
     async fn job_versions(&self, key: &JobKey) -> Result<Option<Decoded<<JobVersions as Wire>::Model>>> {
-        read_object::<JobVersions>(self.get_job_path(key, "/versions")).await
+        read_object::<JobVersions>(self.job_request(key, "/versions")).await
     }
 
     /// Lists all allocations. `keep` converts each one as it arrives, so that the full records are not all in memory.
     pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Decoded<T> + Sync) -> Result<Listed<T>> {
-        let call = self.get("allocations", READ_JOB).with_param("namespace", "*").with_timeout(LIST_TIMEOUT);
-        let call = call.with_param("resources", "true").with_param("task_states", "false");
+        let request = self.get("allocations", READ_JOB).with_param("namespace", "*").with_timeout(LIST_TIMEOUT);
+        let request = request.with_param("resources", "true").with_param("task_states", "false");
         let mut items = Vec::new();
-        let index = call.for_each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
+        let index = request.for_each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
         Ok(Listed { items, index })
     }
 
     /// Lists a job's allocations. The records have job versions and task states, but no resources.
     pub async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Decoded<AllocRecord>>> {
-        Ok(read_list::<WireAlloc>(self.get_job_path(key, "/allocations")).await?.items)
+        Ok(read_list::<WireAlloc>(self.job_request(key, "/allocations")).await?.items)
     }
 
     /// Lists one allocation, with its job version but without resources. The list is empty if the allocation is gone.
     pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Decoded<AllocRecord>>> {
-        let call =
+        let request =
             self.get("allocations", READ_JOB).with_param("namespace", &key.namespace).with_param("prefix", id.as_str());
-        Ok(read_list::<WireAlloc>(call.with_param("task_states", "false")).await?.items)
+        Ok(read_list::<WireAlloc>(request.with_param("task_states", "false")).await?.items)
     }
 
     /// Like [`Self::allocs_of`], but returns `None` if Nomad refuses. The mirror then tries again with its next list.
@@ -196,37 +197,38 @@ impl Client {
         self.allocs_of(key).await.none_if_refused()
     }
 
+    /// Lists the blocked and pending evaluations by ID. The entry is `None` for one that is only delayed.
     pub async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>> {
-        let call = self.get("evaluations", READ_JOB).with_param("namespace", "*");
-        read_large_list::<WireEvaluation>(call.with_param("filter", r#"Status == "blocked" or Status == "pending""#))
+        let request = self.get("evaluations", READ_JOB).with_param("namespace", "*");
+        read_large_list::<WireEvaluation>(request.with_param("filter", r#"Status == "blocked" or Status == "pending""#))
             .await
     }
 
     pub async fn has_blocked_evaluation(&self, key: &JobKey) -> Result<bool> {
-        let listed = read_list::<WireEvaluation>(self.get_job_path(key, "/evaluations")).await?;
-        Ok(listed.items.into_iter().flatten().any(|(_, open)| open.is_some_and(|evaluation| evaluation.blocked)))
+        let listed = read_list::<WireEvaluation>(self.job_request(key, "/evaluations")).await?;
+        Ok(listed.items.into_iter().flatten().any(|(_, pending)| pending.is_some_and(|evaluation| evaluation.blocked)))
     }
 
     pub async fn deployments(&self) -> Result<Listed<Deployment>> {
         read_large_list::<WireDeployment>(self.get("deployments", READ_JOB).with_param("namespace", "*")).await
     }
 
-    fn get_job_path(&self, key: &JobKey, rest: &str) -> Request<'_> {
+    fn job_request(&self, key: &JobKey, rest: &str) -> Request<'_> {
         self.get(&format!("job/{}{rest}", url_encode(&key.job)), READ_JOB).with_param("namespace", &key.namespace)
     }
 }
 
-pub(crate) async fn read_object<W: Wire>(call: Request<'_>) -> Result<Option<Decoded<W::Model>>> {
-    Ok(call.send().await.none_if_not_found()?.map(|reply| wire::read::<W>(reply.body)))
+pub(crate) async fn read_object<W: Wire>(request: Request<'_>) -> Result<Option<Decoded<W::Model>>> {
+    Ok(request.send().await.none_if_not_found()?.map(|reply| wire::read::<W>(reply.body)))
 }
 
 /// Reads a list that covers the entire region, and therefore needs the long timeout.
-async fn read_large_list<W: Wire>(call: Request<'_>) -> Result<Listed<W::Model>> {
-    read_list::<W>(call.with_timeout(LIST_TIMEOUT)).await
+async fn read_large_list<W: Wire>(request: Request<'_>) -> Result<Listed<W::Model>> {
+    read_list::<W>(request.with_timeout(LIST_TIMEOUT)).await
 }
 
-pub(crate) async fn read_list<W: Wire>(call: Request<'_>) -> Result<Listed<W::Model>> {
+pub(crate) async fn read_list<W: Wire>(request: Request<'_>) -> Result<Listed<W::Model>> {
     let mut items = Vec::new();
-    let index = call.for_each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
+    let index = request.for_each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
     Ok(Listed { items, index })
 }

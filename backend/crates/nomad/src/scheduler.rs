@@ -54,27 +54,28 @@ impl Client {
     /// Applies a change, or returns false if the configuration was modified after `change.index`. A write replaces the
     /// entire object, so this edits Nomad's raw JSON to preserve fields that Plimsoll does not know.
     pub async fn update_scheduler_config(&self, change: &SchedulerChange) -> Result<bool> {
-        let whole = self.get(SCHEDULER_CONFIG_PATH, OPERATOR_READ).read::<RawConfig>().await?.scheduler_config;
-        let mut whole = whole.ok_or_else(|| Error::Unreadable("it has no SchedulerConfig".to_owned()))?;
-        if whole.get("ModifyIndex").and_then(Value::as_u64) != Some(change.index) {
+        let config = self.get(SCHEDULER_CONFIG_PATH, OPERATOR_READ).read::<RawConfig>().await?.scheduler_config;
+        let mut config = config.ok_or_else(|| Error::Unreadable("it has no SchedulerConfig".to_owned()))?;
+        if config.get("ModifyIndex").and_then(Value::as_u64) != Some(change.index) {
             return Ok(false);
         }
-        change.edits.iter().for_each(|edit| apply_edit(&mut whole, edit));
-        let call =
-            self.put(SCHEDULER_CONFIG_PATH, OPERATOR_WRITE, &whole.into()).with_param("cas", &change.index.to_string());
-        Ok(call.read::<UpdateResponse>().await?.updated)
+        change.edits.iter().for_each(|edit| apply_edit(&mut config, edit));
+        let request = self
+            .put(SCHEDULER_CONFIG_PATH, OPERATOR_WRITE, &config.into())
+            .with_param("cas", &change.index.to_string());
+        Ok(request.read::<UpdateResponse>().await?.updated)
     }
 }
 
-fn apply_edit(whole: &mut Map<String, Value>, SettingEdit { setting, to, .. }: &SettingEdit) {
+fn apply_edit(config: &mut Map<String, Value>, SettingEdit { setting, to, .. }: &SettingEdit) {
     let value = if *setting == Setting::Algorithm { to.as_str().into() } else { (to == Setting::on_off(true)).into() };
     let (field, value) = match setting.nomad_field().split_once('.') {
         None => (setting.nomad_field(), value),
         Some((block, field)) => {
-            let mut fields = whole.get(block).and_then(Value::as_object).cloned().unwrap_or_default();
+            let mut fields = config.get(block).and_then(Value::as_object).cloned().unwrap_or_default();
             fields.insert(field.to_owned(), value);
             (block, fields.into())
         }
     };
-    whole.insert(field.to_owned(), value);
+    config.insert(field.to_owned(), value);
 }

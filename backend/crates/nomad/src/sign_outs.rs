@@ -37,43 +37,44 @@ impl SignOutVariable {
         token.map_or_else(|| self.client.clone(), |token| self.client.on_behalf_of(token))
     }
 
+    /// Returns the stored text and its index, or `None` if the Variable does not exist.
     pub async fn read(&self, token: Option<&SecretId>) -> Result<Option<(String, u64)>> {
         let client = self.client(token);
-        let call =
-            client.get(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY).with_param("namespace", &self.namespace);
-        let found = call.read::<Variable>().await.none_if_not_found()?;
-        Ok(found.map(|var| (var.items.and_then(|mut items| items.remove(ITEM)).unwrap_or_default(), var.modify_index)))
+        let request = client.get(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY);
+        let found = request.with_param("namespace", &self.namespace).read::<Variable>().await.none_if_not_found()?;
+        Ok(found.map(|variable| {
+            let text = variable.items.and_then(|mut items| items.remove(ITEM));
+            (text.unwrap_or_default(), variable.modify_index)
+        }))
     }
 
+    /// Writes with check-and-set against `index`, and returns the new index.
     pub async fn write(&self, text: &str, index: u64, token: Option<&SecretId>) -> Result<u64> {
         let client = self.client(token);
-        let call = client.put(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY, &json!({"Items": {ITEM: text}}));
-        Ok(call
-            .with_param("namespace", &self.namespace)
-            .with_param("cas", &index.to_string())
-            .read::<Variable>()
-            .await?
-            .modify_index)
+        let request = client.put(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY, &json!({"Items": {ITEM: text}}));
+        let request = request.with_param("namespace", &self.namespace).with_param("cas", &index.to_string());
+        Ok(request.read::<Variable>().await?.modify_index)
     }
 
-    /// Watches a list of Variables, because reading a Variable that does not exist returns no index to block on.
-    pub async fn changed(&self, index: u64) -> Result<()> {
+    /// Waits until the Variable's index differs from `index`. This watches a list of Variables, because reading a
+    /// Variable that does not exist returns no index to block on.
+    pub async fn wait_for_change(&self, index: u64) -> Result<()> {
         let mut after = None;
         loop {
-            let call = self
+            let request = self
                 .client
                 .get("vars", REQUIRED_POLICY)
                 .with_param("namespace", &self.namespace)
                 .with_param("prefix", SIGN_OUTS_PATH);
-            let (listed, at) =
-                call.wait_for_index(after, WATCH_TIMEOUT).read_indexed::<Option<Vec<Variable>>>().await?;
-            match listed.iter().flatten().find(|var| var.path == SIGN_OUTS_PATH) {
-                Some(var) if var.modify_index != index => return Ok(()),
+            let (listed, list_index) =
+                request.wait_for_index(after, WATCH_TIMEOUT).read_indexed::<Option<Vec<Variable>>>().await?;
+            match listed.iter().flatten().find(|variable| variable.path == SIGN_OUTS_PATH) {
+                Some(variable) if variable.modify_index != index => return Ok(()),
                 None if index != 0 => {
                     sleep(POLL_INTERVAL).await;
                     return Ok(());
                 }
-                _ => after = Some(at),
+                _ => after = Some(list_index),
             }
             sleep(MIN_WATCH_INTERVAL).await;
         }

@@ -22,16 +22,16 @@ impl Client {
     pub async fn token(&self) -> Result<Token> {
         let policies = self.policies().await?;
         if matches!(policies, Policies::AclsOff) {
-            return Ok(Token { owner: self.token_holder(), rights: TokenRights::All, expires: Some(None) });
+            return Ok(Token { owner: self.token_owner(), rights: TokenRights::All, expires: Some(None) });
         }
         // This read fails for a workload identity, which is not an ACL token.
-        let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.none_if_refused()?;
-        let rights = if own.as_ref().is_some_and(WireToken::is_management) {
+        let own_token = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.none_if_refused()?;
+        let rights = if own_token.as_ref().is_some_and(WireToken::is_management) {
             TokenRights::All
         } else {
             self.rights(policies).await
         };
-        Ok(Token { owner: self.token_holder(), rights, expires: own.map(|own| own.expires()) })
+        Ok(Token { owner: self.token_owner(), rights, expires: own_token.map(|own_token| own_token.expires()) })
     }
 
     /// Returns whether ACLs are enabled. Fails if Nomad's answer shows neither that they are on nor that they are off.
@@ -44,11 +44,12 @@ impl Client {
     }
 
     pub(crate) async fn rights(&self, policies: Policies) -> TokenRights {
-        self.policy_rules(policies).await.map_or(TokenRights::Unknown, |rules| {
-            let mut grants = AclRules::default();
-            rules.iter().for_each(|rules| rules.add_to(&mut grants));
-            TokenRights::Granted(grants)
-        })
+        let Some(policies) = self.policy_rules(policies).await else { return TokenRights::Unknown };
+        let mut merged = AclRules::default();
+        for rules in &policies {
+            rules.add_to(&mut merged);
+        }
+        TokenRights::Granted(merged)
     }
 
     pub(crate) async fn policies(&self) -> Result<Policies> {

@@ -24,10 +24,10 @@ pub struct SecretId(String);
 
 impl SecretId {
     /// Accepts only a UUID. Anything else, such as a mistyped operator key, is never sent to Nomad.
-    pub fn parse(typed: &str) -> Option<Self> {
-        let groups = typed.trim().split('-');
+    pub fn parse(input: &str) -> Option<Self> {
+        let groups = input.trim().split('-');
         let is_hex = groups.clone().all(|group| group.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        (is_hex && groups.map(str::len).eq([8, 4, 4, 4, 12])).then(|| Self(typed.trim().to_owned()))
+        (is_hex && groups.map(str::len).eq([8, 4, 4, 4, 12])).then(|| Self(input.trim().to_owned()))
     }
 
     pub(crate) fn header(&self) -> HeaderValue {
@@ -69,17 +69,17 @@ impl Client {
         state_namespace: &str,
         last: Option<&TokenAccess>,
     ) -> Result<Option<TokenAccess>> {
-        let own = match self.get("acl/token/self", READ_JOB).read::<WireToken>().await {
-            Ok(own) if own.is_real() => own,
+        let own_token = match self.get("acl/token/self", READ_JOB).read::<WireToken>().await {
+            Ok(own_token) if own_token.is_real() => own_token,
             Ok(_)
             | Err(Error::Denied(..) | Error::Unauthenticated | Error::NotFound | Error::Status { status: 400, .. }) => {
                 return Ok(None);
             }
             Err(error) => return Err(error),
         };
-        let name = own.label();
-        let expires = own.expires();
-        if own.is_management() {
+        let name = own_token.label();
+        let expires = own_token.expires();
+        if own_token.is_management() {
             return Ok(Some(TokenAccess {
                 name,
                 expires,

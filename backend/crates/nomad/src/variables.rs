@@ -67,54 +67,57 @@ impl Variables {
 
     /// Returns the Variables under a prefix, and the Raft index of the list. With `after`, waits for a later index.
     pub async fn list(&self, prefix: &str, after: Option<u64>) -> Result<(Vec<Variable>, u64)> {
-        let call = self.client.get("vars", REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace);
-        let call = call.with_param("prefix", prefix).wait_for_index(after, BLOCKING_QUERY_TIMEOUT);
-        let (listed, index) = call.read_indexed::<Option<Vec<WireVariable>>>().await?;
+        let request = self.client.get("vars", REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace);
+        let request = request.with_param("prefix", prefix).wait_for_index(after, BLOCKING_QUERY_TIMEOUT);
+        let (listed, index) = request.read_indexed::<Option<Vec<WireVariable>>>().await?;
         Ok((listed.into_iter().flatten().map(Variable::from).collect(), index))
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Variable>> {
-        Ok(self.call(Method::GET, path).read::<WireVariable>().await.none_if_not_found()?.map(Variable::from))
+        Ok(self.request(Method::GET, path).read::<WireVariable>().await.none_if_not_found()?.map(Variable::from))
     }
 
     /// With `check_index`, fails with a conflict unless the Variable has that index, which is zero for a new one.
     pub async fn put(&self, path: &str, items: &[(&str, &str)], check_index: Option<u64>) -> Result<Variable> {
-        let mut call = self.put_call(path, &json!({"Items": BTreeMap::from_iter(items.iter().copied())}));
+        let mut request = self.put_request(path, &json!({"Items": BTreeMap::from_iter(items.iter().copied())}));
         if let Some(index) = check_index {
-            call = call.with_param("cas", &index.to_string());
+            request = request.with_param("cas", &index.to_string());
         }
-        Ok(call.read::<WireVariable>().await?.into())
+        Ok(request.read::<WireVariable>().await?.into())
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
-        self.call(Method::DELETE, path).send().await.map(drop)
+        self.request(Method::DELETE, path).send().await.map(drop)
     }
 
     /// Fails with a conflict if the lock is held under another ID.
     pub async fn acquire_lock(&self, path: &str, items: &[(&str, &str)], id: &str, ttl: Duration) -> Result<Variable> {
         let lock = json!({"ID": id, "TTL": format!("{}s", ttl.as_secs()), "LockDelay": "5s"});
         let body = json!({"Items": BTreeMap::from_iter(items.iter().copied()), "Lock": lock});
-        Ok(self.put_call(path, &body).with_param("lock-acquire", "").read::<WireVariable>().await?.into())
+        Ok(self.put_request(path, &body).with_param("lock-acquire", "").read::<WireVariable>().await?.into())
     }
 
     pub async fn renew_lock(&self, path: &str, id: &str) -> Result<()> {
-        self.put_call(path, &json!({"Lock": {"ID": id}})).with_param("lock-renew", "").send().await.map(drop)
+        self.put_request(path, &json!({"Lock": {"ID": id}})).with_param("lock-renew", "").send().await.map(drop)
     }
 
     pub async fn release_lock(&self, path: &str, id: &str) -> Result<()> {
-        self.put_call(path, &json!({"Lock": {"ID": id}})).with_param("lock-release", "").send().await.map(drop)
+        self.put_request(path, &json!({"Lock": {"ID": id}})).with_param("lock-release", "").send().await.map(drop)
     }
 
-    /// A list leaves out what the token may not read, so this asks for a journal by name. It need not exist.
+    /// Tests whether the token may read run journals. Nomad filters lists silently, so this requests a journal by name.
+    /// That journal does not have to exist.
     pub(crate) async fn may_read_journals(&self) -> Result<bool> {
-        self.call(Method::GET, "plimsoll/runs/0").is_allowed().await
+        self.request(Method::GET, "plimsoll/runs/0").is_allowed().await
     }
 
-    fn call(&self, method: Method, path: &str) -> Request<'_> {
-        self.client.call(method, &format!("var/{path}"), REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace)
+    fn request(&self, method: Method, path: &str) -> Request<'_> {
+        self.client
+            .request(method, &format!("var/{path}"), REQUIRED_CAPABILITIES)
+            .with_param("namespace", &self.namespace)
     }
 
-    fn put_call(&self, path: &str, body: &Value) -> Request<'_> {
+    fn put_request(&self, path: &str, body: &Value) -> Request<'_> {
         self.client.put(&format!("var/{path}"), REQUIRED_CAPABILITIES, body).with_param("namespace", &self.namespace)
     }
 }

@@ -22,7 +22,7 @@ impl Client {
         if matches!(policies, Policies::AclsOff) {
             return Ok(Visibility::Complete);
         }
-        let whole = if !self.may_read_jobs_in_all(namespaces.keys().cloned()).await? {
+        let is_complete = if !self.may_read_jobs_in_all(namespaces.keys().cloned()).await? {
             false
         } else if stream_checks_every_namespace(versions) && self.subscribe_to(&["Job"]).await?.is_some() {
             true
@@ -36,7 +36,7 @@ impl Client {
             let named: BTreeSet<_> = named.filter(|name| *name != "*").map(str::to_owned).collect();
             self.may_read_jobs_in_all(named.into_iter()).await?
         };
-        Ok(if whole { Visibility::Complete } else { Visibility::Partial })
+        Ok(if is_complete { Visibility::Complete } else { Visibility::Partial })
     }
 
     async fn may_read_jobs_in_all(&self, namespaces: impl Iterator<Item = String>) -> Result<bool> {
@@ -48,8 +48,11 @@ impl Client {
 
     /// Tests a permission by listing: `jobs` needs list-jobs, `allocations` read-job, and `nodes` node read.
     pub(crate) async fn may_list(&self, table: &str, namespace: Option<&str>) -> Result<bool> {
-        let call = self.get(table, READ_JOB).with_param("per_page", "1");
-        match namespace.into_iter().fold(call, |call, name| call.with_param("namespace", name)).send().await {
+        let mut request = self.get(table, READ_JOB).with_param("per_page", "1");
+        if let Some(namespace) = namespace {
+            request = request.with_param("namespace", namespace);
+        }
+        match request.send().await {
             Err(Error::Denied(..)) => Ok(false),
             other => other.map(|_| true),
         }
@@ -71,6 +74,7 @@ impl Request<'_> {
     }
 }
 
+/// Returns true if all servers refuse an event stream for `*` unless the token may read every namespace.
 fn stream_checks_every_namespace(versions: &BTreeSet<String>) -> bool {
     !versions.is_empty()
         && versions.iter().all(|version| NomadRelease::parse(version).is_some_and(NomadRelease::checks_every_namespace))

@@ -28,12 +28,13 @@ impl Client {
     }
 
     async fn volume<W: Wire>(&self, kind: &str, VolumeKey { namespace, id }: &VolumeKey) -> Result<Option<W::Model>> {
-        let call = self.get(&format!("volume/{kind}/{}", url_encode(id)), READ_JOB).with_param("namespace", namespace);
-        Ok(read_object::<W>(call).await.none_if_refused()?.flatten().and_then(Result::ok))
+        let request =
+            self.get(&format!("volume/{kind}/{}", url_encode(id)), READ_JOB).with_param("namespace", namespace);
+        Ok(read_object::<W>(request).await.none_if_refused()?.flatten().and_then(Result::ok))
     }
 }
 
-async fn read_optional_list<W: Wire>(call: Request<'_>) -> Result<Option<Vec<W::Model>>> {
-    let listed = read_list::<W>(call.with_param("namespace", "*")).await.none_if_refused()?;
+async fn read_optional_list<W: Wire>(request: Request<'_>) -> Result<Option<Vec<W::Model>>> {
+    let listed = read_list::<W>(request.with_param("namespace", "*")).await.none_if_refused()?;
     Ok(listed.and_then(|listed| listed.items.into_iter().map(Result::ok).collect()))
 }

@@ -1,4 +1,4 @@
-//! The calls that change nodes, allocations and jobs. The only other writes are in `scheduler`, `variables` and
+//! The requests that change nodes, allocations and jobs. The only other writes are in `scheduler`, `variables` and
 //! `sign_outs`.
 
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
@@ -27,14 +27,15 @@ impl Client {
     /// Returns the Raft index of the write, or zero if the node already had that eligibility.
     pub async fn set_eligible(&self, node: &NodeId, eligible: bool) -> Result<u64> {
         let body = json!({"Eligibility": if eligible { "eligible" } else { "ineligible" }});
-        let call = self.put(&format!("node/{}/eligibility", url_encode(node.as_str())), NODE_WRITE, &body);
-        Ok(call.read::<WriteResponse>().await?.index)
+        let request = self.put(&format!("node/{}/eligibility", url_encode(node.as_str())), NODE_WRITE, &body);
+        Ok(request.read::<WriteResponse>().await?.index)
     }
 
     /// Returns the Raft index of the write.
     pub async fn stop_alloc(&self, job: &JobKey, alloc: &AllocId) -> Result<u64> {
-        let call = self.put(&format!("allocation/{}/stop", url_encode(alloc.as_str())), "alloc-lifecycle", &json!({}));
-        Ok(call.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.index)
+        let request =
+            self.put(&format!("allocation/{}/stop", url_encode(alloc.as_str())), "alloc-lifecycle", &json!({}));
+        Ok(request.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.index)
     }
 
     pub async fn evaluate_node(&self, node: &NodeId) -> Result<()> {
@@ -43,13 +44,13 @@ impl Client {
 
     /// Returns the ID of the evaluation.
     pub async fn evaluate_job(&self, job: &JobKey) -> Result<String> {
-        let call =
+        let request =
             self.put(&format!("job/{}/evaluate", url_encode(&job.job)), EVALUATE_JOB, &json!({"JobID": job.job}));
-        Ok(call.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.eval_id)
+        Ok(request.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.eval_id)
     }
 
     pub async fn evaluation_status(&self, job: &JobKey, eval_id: &str) -> Result<String> {
-        let call = self.get(&format!("evaluation/{}", url_encode(eval_id)), READ_JOB);
-        Ok(call.with_param("namespace", &job.namespace).read::<WireEvaluationStatus>().await?.status)
+        let request = self.get(&format!("evaluation/{}", url_encode(eval_id)), READ_JOB);
+        Ok(request.with_param("namespace", &job.namespace).read::<WireEvaluationStatus>().await?.status)
     }
 }

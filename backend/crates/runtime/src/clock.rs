@@ -14,11 +14,11 @@ pub enum Clock {
 
 impl Clock {
     pub fn now(self) -> Timestamp {
-        Timestamp(0)
-            + match self {
-                Self::System => SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
-                #[cfg(feature = "fixtures")]
-                Self::Since(start) => start.elapsed(),
-            }
+        let since_epoch = match self {
+            Self::System => SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
+            #[cfg(feature = "fixtures")]
+            Self::Since(start) => start.elapsed(),
+        };
+        Timestamp(0) + since_epoch
     }
 }

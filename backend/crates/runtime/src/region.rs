@@ -30,16 +30,21 @@ pub struct Region {
 impl Region {
     pub fn new(clock: Clock, nomad_ui: Option<String>) -> Arc<Self> {
         let state = watch::Sender::new(RegionState { nomad_ui, ..RegionState::default() });
-        let (write_lock, readings, config_poll) = Default::default();
-        Arc::new(Self { state, write_lock, readings, config_poll, clock })
+        Arc::new(Self {
+            state,
+            write_lock: Mutex::default(),
+            readings: watch::Sender::default(),
+            config_poll: Notify::new(),
+            clock,
+        })
     }
 
     /// Returns the current state, with `now` filled in. For a snapshot, `now` is the time when it was taken.
     pub fn state(&self) -> RegionState {
-        let held = self.state.borrow().clone();
-        match held.sync_status {
-            SyncStatus::Snapshot { taken_at } => RegionState { now: taken_at, confirmed_at: Some(taken_at), ..held },
-            _ => RegionState { now: self.clock.now(), readings: self.readings.borrow().clone(), ..held },
+        let current = self.state.borrow().clone();
+        match current.sync_status {
+            SyncStatus::Snapshot { taken_at } => RegionState { now: taken_at, confirmed_at: Some(taken_at), ..current },
+            _ => RegionState { now: self.clock.now(), readings: self.readings.borrow().clone(), ..current },
         }
     }
 
@@ -53,21 +58,23 @@ impl Region {
     }
 
     pub fn set_readings(&self, readings: Readings) {
-        self.readings.send_if_modified(|held| set_if_changed(held, readings));
+        self.readings.send_if_modified(|current| set_if_changed(current, readings));
     }
 
     /// Publishes a new cluster state atomically. Viewers are woken only if something has changed.
-    pub fn set_cluster(&self, cluster: Cluster, feed: SyncStatus) {
-        self.recompute(|situation| {
-            let watched = situation.sync_status.is_current();
-            set_if_changed(&mut situation.sync_status, feed) | situation.advance(cluster, self.clock.now(), watched)
+    pub fn set_cluster(&self, cluster: Cluster, status: SyncStatus) {
+        self.recompute(|state| {
+            let was_current = state.sync_status.is_current();
+            let is_status_changed = set_if_changed(&mut state.sync_status, status);
+            let is_cluster_changed = state.advance(cluster, self.clock.now(), was_current);
+            is_status_changed || is_cluster_changed
         });
     }
 
     /// Records that Nomad has just confirmed the data to be current. This does not wake viewers.
     pub fn confirm_current(&self) {
-        self.edit(|situation| {
-            situation.confirmed_at = Some(self.clock.now());
+        self.edit(|state| {
+            state.confirmed_at = Some(self.clock.now());
             false
         });
     }
@@ -83,47 +90,46 @@ impl Region {
 
     /// Stores the timeline. This does not wake viewers, because the page that shows it refreshes on a timer.
     pub fn set_timeline(&self, timeline: TimelineBuffer) {
-        self.edit(|situation| {
-            situation.timeline = timeline;
+        self.edit(|state| {
+            state.timeline = timeline;
             false
         });
     }
 
-    pub fn set_sync_status(&self, feed: SyncStatus) {
-        self.edit(|situation| set_if_changed(&mut situation.sync_status, feed));
+    pub fn set_sync_status(&self, status: SyncStatus) {
+        self.edit(|state| set_if_changed(&mut state.sync_status, status));
     }
 
     pub fn set_region_names(&self, ServerInfo { region, regions, .. }: &ServerInfo) {
-        self.edit(|situation| {
-            set_if_changed(&mut situation.region, region.clone())
-                | set_if_changed(&mut situation.regions, regions.iter().cloned().collect())
+        self.edit(|state| {
+            let is_name_changed = set_if_changed(&mut state.region, region.clone());
+            let is_list_changed = set_if_changed(&mut state.regions, regions.iter().cloned().collect());
+            is_name_changed || is_list_changed
         });
     }
 
     pub fn set_fence_overdue(&self, overdue: bool) {
-        self.edit(|situation| set_if_changed(&mut situation.fence_overdue, overdue));
+        self.edit(|state| set_if_changed(&mut state.fence_overdue, overdue));
     }
 
     pub fn set_journal_error(&self, cause: Option<String>) {
-        self.edit(|situation| set_if_changed(&mut situation.journal_read_error, cause));
+        self.edit(|state| set_if_changed(&mut state.journal_read_error, cause));
     }
 
     /// Records that a background task has failed or recovered. Data from a failed task is marked as stale or dropped.
-    fn set_task_health(&self, task: BackgroundTask, health: TaskOutcome) {
-        self.edit(|situation| match health {
-            TaskOutcome::Recovered => situation.failed_tasks.remove(&task),
+    fn set_task_health(&self, task: BackgroundTask, outcome: TaskOutcome) {
+        self.edit(|state| match outcome {
+            TaskOutcome::Recovered => state.failed_tasks.remove(&task),
             TaskOutcome::Failed => {
                 if task == BackgroundTask::Mirror {
-                    situation.sync_status = SyncStatus::Unreachable {
-                        since: situation.confirmed_at,
-                        cause: MIRROR_FAILED_MESSAGE.to_owned(),
-                    };
+                    state.sync_status =
+                        SyncStatus::Unreachable { since: state.confirmed_at, cause: MIRROR_FAILED_MESSAGE.to_owned() };
                 }
-                situation.failed_tasks.insert(task);
+                state.failed_tasks.insert(task);
                 true
             }
         });
-        if (task, health) == (BackgroundTask::Sampler, TaskOutcome::Failed) {
+        if (task, outcome) == (BackgroundTask::Sampler, TaskOutcome::Failed) {
             self.set_readings(Readings::default());
         }
     }
@@ -135,26 +141,26 @@ impl Region {
     {
         let region = self.clone();
         tokio::spawn(async move {
-            supervise(task.name(), || start(region.clone()), |health| region.set_task_health(task, health)).await;
+            supervise(task.name(), || start(region.clone()), |outcome| region.set_task_health(task, outcome)).await;
         });
     }
 
-    /// Stores a run unless a newer revision is stored. Each revision arrives from the driver and again from the journal.
+    /// Stores a run unless a newer revision is stored. A revision arrives from both the driver and the journal.
     pub fn put_run(&self, run: &Run) {
-        self.recompute(|situation| {
-            let newer = situation.runs.get(&run.id).is_none_or(|held| held.revision < run.revision);
-            if newer {
-                situation.runs.insert(run.id.clone(), Arc::new(run.clone()));
-                self.reanalyse(situation);
+        self.recompute(|state| {
+            let is_newer = state.runs.get(&run.id).is_none_or(|current| current.revision < run.revision);
+            if is_newer {
+                state.runs.insert(run.id.clone(), Arc::new(run.clone()));
+                self.reanalyse(state);
             }
-            newer
+            is_newer
         });
     }
 
     pub fn remove_run(&self, id: &RunId) {
-        self.recompute(|situation| {
-            situation.runs.remove(id);
-            self.reanalyse(situation);
+        self.recompute(|state| {
+            state.runs.remove(id);
+            self.reanalyse(state);
             true
         });
     }
@@ -176,8 +182,8 @@ impl Region {
             let _writing = self.lock_for_writing();
             let mut next = self.state.borrow().clone();
             let is_changed = change(&mut next);
-            self.state.send_if_modified(|held| {
-                std::mem::swap(held, &mut next);
+            self.state.send_if_modified(|current| {
+                std::mem::swap(current, &mut next);
                 is_changed
             });
         });
@@ -187,16 +193,17 @@ impl Region {
         self.write_lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn reanalyse(&self, situation: &mut RegionState) {
-        if let Some(cluster) = situation.analysis.as_ref().map(|analysis| analysis.cluster().clone()) {
-            situation.advance(cluster, self.clock.now(), situation.sync_status.is_current());
+    fn reanalyse(&self, state: &mut RegionState) {
+        if let Some(cluster) = state.analysis.as_ref().map(|analysis| analysis.cluster().clone()) {
+            state.advance(cluster, self.clock.now(), state.sync_status.is_current());
         }
     }
 }
 
-fn set_if_changed<T: PartialEq>(place: &mut T, value: T) -> bool {
-    let old = std::mem::replace(place, value);
-    old != *place
+/// Stores `value`, and returns true if it differs from the old value.
+fn set_if_changed<T: PartialEq>(target: &mut T, value: T) -> bool {
+    let old = std::mem::replace(target, value);
+    old != *target
 }
 
 #[cfg(test)]
@@ -218,7 +225,7 @@ mod tests {
                 let reader = region.clone();
                 tokio::spawn(async move { writer.confirm_current() });
                 tokio::spawn(async move { sender.send(reader.state().sync_status) });
-                receiver.recv_timeout(Duration::from_secs(60)).is_ok_and(|feed| feed == SyncStatus::Connecting)
+                receiver.recv_timeout(Duration::from_secs(60)).is_ok_and(|status| status == SyncStatus::Connecting)
                     || panic!("the reader was blocked")
             });
         });
@@ -229,7 +236,7 @@ mod tests {
     fn a_panic_in_an_analysis_leaves_the_last_data_in_place() {
         let region = Region::new(Clock::System, None);
         region.set_cluster(eleven_of_twelve(), SyncStatus::Streaming);
-        let fail = || region.recompute(|situation| situation.analysis.take().is_none() || panic!("a bug"));
+        let fail = || region.recompute(|state| state.analysis.take().is_none() || panic!("a bug"));
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(fail)).is_err());
         region.confirm_current();
         assert!(region.state().analysis.is_some());

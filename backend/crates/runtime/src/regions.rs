@@ -20,6 +20,7 @@ use crate::sign_outs;
 use crate::timeline_recorder::record_timeline;
 use crate::token_cache::{NomadTokenValidator, TokenCache};
 
+/// What the HTTP server needs of one region.
 #[derive(Clone)]
 pub struct RegionHandle {
     pub region: Arc<Region>,
@@ -35,9 +36,9 @@ pub struct RegionHandle {
 impl RegionHandle {
     /// Returns the executor. If `token` is set, the executor writes with that token instead of the server's.
     pub fn executor_for(&self, token: Option<&SecretId>) -> Option<Arc<Executor>> {
-        let rebalancer = self.executor.as_ref()?;
-        let Some(token) = token else { return Some(rebalancer.clone()) };
-        Some(rebalancer.on_behalf_of(Arc::new(self.cluster_api.as_ref()?.on_behalf_of(token))))
+        let executor = self.executor.as_ref()?;
+        let Some(token) = token else { return Some(executor.clone()) };
+        Some(executor.on_behalf_of(Arc::new(self.cluster_api.as_ref()?.on_behalf_of(token))))
     }
 }
 
@@ -63,7 +64,7 @@ pub struct Regions {
     /// The other regions. Each is started when it is first requested.
     federated: Mutex<BTreeMap<String, RegionHandle>>,
     nomad: Option<(Client, RegionSettings)>,
-    /// Sign-outs are stored in the home region, because one cookie covers all regions. `None` for a snapshot or the demo.
+    /// Sign-outs are stored in the home region, because one cookie covers all regions. `None` without a real Nomad.
     pub sign_outs: Option<Arc<dyn sign_outs::SignOutStore>>,
 }
 
@@ -77,8 +78,8 @@ impl Regions {
 
     pub fn from_snapshot(snapshot: Snapshot, settings: &RegionSettings) -> Self {
         let region = settings.new_region();
-        let feed = SyncStatus::Snapshot { taken_at: snapshot.taken_at };
-        region.set_cluster(snapshot.into_cluster(), feed);
+        let status = SyncStatus::Snapshot { taken_at: snapshot.taken_at };
+        region.set_cluster(snapshot.into_cluster(), status);
         Self::without_nomad(region, None)
     }
 
@@ -89,8 +90,8 @@ impl Regions {
         let simulated = nomad.clone();
         region.supervise(BackgroundTask::Mirror, move |region| simulated.clone().publish_to(region));
         region.supervise(BackgroundTask::Timeline, record_timeline);
-        let rebalancer = Executor::new(nomad, region.clone(), settings.clock, settings.limits.clone());
-        Self::without_nomad(region, Some(rebalancer).filter(|_| !settings.read_only))
+        let executor = Executor::new(nomad, region.clone(), settings.clock, settings.limits.clone());
+        Self::without_nomad(region, Some(executor).filter(|_| !settings.read_only))
     }
 
     fn without_nomad(region: Arc<Region>, executor: Option<Arc<Executor>>) -> Self {
@@ -99,8 +100,8 @@ impl Regions {
     }
 
     #[cfg(feature = "fixtures")]
-    pub fn with_token_validator(mut self, authority: impl crate::token_cache::TokenValidator) -> Self {
-        self.home.token_cache = Some(TokenCache::new(authority, self.home.region.clone()));
+    pub fn with_token_validator(mut self, validator: impl crate::token_cache::TokenValidator) -> Self {
+        self.home.token_cache = Some(TokenCache::new(validator, self.home.region.clone()));
         self
     }
 
@@ -129,18 +130,18 @@ impl Regions {
     /// Stops every run, and waits until all fences are lifted.
     pub async fn shut_down(&self) {
         let federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let rebalancers = federated.values().chain([&self.home]).filter_map(|served| served.executor.as_ref());
-        futures::future::join_all(rebalancers.map(|rebalancer| rebalancer.shut_down())).await;
+        let executors = federated.values().chain([&self.home]).filter_map(|handle| handle.executor.as_ref());
+        futures::future::join_all(executors.map(|executor| executor.shut_down())).await;
     }
 }
 
 fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
     let region = settings.new_region();
-    let control = Arc::new(NomadCluster::new(client.clone(), &settings.state_namespace));
+    let cluster_api = Arc::new(NomadCluster::new(client.clone(), &settings.state_namespace));
     let executor = (!settings.read_only)
-        .then(|| Executor::new(control.clone(), region.clone(), settings.clock, settings.limits.clone()));
-    let authority = NomadTokenValidator { client: client.clone(), state_namespace: settings.state_namespace.clone() };
-    let bearers = TokenCache::new(authority, region.clone());
+        .then(|| Executor::new(cluster_api.clone(), region.clone(), settings.clock, settings.limits.clone()));
+    let validator = NomadTokenValidator { client: client.clone(), state_namespace: settings.state_namespace.clone() };
+    let token_cache = TokenCache::new(validator, region.clone());
     let sampler = Arc::<Sampler>::default();
     let variables = Variables::new(client.clone(), &settings.state_namespace);
     region.supervise(BackgroundTask::Journals, move |region| watch_journals(variables.clone(), region));
@@ -152,12 +153,13 @@ fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
             sampler.clone().run(region, move |probe| client.clone().probe(probe))
         }
     });
-    let resync = settings.resync_interval;
-    region.supervise(BackgroundTask::Mirror, move |region| Mirror::new(client.clone(), region, resync).run());
+    let source = Arc::new(client);
+    let resync_interval = settings.resync_interval;
+    region.supervise(BackgroundTask::Mirror, move |region| Mirror::new(source.clone(), region, resync_interval).run());
     region.supervise(BackgroundTask::Timeline, record_timeline);
     region.supervise(BackgroundTask::Recovery, {
         let executor = executor.clone();
         move |region| recovery_loop(region, executor.clone())
     });
-    RegionHandle { region, executor, sampler, token_cache: Some(bearers), cluster_api: Some(control) }
+    RegionHandle { region, executor, sampler, token_cache: Some(token_cache), cluster_api: Some(cluster_api) }
 }

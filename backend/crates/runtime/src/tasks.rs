@@ -23,11 +23,11 @@ pub enum TaskOutcome {
 
 /// Runs a task that should never end, and restarts it whenever it panics or returns.
 pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: impl Fn(TaskOutcome)) {
-    let mut pause = None;
+    let mut last_delay = None;
     loop {
         let mut task = pin!(catch_panic(async { drop(start().await) }));
         if timeout(MIN_HEALTHY_TIME, &mut task).await.is_err() {
-            if pause.take().is_some() {
+            if last_delay.take().is_some() {
                 tracing::info!(task = name, "a background task has recovered");
                 report(TaskOutcome::Recovered);
             }
@@ -35,7 +35,9 @@ pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: imp
         }
         tracing::error!(task = name, "a background task has failed, and will be restarted; please report this bug");
         report(TaskOutcome::Failed);
-        sleep(*pause.insert(pause.map_or(MIN_RESTART_DELAY, |last| MAX_RESTART_DELAY.min(2 * last)))).await;
+        let delay = last_delay.map_or(MIN_RESTART_DELAY, |last| MAX_RESTART_DELAY.min(2 * last));
+        last_delay = Some(delay);
+        sleep(delay).await;
     }
 }
 
@@ -72,7 +74,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_task_that_panics_or_returns_is_restarted_with_backoff() {
-        let began = Instant::now();
+        let started_at = Instant::now();
         let starts = Cell::new(0);
         let reports = RefCell::new(Vec::new());
         let start = || async {
@@ -83,7 +85,7 @@ mod tests {
                 _ => std::future::pending().await,
             }
         };
-        let report = |health| reports.borrow_mut().push((began.elapsed().as_secs(), health));
+        let report = |outcome| reports.borrow_mut().push((started_at.elapsed().as_secs(), outcome));
         assert!(timeout(10 * MIN_HEALTHY_TIME, supervise("test", start, report)).await.is_err());
         assert_eq!(
             reports.take(),

@@ -17,23 +17,25 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 
 pub async fn record_timeline(region: Arc<Region>) {
     // If this task was restarted, continue the existing timeline, with a gap for the time that was missed.
-    let RegionState { timeline: mut record, now, .. } = region.state();
-    record.record_point(None, now);
-    region.set_timeline(record.clone());
-    let mut seen = None::<Cluster>;
+    let RegionState { mut timeline, now, .. } = region.state();
+    timeline.record_point(None, now);
+    region.set_timeline(timeline.clone());
+    let mut previous = None::<Cluster>;
     let mut changes = region.watch();
     loop {
         changes.mark_unchanged();
         let RegionState { analysis, sync_status, now, .. } = region.state();
         blocking(|| {
-            record.record_point(analysis.as_ref().filter(|_| sync_status.is_current()), now);
+            timeline.record_point(analysis.as_ref().filter(|_| sync_status.is_current()), now);
             if let Some(cluster) = analysis.map(|analysis| analysis.cluster().clone()) {
-                seen.iter().for_each(|old| record.record_node_events(old, &cluster, now));
-                seen = Some(cluster);
+                if let Some(old) = &previous {
+                    timeline.record_node_events(old, &cluster, now);
+                }
+                previous = Some(cluster);
             }
         });
-        region.set_timeline(record.clone());
-        if seen.is_some() {
+        region.set_timeline(timeline.clone());
+        if previous.is_some() {
             sleep(MIN_RECORD_INTERVAL).await;
         }
         let _ = timeout(PRUNE_INTERVAL, changes.changed()).await;

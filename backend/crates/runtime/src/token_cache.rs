@@ -26,13 +26,15 @@ const MAX_CONCURRENT_CHECKS: usize = 4;
 /// How many tokens may wait for their first check.
 const MAX_WAITING_NEW_TOKENS: usize = 32;
 
+/// The requests that the cache makes to Nomad. Tests replace them.
 #[async_trait]
 pub trait TokenValidator: Send + Sync + 'static {
     async fn has_acls(&self) -> plimsoll_nomad::Result<bool>;
+    /// Returns what the token may do in `namespaces`, or `None` if Nomad rejects it. `last` is the previous result.
     async fn validate(
         &self,
         token: &SecretId,
-        about: BTreeSet<String>,
+        namespaces: BTreeSet<String>,
         last: Option<&TokenAccess>,
     ) -> plimsoll_nomad::Result<Option<TokenAccess>>;
 }
@@ -51,10 +53,10 @@ impl TokenValidator for NomadTokenValidator {
     async fn validate(
         &self,
         token: &SecretId,
-        about: BTreeSet<String>,
+        namespaces: BTreeSet<String>,
         last: Option<&TokenAccess>,
     ) -> plimsoll_nomad::Result<Option<TokenAccess>> {
-        self.client.on_behalf_of(token).token_access(about, &self.state_namespace, last).await
+        self.client.on_behalf_of(token).token_access(namespaces, &self.state_namespace, last).await
     }
 }
 
@@ -85,6 +87,7 @@ pub struct TokenCache {
     validator: Box<dyn TokenValidator>,
     region: Arc<Region>,
     entries: Mutex<HashMap<SecretId, Arc<CacheEntry>>>,
+    /// The last answer to whether ACLs are enabled, and its time.
     acls: tokio::sync::Mutex<Option<(Option<bool>, Instant)>>,
     check_permits: Semaphore,
     new_token_permits: Semaphore,
@@ -92,68 +95,78 @@ pub struct TokenCache {
 
 impl TokenCache {
     pub fn new(validator: impl TokenValidator, region: Arc<Region>) -> Arc<Self> {
-        let check_permits = Semaphore::new(MAX_CONCURRENT_CHECKS);
-        let new_token_permits = Semaphore::new(MAX_WAITING_NEW_TOKENS);
-        let validator = Box::new(validator);
-        let (entries, acls) = Default::default();
-        Arc::new(Self { validator, region, entries, acls, check_permits, new_token_permits })
+        Arc::new(Self {
+            validator: Box::new(validator),
+            region,
+            entries: Mutex::default(),
+            acls: tokio::sync::Mutex::default(),
+            check_permits: Semaphore::new(MAX_CONCURRENT_CHECKS),
+            new_token_permits: Semaphore::new(MAX_WAITING_NEW_TOKENS),
+        })
     }
 
     /// Returns whether ACLs are enabled, or `None` if Nomad has not answered.
     pub async fn has_acls(&self) -> Option<bool> {
-        let mut known = self.acls.lock().await;
-        if known.is_none_or(|(_, at)| at.elapsed() >= REFRESH_INTERVAL) {
-            *known = Some((self.validator.has_acls().await.ok(), Instant::now()));
+        let mut cached = self.acls.lock().await;
+        if cached.is_none_or(|(_, at)| at.elapsed() >= REFRESH_INTERVAL) {
+            *cached = Some((self.validator.has_acls().await.ok(), Instant::now()));
         }
-        known.and_then(|(answer, _)| answer)
+        cached.and_then(|(answer, _)| answer)
     }
 
     /// Returns what the token may do, or `None` if it is invalid, revoked or expired in this region.
     pub async fn validate(self: &Arc<Self>, token: &SecretId) -> Result<Option<Arc<TokenAccess>>, TokenCheckError> {
-        let case = self.entry(token);
-        let situation = self.region.state();
-        let known = case.status().map(|ruling| ruling.checked_at);
-        let frozen_for = match situation.confirmed_at {
-            _ if situation.sync_status.is_current() => Duration::ZERO,
-            at => at.map_or(MAX_SIGN_IN_AGE, |at| situation.now.since(at)),
+        let entry = self.entry(token);
+        let state = self.region.state();
+        let last_checked_at = entry.status().map(|status| status.checked_at);
+        let data_age = match state.confirmed_at {
+            _ if state.sync_status.is_current() => Duration::ZERO,
+            at => at.map_or(MAX_SIGN_IN_AGE, |at| state.now.since(at)),
         };
-        let stands = |ruling: &TokenStatus| ruling.checked_at.elapsed() < MAX_CHECK_AGE + frozen_for;
-        let namespaces = situation.namespaces();
-        let is_whole = |ruling: &TokenStatus| ruling.access.iter().all(|bearer| bearer.was_checked_for(&namespaces));
-        match case.status().filter(|ruling| stands(ruling) && is_whole(ruling)) {
-            Some(ruling) if ruling.checked_at.elapsed() < REFRESH_INTERVAL => {}
-            Some(_) if case.refresh_lock.try_lock().is_err() => {}
+        let is_recent_enough = |status: &TokenStatus| status.checked_at.elapsed() < MAX_CHECK_AGE + data_age;
+        let namespaces = state.namespaces();
+        let covers_namespaces =
+            |status: &TokenStatus| status.access.iter().all(|access| access.was_checked_for(&namespaces));
+        match entry.status().filter(|status| is_recent_enough(status) && covers_namespaces(status)) {
+            Some(status) if status.checked_at.elapsed() < REFRESH_INTERVAL => {}
+            Some(_) if entry.refresh_lock.try_lock().is_err() => {}
             Some(_) => {
                 let this = self.clone();
                 let token = token.clone();
-                let case = case.clone();
-                tokio::spawn(async move { this.refresh(&token, &case, namespaces, known).await });
+                let entry = entry.clone();
+                tokio::spawn(async move { this.refresh(&token, &entry, namespaces, last_checked_at).await });
             }
             None => {
-                let place = known.is_none().then(|| self.new_token_permits.try_acquire());
-                let _place = place.transpose().map_err(|_| TokenCheckError::Busy)?;
-                self.refresh(token, &case, namespaces, known).await;
+                let permit = last_checked_at.is_none().then(|| self.new_token_permits.try_acquire());
+                let _permit = permit.transpose().map_err(|_| TokenCheckError::Busy)?;
+                self.refresh(token, &entry, namespaces, last_checked_at).await;
             }
         }
-        let ruling = case.status().filter(stands).ok_or(TokenCheckError::NoAnswer)?;
-        Ok(ruling.access.filter(|bearer| bearer.expires.is_none_or(|at| situation.now < at)))
+        let status = entry.status().filter(is_recent_enough).ok_or(TokenCheckError::NoAnswer)?;
+        Ok(status.access.filter(|access| access.expires.is_none_or(|at| state.now < at)))
     }
 
     /// Checks the token with Nomad, unless another task has checked it since `last_checked_at`.
-    async fn refresh(&self, token: &SecretId, case: &CacheEntry, namespaces: BTreeSet<String>, known: Option<Instant>) {
-        let hearing = async {
-            let _hearing = case.refresh_lock.lock().await;
-            let last = case.status();
-            if last.as_ref().map(|last| last.checked_at) == known {
-                let _turn = self.check_permits.acquire().await;
+    async fn refresh(
+        &self,
+        token: &SecretId,
+        entry: &CacheEntry,
+        namespaces: BTreeSet<String>,
+        last_checked_at: Option<Instant>,
+    ) {
+        let check = async {
+            let _refreshing = entry.refresh_lock.lock().await;
+            let last = entry.status();
+            if last.as_ref().map(|last| last.checked_at) == last_checked_at {
+                let _permit = self.check_permits.acquire().await;
                 let checked_at = Instant::now();
-                let bearer =
+                let access =
                     self.validator.validate(token, namespaces, last.and_then(|last| last.access).as_deref()).await?;
-                *lock(&case.status) = Some(TokenStatus { access: bearer.map(Arc::new), checked_at });
+                *lock(&entry.status) = Some(TokenStatus { access: access.map(Arc::new), checked_at });
             }
             Ok::<_, plimsoll_nomad::Error>(())
         };
-        match timeout(CHECK_TIMEOUT, catch_panic(hearing)).await {
+        match timeout(CHECK_TIMEOUT, catch_panic(check)).await {
             Ok(Some(Ok(()))) => {}
             Ok(None) => tracing::error!("cannot check a token, because of an internal error; please report this bug"),
             Ok(Some(Err(error))) => tracing::debug!("cannot check a token: {error}"),
@@ -161,15 +174,16 @@ impl TokenCache {
         }
     }
 
+    /// Returns the token's cache entry. Before adding a new one, removes the entries that are old and not in use.
     fn entry(&self, token: &SecretId) -> Arc<CacheEntry> {
-        let mut cases = lock(&self.entries);
-        if !cases.contains_key(token) {
-            let is_of_use = |TokenStatus { access, checked_at }| {
+        let mut entries = lock(&self.entries);
+        if !entries.contains_key(token) {
+            let is_worth_keeping = |TokenStatus { access, checked_at }| {
                 checked_at.elapsed() < access.map_or(REFRESH_INTERVAL, |_| MAX_SIGN_IN_AGE)
             };
-            cases.retain(|_, case| Arc::strong_count(case) > 1 || case.status().is_some_and(is_of_use));
+            entries.retain(|_, entry| Arc::strong_count(entry) > 1 || entry.status().is_some_and(is_worth_keeping));
         }
-        cases.entry(token.clone()).or_default().clone()
+        entries.entry(token.clone()).or_default().clone()
     }
 }
 
@@ -235,62 +249,62 @@ mod tests {
     }
 
     /// Validates the token every 5 s, as an open page does. Returns the seconds until that fails, or at most 600.
-    async fn seconds_until_rejected(bearers: &Arc<TokenCache>) -> u64 {
-        let began = Instant::now();
-        while began.elapsed().as_secs() < 600 && matches!(bearers.validate(&token(0)).await, Ok(Some(_))) {
+    async fn seconds_until_rejected(cache: &Arc<TokenCache>) -> u64 {
+        let started_at = Instant::now();
+        while started_at.elapsed().as_secs() < 600 && matches!(cache.validate(&token(0)).await, Ok(Some(_))) {
             sleep(Duration::from_secs(5)).await;
         }
-        began.elapsed().as_secs()
+        started_at.elapsed().as_secs()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_token_is_accepted_for_under_a_minute_after_its_last_successful_check() {
-        let away = SyncStatus::Unreachable { since: None, cause: String::new() };
+        let unreachable = SyncStatus::Unreachable { since: None, cause: String::new() };
         let cases = [
             (Ok(None), SyncStatus::Streaming, 20),
-            (Ok(None), away.clone(), 20),
+            (Ok(None), unreachable.clone(), 20),
             (Err(plimsoll_nomad::Error::NoPathToRegion), SyncStatus::Streaming, 45),
             // The data is frozen too, so the token gives access to nothing new.
-            (Err(plimsoll_nomad::Error::NoPathToRegion), away, 600),
+            (Err(plimsoll_nomad::Error::NoPathToRegion), unreachable, 600),
         ];
-        for (answer, feed, seconds) in cases {
-            let (bearers, nomad) = cache_with_valid_token(None);
-            assert!(bearers.validate(&token(0)).await.unwrap().is_some());
+        for (answer, sync_status, seconds) in cases {
+            let (cache, nomad) = cache_with_valid_token(None);
+            assert!(cache.validate(&token(0)).await.unwrap().is_some());
             *lock(&nomad.answer) = answer;
-            bearers.region.set_sync_status(feed);
-            assert_eq!(seconds_until_rejected(&bearers).await, seconds);
+            cache.region.set_sync_status(sync_status);
+            assert_eq!(seconds_until_rejected(&cache).await, seconds);
         }
         assert_eq!(seconds_until_rejected(&cache_with_valid_token(Some(Timestamp(7_000))).0).await, 10);
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_old_check_gives_no_access_to_much_newer_data_during_an_outage() {
-        let (bearers, nomad) = cache_with_valid_token(None);
-        bearers.validate(&token(0)).await.unwrap();
+        let (cache, nomad) = cache_with_valid_token(None);
+        cache.validate(&token(0)).await.unwrap();
         sleep(MAX_CHECK_AGE).await;
-        bearers.region.confirm_current();
-        bearers.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: String::new() });
+        cache.region.confirm_current();
+        cache.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: String::new() });
         *lock(&nomad.answer) = Err(plimsoll_nomad::Error::NoPathToRegion);
-        assert!(matches!(bearers.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
+        assert!(matches!(cache.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_check_that_panics_rejects_the_token_and_is_retried() {
-        let (bearers, nomad) = cache_with_valid_token(None);
+        let (cache, nomad) = cache_with_valid_token(None);
         nomad.panics.store(true, Ordering::Relaxed);
-        assert!(matches!(bearers.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
+        assert!(matches!(cache.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
         nomad.panics.store(false, Ordering::Relaxed);
-        assert!(bearers.validate(&token(0)).await.unwrap().is_some());
+        assert!(cache.validate(&token(0)).await.unwrap().is_some());
     }
 
     #[tokio::test(start_paused = true)]
     async fn tabs_share_one_check_and_too_many_new_tokens_are_rejected() {
-        let (bearers, nomad) = cache_with_valid_token(None);
-        let busy = async |tokens: Vec<SecretId>| {
-            let verdicts = futures::future::join_all(tokens.iter().map(|token| bearers.validate(token))).await;
-            verdicts.iter().filter(|verdict| matches!(verdict, Err(TokenCheckError::Busy))).count()
+        let (cache, nomad) = cache_with_valid_token(None);
+        let count_busy = async |tokens: Vec<SecretId>| {
+            let results = futures::future::join_all(tokens.iter().map(|token| cache.validate(token))).await;
+            results.iter().filter(|result| matches!(result, Err(TokenCheckError::Busy))).count()
         };
-        assert_eq!((busy(vec![token(0); 20]).await, nomad.calls.load(Ordering::Relaxed)), (0, 1));
-        assert_eq!(busy((1..=100).chain([0]).map(token).collect()).await, 100 - MAX_WAITING_NEW_TOKENS);
+        assert_eq!((count_busy(vec![token(0); 20]).await, nomad.calls.load(Ordering::Relaxed)), (0, 1));
+        assert_eq!(count_busy((1..=100).chain([0]).map(token).collect()).await, 100 - MAX_WAITING_NEW_TOKENS);
     }
 }

@@ -74,14 +74,14 @@ impl WireRules {
         self.namespaces.iter().map(|rule| rule.name.as_str())
     }
 
-    pub fn add_to(&self, grants: &mut AclRules) {
+    pub fn add_to(&self, rules: &mut AclRules) {
         for NamespaceRule { name, capabilities, variables } in self.namespaces.iter() {
-            grants.add_namespace(name, capabilities.to_vec());
+            rules.add_namespace(name, capabilities.to_vec());
             for rule in variables.iter().flat_map(|variables| variables.paths.iter()) {
-                grants.add_variables(name, &rule.path_spec, rule.capabilities.to_vec());
+                rules.add_variables(name, &rule.path_spec, rule.capabilities.to_vec());
             }
         }
-        self.node.iter().for_each(|rule| grants.add_node(rule.policy.clone()));
-        self.operator.iter().for_each(|rule| grants.add_operator(rule.policy.clone()));
+        self.node.iter().for_each(|rule| rules.add_node(rule.policy.clone()));
+        self.operator.iter().for_each(|rule| rules.add_operator(rule.policy.clone()));
     }
 }

@@ -1,3 +1,5 @@
+//! Decodes allocations.
+
 use plimsoll_cluster::model::{Alloc, AllocStatus, BoundPort, GroupFootprint, NomadRelease, TaskSize};
 
 use super::device::WireDevices;
@@ -137,24 +139,25 @@ impl Wire for WireAlloc {
     type Model = AllocRecord;
 
     fn into_model(self) -> Result<AllocRecord, String> {
-        let sized = self.allocated_resources.is_some();
-        let share = self.allocated_resources.unwrap_or_default();
-        let tasks = share.tasks.iter().map(|(name, task)| TaskSize {
-            phase: phase(share.task_lifecycles.get(name).and_then(Option::as_ref)),
+        let has_resources = self.allocated_resources.is_some();
+        let resources = self.allocated_resources.unwrap_or_default();
+        let tasks = resources.tasks.iter().map(|(name, task)| TaskSize {
+            phase: phase(resources.task_lifecycles.get(name).and_then(Option::as_ref)),
             cpu: task.cpu.cpu_shares,
             memory: task.memory.mb,
             cores: task.cpu.reserved_cores.to_vec(),
         });
-        let ceilings = tasks.clone().zip(share.tasks.values()).map(|(size, task)| TaskSize {
+        // A negative `MemoryMaxMB` means that there is no limit.
+        let sizes_at_memory_max = tasks.clone().zip(resources.tasks.values()).map(|(size, task)| TaskSize {
             memory: if task.memory.max_mb < 0 { task.memory.max_mb } else { task.memory.max_mb.max(size.memory) },
             ..size
         });
-        let may_burst = share.tasks.values().any(|task| task.memory.max_mb != 0);
-        let troubled = match self.client_status.as_str() {
-            "running" => share.tasks.len() > 1,
+        let has_memory_max = resources.tasks.values().any(|task| task.memory.max_mb != 0);
+        let may_have_failing_task = match self.client_status.as_str() {
+            "running" => resources.tasks.len() > 1,
             status => matches!(status, "pending" | "failed"),
         };
-        let named = |id: &str| (!id.is_empty()).then(|| id.into());
+        let optional_id = |id: &str| (!id.is_empty()).then(|| id.into());
         let alloc = Alloc {
             id: required(&self.id, "ID")?.into(),
             name: self.name,
@@ -174,28 +177,28 @@ impl Wire for WireAlloc {
             migrating: *self.desired_transition.migrate || *self.desired_transition.force_reschedule,
             healthy: self.deployment_status.healthy,
             canary: self.deployment_status.canary,
-            next: named(&self.next_allocation),
+            next: optional_id(&self.next_allocation),
             has_follow_up: !self.followup_eval_id.is_empty(),
             timed_out: self.client_description == TIMED_OUT_DESCRIPTION,
-            preempted_by: named(&self.preempted_by_allocation),
+            preempted_by: optional_id(&self.preempted_by_allocation),
             failed_on: self.reschedule_tracker.events.iter().map(|event| (&event.prev_node_id).into()).collect(),
-            ports: share.ports(),
-            devices: share
+            ports: resources.ports(),
+            devices: resources
                 .tasks
                 .values()
                 .flat_map(|task| task.devices.iter())
                 .flat_map(WireDevices::allocated_devices)
                 .collect(),
-            bandwidth: share
+            bandwidth: resources
                 .legacy_networks()
-                .filter(|old| old.mbits > 0)
-                .map(|old| (old.device.clone(), old.mbits))
+                .filter(|network| network.mbits > 0)
+                .map(|network| (network.device.clone(), network.mbits))
                 .collect(),
             create_index: self.create_index,
             created_at: timestamp_from_nanos(self.create_time),
             ..Alloc::default()
         };
-        let is_looked_into = match self.job_type.as_str() {
+        let tracks_failures = match self.job_type.as_str() {
             "service" => alloc.is_current(),
             kind => matches!(kind, "system" | "sysbatch"),
         };
@@ -203,10 +206,10 @@ impl Wire for WireAlloc {
             alloc,
             eval_id: self.eval_id,
             index: self.modify_index,
-            resources: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
-            sizes_at_memory_max: if may_burst { ceilings.collect() } else { Vec::new() },
+            resources: has_resources.then(|| (tasks.collect(), resources.shared.disk_mb)),
+            sizes_at_memory_max: if has_memory_max { sizes_at_memory_max.collect() } else { Vec::new() },
             tasks: self.task_states,
-            needs_task_states: troubled && is_looked_into,
+            needs_task_states: may_have_failing_task && tracks_failures,
         })
     }
 }
@@ -219,14 +222,15 @@ impl AllocatedResources {
             is_static,
             ignore_collision: port.ignore_collision,
         };
-        let asked_for = |port: &WirePort| {
-            self.shared.networks.iter().flat_map(|old| old.reserved_ports.iter()).any(|asked| asked.label == port.label)
+        let is_reserved = |port: &WirePort| {
+            let mut reserved_ports = self.shared.networks.iter().flat_map(|network| network.reserved_ports.iter());
+            reserved_ports.any(|reserved| reserved.label == port.label)
         };
-        let old = self.legacy_networks().flat_map(|old| {
-            let is_static = old.reserved_ports.iter().map(|port| bound(&old.ip, port, true));
-            is_static.chain(old.dynamic_ports.iter().map(|port| bound(&old.ip, port, false)))
+        let legacy_ports = self.legacy_networks().flat_map(|network| {
+            let static_ports = network.reserved_ports.iter().map(|port| bound(&network.ip, port, true));
+            static_ports.chain(network.dynamic_ports.iter().map(|port| bound(&network.ip, port, false)))
         });
-        self.shared.ports.iter().map(|port| bound(&port.host_ip, port, asked_for(port))).chain(old).collect()
+        self.shared.ports.iter().map(|port| bound(&port.host_ip, port, is_reserved(port))).chain(legacy_ports).collect()
     }
 
     /// Returns the networks in the legacy format. Nomad counts them only if the allocation has no group-level ports.

@@ -1,3 +1,5 @@
+//! Decodes the devices that a node has and that an allocation uses.
+
 use plimsoll_cluster::model::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
 use serde_json::Number;
 

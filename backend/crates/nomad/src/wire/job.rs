@@ -1,3 +1,5 @@
+//! Decodes jobs, keeping only what placement depends on.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_cluster::model::{
@@ -274,7 +276,8 @@ impl WireJob {
     /// `periodic` block on to each dispatched job.
     fn launch_schedule(&self) -> Option<Periodic> {
         let is_template = self.parameterized_job.is_some() && !self.dispatched;
-        let periodic = self.periodic.as_ref().filter(|it| it.enabled && self.r#type == "sysbatch" && !is_template)?;
+        let periodic =
+            self.periodic.as_ref().filter(|block| block.enabled && self.r#type == "sysbatch" && !is_template)?;
         let crons = [&periodic.spec].into_iter().chain(periodic.specs.iter()).filter(|cron| !cron.is_empty());
         Some(Periodic { crons: crons.cloned().collect(), time_zone: periodic.time_zone.clone() })
     }
@@ -304,12 +307,12 @@ impl WireGroup {
             sticky: volume.sticky,
             modes: VolumeModes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
         });
-        let seconds = |nanos: fn(&Migrate) -> u64| self.migrate.as_ref().map(|it| nanos(it).div_ceil(1_000_000_000));
-        let of_tasks = self.tasks.iter().flat_map(|task| task.affinities.iter());
-        let affinities =
-            job.affinities.iter().chain(self.affinities.iter()).chain(of_tasks).map(WireAffinity::to_model);
-        let spreads = job.spreads.iter().chain(self.spreads.iter()).map(WireSpread::to_model);
-        let (affinities, spreads): (Vec<_>, Vec<_>) = (affinities.collect(), spreads.collect());
+        let migrate_seconds =
+            |nanos: fn(&Migrate) -> u64| self.migrate.as_ref().map(|migrate| nanos(migrate).div_ceil(1_000_000_000));
+        let task_affinities = self.tasks.iter().flat_map(|task| task.affinities.iter());
+        let affinities = job.affinities.iter().chain(self.affinities.iter()).chain(task_affinities);
+        let affinities: Vec<_> = affinities.map(WireAffinity::to_model).collect();
+        let spreads: Vec<_> = job.spreads.iter().chain(self.spreads.iter()).map(WireSpread::to_model).collect();
         Group {
             name: self.name.clone(),
             count: self.count,
@@ -322,8 +325,9 @@ impl WireGroup {
             spreads,
             affinities,
             migrate_max_parallel: self.migrate.as_ref().and_then(|migrate| migrate.max_parallel),
-            healthy_deadline_seconds: seconds(|it| it.healthy_deadline).unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
-            min_healthy_seconds: seconds(|it| it.min_healthy_time).unwrap_or(0),
+            healthy_deadline_seconds: migrate_seconds(|migrate| migrate.healthy_deadline)
+                .unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
+            min_healthy_seconds: migrate_seconds(|migrate| migrate.min_healthy_time).unwrap_or(0),
             shutdown_delay_seconds: self.shutdown_delay_seconds(),
             meta: self.meta.0.0.clone(),
         }
@@ -335,48 +339,55 @@ impl WireGroup {
         delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
     }
 
-    fn features(&self, prefers: bool, job: &WireJob) -> BTreeSet<GroupFeature> {
-        let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
-        let service = |test: fn(&Service) -> bool| {
+    fn features(&self, has_preferences: bool, job: &WireJob) -> BTreeSet<GroupFeature> {
+        let any_task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
+        let any_service = |test: fn(&Service) -> bool| {
             self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
         };
         let is_service = job.r#type == "service";
-        let traits = [
-            (GroupFeature::Preferences, prefers),
+        let features = [
+            (GroupFeature::Preferences, has_preferences),
             (GroupFeature::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
             (GroupFeature::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
             (
                 GroupFeature::NeverReschedules,
-                is_service && self.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
+                is_service
+                    && self.reschedule_policy.as_ref().is_some_and(|policy| policy.attempts == 0 && !policy.unlimited),
             ),
-            (GroupFeature::NoJobUpdate, is_service && job.update.as_ref().is_some_and(|it| it.max_parallel == 0)),
-            (GroupFeature::LocalMounts, task(WireTask::has_local_mounts)),
-            (GroupFeature::CsiPlugin, task(|task| task.csi_plugin.is_some())),
-            (GroupFeature::Vault, task(|task| task.vault.is_some())),
-            (GroupFeature::ConsulService, service(Service::is_in_consul)),
-            (GroupFeature::ConsulChecks, service(|service| service.is_in_consul() && !service.checks.is_empty())),
-            (GroupFeature::NomadChecks, service(|service| service.provider == "nomad" && !service.checks.is_empty())),
+            (
+                GroupFeature::NoJobUpdate,
+                is_service && job.update.as_ref().is_some_and(|update| update.max_parallel == 0),
+            ),
+            (GroupFeature::LocalMounts, any_task(WireTask::has_local_mounts)),
+            (GroupFeature::CsiPlugin, any_task(|task| task.csi_plugin.is_some())),
+            (GroupFeature::Vault, any_task(|task| task.vault.is_some())),
+            (GroupFeature::ConsulService, any_service(Service::is_in_consul)),
+            (GroupFeature::ConsulChecks, any_service(|service| service.is_in_consul() && !service.checks.is_empty())),
+            (
+                GroupFeature::NomadChecks,
+                any_service(|service| service.provider == "nomad" && !service.checks.is_empty()),
+            ),
             (
                 GroupFeature::ConsulPartition,
-                !self.consul.partition.is_empty() || task(|task| !task.consul.partition.is_empty()),
+                !self.consul.partition.is_empty() || any_task(|task| !task.consul.partition.is_empty()),
             ),
-            (GroupFeature::Connect, service(|service| service.connect.is_some())),
-            (GroupFeature::TransparentProxy, service(Service::has_transparent_proxy)),
-            (GroupFeature::NomadService, service(|service| service.provider == "nomad")),
-            (GroupFeature::Signals, task(WireTask::uses_signals)),
+            (GroupFeature::Connect, any_service(|service| service.connect.is_some())),
+            (GroupFeature::TransparentProxy, any_service(Service::has_transparent_proxy)),
+            (GroupFeature::NomadService, any_service(|service| service.provider == "nomad")),
+            (GroupFeature::Signals, any_task(WireTask::uses_signals)),
             (
                 GroupFeature::Identities,
-                task(|task| !task.identities.is_empty()) || service(|service| service.identity.is_some()),
+                any_task(|task| !task.identities.is_empty()) || any_service(|service| service.identity.is_some()),
             ),
             // Nomad adds the implicit constraint of a `secret` block to every group of the job.
             (
                 GroupFeature::Secrets,
                 job.task_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
             ),
-            (GroupFeature::Numa, task(|task| task.resources.numa.is_some())),
-            (GroupFeature::Schedule, task(|task| task.schedule.is_some())),
+            (GroupFeature::Numa, any_task(|task| task.resources.numa.is_some())),
+            (GroupFeature::Schedule, any_task(|task| task.schedule.is_some())),
         ];
-        traits.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+        features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
     }
 }
 
@@ -401,8 +412,8 @@ impl WireNetwork {
             host_network: or_default(&port.host_network).to_owned(),
             ignore_collision: port.ignore_collision,
         };
-        let fixed = self.reserved_ports.iter().map(|wire| port(wire, Some(wire.value)));
-        let ports = fixed.chain(self.dynamic_ports.iter().map(|wire| port(wire, None))).collect();
+        let static_ports = self.reserved_ports.iter().map(|wire| port(wire, Some(wire.value)));
+        let ports = static_ports.chain(self.dynamic_ports.iter().map(|wire| port(wire, None))).collect();
         if self.mode.is_empty() {
             Network { ports, ..Network::default() }
         } else {

@@ -51,8 +51,8 @@ pub struct UnreadableObject {
 }
 
 impl UnreadableObject {
-    pub fn job(key: &plimsoll_shared::ids::JobKey, why: &str) -> Self {
-        Self { object: Self::object_name(WireJob::KIND, &key.to_string()), reason: why.to_owned() }
+    pub fn job(key: &plimsoll_shared::ids::JobKey, reason: &str) -> Self {
+        Self { object: Self::object_name(WireJob::KIND, &key.to_string()), reason: reason.to_owned() }
     }
     pub fn object_name(kind: &str, id: &str) -> String {
         format!("{kind} {id}")

@@ -1,3 +1,5 @@
+//! Decodes nodes.
+
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
@@ -10,7 +12,7 @@ use plimsoll_shared::ids::NodeId;
 use super::device::WireDevices;
 use super::volume::WirePlugin;
 use super::{Cpu, List, Map, Memory, Nullable, Present, Time, Wire, or_default, required, wire};
-use crate::scrub::strip_url_secrets;
+use crate::url_secrets::strip_url_secrets;
 
 wire! {
     pub struct NodeStub {
@@ -123,13 +125,15 @@ pub struct NodeRecord {
     pub node: Node,
     pub index: u64,
     /// The total CPU as counted by older servers, which subtract the reserved CPU twice.
-    legacy_total_cpu: Option<i64>,
+    pub legacy_total_cpu: Option<i64>,
 }
 
 impl NodeRecord {
+    /// Returns the node, with its total CPU as the given Nomad release counts it.
     pub fn into_node(mut self, release: NomadRelease) -> Node {
-        self.node.total.cpu =
-            self.legacy_total_cpu.filter(|_| !release.reserves_cpu_once()).unwrap_or(self.node.total.cpu);
+        if let Some(cpu) = self.legacy_total_cpu.filter(|_| !release.reserves_cpu_once()) {
+            self.node.total.cpu = cpu;
+        }
         self.node
     }
 }
@@ -169,13 +173,13 @@ impl Wire for WireNode {
         let topology = &capacity.processors.topology;
         let cores = topology.cores.iter().filter(|core| !core.disable).map(WireCore::to_model);
         let cores = cores.sorted_by_key(|core| core.id).collect_vec();
-        let enabled = cores.iter().map(|core| core.mhz).fold(0, i64::saturating_add);
+        let enabled_mhz = cores.iter().map(|core| core.mhz).fold(0, i64::saturating_add);
         let legacy_total_cpu = (!topology.cores.is_empty() && topology.override_total_compute == 0)
-            .then(|| enabled.saturating_sub(topology.override_withold_compute));
+            .then(|| enabled_mhz.saturating_sub(topology.override_withold_compute));
         let address = |alias: &str, ip: &str| {
-            let own =
+            let address_ports =
                 capacity.addresses().filter(|address| address.address == ip).map(|address| &address.reserved_ports);
-            let lists = std::iter::once(&reserved.networks.reserved_host_ports).chain(own);
+            let lists = std::iter::once(&reserved.networks.reserved_host_ports).chain(address_ports);
             NodeAddress {
                 alias: alias.to_owned(),
                 ip: ip.to_owned(),
@@ -187,7 +191,7 @@ impl Wire for WireNode {
         });
         let modes =
             capacity.networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
-        let or = |port: u16, default: u16| if port == 0 { default } else { port };
+        let port_or = |port: u16, default: u16| if port == 0 { default } else { port };
         let node = Node {
             id: required(&self.id, "ID")?.into(),
             name: self.name,
@@ -207,7 +211,7 @@ impl Wire for WireNode {
             network_modes: modes.unique().map(str::to_owned).collect(),
             addresses: capacity.addresses().map(|wire| address(&wire.alias, &wire.address)).collect(),
             interfaces: interfaces.collect(),
-            dynamic_ports: or(capacity.min_dynamic_port, 20_000)..=or(capacity.max_dynamic_port, 32_000),
+            dynamic_ports: port_or(capacity.min_dynamic_port, 20_000)..=port_or(capacity.max_dynamic_port, 32_000),
             host_volumes: self.host_volumes.0.into_iter().map(|(name, wire)| (name, volume(wire))).collect(),
             csi_plugins: self.csi_plugins.iter().map(|(name, wire)| (name.clone(), wire.to_model())).collect(),
             devices: capacity.devices.iter().map(WireDevices::to_device_set).collect(),

@@ -1,3 +1,5 @@
+//! Decodes deployments, evaluations, the scheduler configuration and node pools.
+
 use plimsoll_cluster::model::{
     Algorithm, Deployment, DeploymentStatus, PendingEvaluation, PoolSettings, SchedulerConfiguration,
 };
@@ -67,7 +69,7 @@ impl Wire for WireDeployment {
         };
         let groups = |is_promoted: bool| {
             let all = self.task_groups.iter();
-            all.filter(move |(_, it)| (it.promoted || it.desired_canaries == 0) == is_promoted)
+            all.filter(move |(_, group)| (group.promoted || group.desired_canaries == 0) == is_promoted)
                 .map(|(name, _)| name.clone())
         };
         Ok(Deployment {

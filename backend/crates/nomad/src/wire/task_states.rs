@@ -6,7 +6,7 @@ use plimsoll_shared::time::Timestamp;
 use serde::Deserialize;
 
 use super::{List, Map, Time, wire};
-use crate::scrub::strip_url_secrets;
+use crate::url_secrets::strip_url_secrets;
 
 const MAX_MESSAGE_CHARS: usize = 300;
 const FAILURE_EVENT_TYPES: [&str; 8] = [
@@ -64,19 +64,23 @@ impl TaskStates {
     pub fn failure(&self, alloc: &Alloc, group: &Group) -> Option<Box<TaskFailure>> {
         let is_main =
             |name: &str| group.tasks.iter().any(|task| task.name == name && task.phase == LifecyclePhase::Main);
-        let is_troubled = match alloc.status {
+        let is_failing = match alloc.status {
             AllocStatus::Running => {
                 alloc.desired_run && self.0.iter().any(|(name, task)| is_main(name) && task.state == "pending")
             }
             status => matches!(status, AllocStatus::Pending | AllocStatus::Failed),
         };
-        let unfinished = self.0.iter().filter(|(_, task)| is_troubled && (task.failed || task.state != "dead"));
+        if !is_failing {
+            return None;
+        }
+        let unfinished = self.0.iter().filter(|(_, task)| task.failed || task.state != "dead");
+        // Prefer a failed task, then a waiting one with a failure event, then a waiting main task, then the latest.
         let (name, task) = unfinished.max_by_key(|(name, task)| {
-            let waits = task.state != "running";
+            let is_waiting = task.state != "running";
             (
                 task.failed,
-                waits && task.failure_event().is_some(),
-                waits && is_main(name),
+                is_waiting && task.failure_event().is_some(),
+                is_waiting && is_main(name),
                 task.events.last().map(|event| event.time),
             )
         })?;
@@ -90,13 +94,19 @@ impl TaskStates {
 }
 
 impl TaskState {
+    /// Returns the latest event that shows why the task failed.
     fn failure_event(&self) -> Option<&Event> {
-        let tells =
+        let is_failure =
             |event: &&Event| event.r#type == "Terminated" || FAILURE_EVENT_TYPES.contains(&event.r#type.as_str());
         // A manual restart also terminates the task. That first termination is not a failure.
         let recent = self.events.rsplit(|event| event.r#type == "Restart Signaled").next()?;
         let skipped = usize::from(recent.len() < self.events.len());
-        recent.iter().filter(tells).skip(skipped).last().or_else(|| self.events.iter().rfind(|event| event.fails_task))
+        recent
+            .iter()
+            .filter(is_failure)
+            .skip(skipped)
+            .last()
+            .or_else(|| self.events.iter().rfind(|event| event.fails_task))
     }
 }
 

@@ -1,3 +1,5 @@
+//! Tests the decoding of Nomad's JSON.
+
 use plimsoll_cluster::model::{GroupFeature, NomadRelease, Resources};
 use plimsoll_cluster::usage::readings::{MeasuredUsage, Sample};
 use plimsoll_shared::domain::Score;
@@ -36,7 +38,7 @@ fn a_job_records_that_it_has_a_mount_but_keeps_no_driver_config() {
 
 #[test]
 fn the_failing_task_is_found_and_a_manual_restart_is_not_a_failure() {
-    let trouble = |events: &[&str]| {
+    let failure = |events: &[&str]| {
         let events: Vec<_> =
             events.iter().map(|kind| json!({"Type": kind, "DisplayMessage": "at https://u:hunter2@a/b"})).collect();
         let tasks = json!({
@@ -46,14 +48,14 @@ fn the_failing_task_is_found_and_a_manual_restart_is_not_a_failure() {
         });
         let sent = json!({"ID": "a", "JobID": "agent", "NodeID": "n", "ClientStatus": "running", "DesiredStatus": "run", "TaskStates": tasks});
         let record = read::<WireAlloc>(sent.to_string()).unwrap();
-        let trouble =
+        let failure =
             record.tasks.failure(&record.alloc, &plimsoll_cluster::fixtures::system("main", 1).groups[0]).unwrap();
-        assert_eq!((&*trouble.task, &*trouble.last.message, trouble.has_run), ("main", "at https://a/b", false));
-        trouble.fault.map(|fault| fault.kind)
+        assert_eq!((&*failure.task, &*failure.last.message, failure.has_run), ("main", "at https://a/b", false));
+        failure.fault.map(|fault| fault.kind)
     };
-    assert_eq!(trouble(&["Received", "Driver Failure", "Restarting"]).unwrap(), "Driver Failure");
-    assert_eq!(trouble(&["Started", "Restart Signaled", "Terminated", "Restarting"]), None);
-    assert_eq!(trouble(&["Restart Signaled", "Terminated", "Started", "Terminated"]).unwrap(), "Terminated");
+    assert_eq!(failure(&["Received", "Driver Failure", "Restarting"]).unwrap(), "Driver Failure");
+    assert_eq!(failure(&["Started", "Restart Signaled", "Terminated", "Restarting"]), None);
+    assert_eq!(failure(&["Restart Signaled", "Terminated", "Started", "Terminated"]).unwrap(), "Terminated");
 }
 
 fn decode_sample<W: DeserializeOwned + Into<Sample>>(sent: &str) -> Sample {
@@ -82,11 +84,11 @@ fn usage_counts_only_what_a_driver_says_it_has_measured() {
         let tasks: Vec<_> = tasks.iter().zip(0..).map(|(task, number)| format!(r#""{number}":{task}"#)).collect();
         decode_sample::<WireAllocStats>(&format!(r#"{{"Tasks":{{{}}}}}"#, tasks.join(",")))
     };
-    let of = |cpu, memory| Sample::Used { used: MeasuredUsage { cpu, memory }, memory_total: None };
+    let usage = |cpu, memory| Sample::Used { used: MeasuredUsage { cpu, memory }, memory_total: None };
     let raw_exec = task("100.4", r#"{"RSS":2097152,"Usage":0,"Measured":["RSS","Swap"]}"#);
     let cgroups_v2 = task("50", r#"{"RSS":0,"Usage":3145728,"Measured":["Cache","Usage"]}"#);
-    assert_eq!(used(&[&raw_exec, &cgroups_v2]), of(Some(150), Some(5)));
-    assert_eq!(used(&[&raw_exec, &task("NaN", r#"{"RSS":7,"Measured":null}"#)]), of(None, None));
+    assert_eq!(used(&[&raw_exec, &cgroups_v2]), usage(Some(150), Some(5)));
+    assert_eq!(used(&[&raw_exec, &task("NaN", r#"{"RSS":7,"Measured":null}"#)]), usage(None, None));
     assert_eq!(used(&[]), Sample::AllZero { repeated: false });
 
     let host = decode_sample::<WireHostStats>(
@@ -97,7 +99,7 @@ fn usage_counts_only_what_a_driver_says_it_has_measured() {
 
 #[test]
 fn memory_max_is_summed_by_lifecycle_phase_like_memory() {
-    let ceiling = |main: i64, sidecar: i64| {
+    let memory_max = |main: i64, sidecar: i64| {
         let memory = |mb, max| json!({"Memory": {"MemoryMB": mb, "MemoryMaxMB": max}});
         let tasks = json!({"init": memory(300, 0), "main": memory(100, main), "proxy": memory(50, sidecar)});
         let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources":
@@ -105,7 +107,7 @@ fn memory_max_is_summed_by_lifecycle_phase_like_memory() {
         read::<WireAlloc>(sent.to_string()).unwrap().take_alloc(NomadRelease::BASELINE).unwrap().memory_max
     };
     assert_eq!(
-        [ceiling(0, 0), ceiling(200, 0), ceiling(400, 0), ceiling(400, -1)],
+        [memory_max(0, 0), memory_max(200, 0), memory_max(400, 0), memory_max(400, -1)],
         [None, Some(300), Some(450), Some(-1)]
     );
 }

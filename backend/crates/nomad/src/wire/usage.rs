@@ -60,7 +60,7 @@ impl From<WireAllocStats> for Sample {
         if tasks.is_empty() {
             return Self::AllZero { repeated: false };
         }
-        let sum = |of: fn(&ResourceUsage) -> Option<f64>| tasks.iter().copied().map(of).sum::<Option<f64>>();
+        let sum = |field: fn(&ResourceUsage) -> Option<f64>| tasks.iter().copied().map(field).sum::<Option<f64>>();
         let cpu = sum(ResourceUsage::ticks).map(|ticks| ticks.round() as i64);
         Self::Used { used: MeasuredUsage { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, memory_total: None }
     }

@@ -1,7 +1,9 @@
+//! Decodes CSI volumes and plugins, dynamic host volumes and volume claims.
+
 use plimsoll_cluster::model::{CsiPlugin, CsiVolume, DynamicVolume, StickyClaim, Topology, VolumeModes};
 
 use super::{List, Map, Nullable, Present, Time, Wire, job_key, or_default, required, wire};
-use crate::scrub::strip_url_secrets;
+use crate::url_secrets::strip_url_secrets;
 
 wire! {
     /// An entry in the list of CSI volumes or of dynamic host volumes.

@@ -2,8 +2,11 @@
 //! applies the events that are newer than the list. Without an event stream, it polls.
 
 mod listing;
+mod source;
 mod store;
 mod streaming;
+#[cfg(test)]
+mod tests;
 mod volume_cache;
 mod watchdogs;
 
@@ -15,11 +18,12 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::FutureExt;
 use futures::future::OptionFuture;
-use plimsoll_nomad::{Client, Error, Result, SchedulerSettings};
+use plimsoll_nomad::{Error, Result, SchedulerSettings};
 use plimsoll_shared::domain::SyncStatus;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub use self::listing::{Listing, RegionMetadata};
+pub use self::source::ClusterSource;
 pub use self::store::Store;
 use self::volume_cache::VolumeCache;
 use self::watchdogs::{retry_stream, watch_namespaces};
@@ -31,14 +35,17 @@ const CONFIG_POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// The minimum pause between two lists. On a large cluster the pause is longer, so that the mirror spends at most a
 /// fifth of its time listing.
 const MIN_LIST_INTERVAL: Duration = Duration::from_millis(700);
+const MIN_RECONNECT_DELAY: Duration = Duration::from_millis(200);
+const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(5);
 /// When polling, the data is marked as stale if a detected write is not listed within this time.
 const POLLING_STALE_TIMEOUT: Duration = Duration::from_secs(30);
 const SLOW_MESSAGE: &str = "Nomad is slow to answer; this page will update as soon as it does";
 const POLLING_MESSAGE: &str =
     "Nomad's event stream is disabled or blocked by a proxy, or NOMAD_TOKEN may not read all of it.";
 
+/// The background task that reads one region from its source, and publishes the state to its [`Region`].
 pub struct Mirror {
-    client: Client,
+    source: Arc<dyn ClusterSource>,
     region: Arc<Region>,
     /// How often to list everything, to catch objects that Nomad garbage-collects or purges without an event.
     resync_interval: Duration,
@@ -68,52 +75,55 @@ impl From<Error> for Disconnect {
 }
 
 impl Mirror {
-    pub fn new(client: Client, region: Arc<Region>, resync_interval: Duration) -> Self {
-        Self { client, region, resync_interval, store: Store::default(), next_list_at: Instant::now() }
+    pub fn new(source: Arc<dyn ClusterSource>, region: Arc<Region>, resync_interval: Duration) -> Self {
+        Self { source, region, resync_interval, store: Store::default(), next_list_at: Instant::now() }
     }
 
+    /// Runs forever. After a failure, the last data stays published but is marked as stale until a list succeeds.
     pub async fn run(mut self) {
-        let mut delays = backoff();
+        let mut delays = reconnect_delays();
         loop {
-            let rested = self.next_list_at;
+            let previous_list_at = self.next_list_at;
             let Err(Disconnect::Failed(error)) = self.connect().await else { continue };
-            let feed = SyncStatus::Unreachable { since: self.region.state().confirmed_at, cause: error.to_string() };
-            if self.region.state().sync_status != feed {
+            let status = SyncStatus::Unreachable { since: self.region.state().confirmed_at, cause: error.to_string() };
+            if self.region.state().sync_status != status {
                 tracing::warn!(region = self.region.state().region, "{error}");
-                self.region.set_sync_status(feed);
+                self.region.set_sync_status(status);
             }
             self.store.forget_indexes();
             // Reset the backoff only if the connection outlasted the pause after its list. Otherwise a connection that
             // always fails right after listing would make Nomad list constantly.
-            if self.next_list_at != rested && self.next_list_at <= Instant::now() {
-                delays = backoff();
+            let has_listed = self.next_list_at != previous_list_at;
+            if has_listed && self.next_list_at <= Instant::now() {
+                delays = reconnect_delays();
             }
-            sleep(delays.next().unwrap_or(CONFIG_POLL_INTERVAL)).await;
+            sleep(delays.next().unwrap_or(MAX_RECONNECT_DELAY)).await;
         }
     }
 
+    /// Follows the region, by event stream or by polling, until it has to connect again.
     async fn connect(&mut self) -> Result<Infallible, Disconnect> {
         // The agent knows the region names by itself. Publish them first, so that the other regions can be opened even
         // if this one is unreachable.
-        let servers = self.client.server_info().await?;
+        let servers = self.source.server_info().await?;
         self.region.set_region_names(&servers);
         // Read the namespaces before subscribing, so that the watchdog notices any that the stream does not cover.
-        let epoch = self.client.epoch();
-        let survey = RegionMetadata::fetch_with_servers(servers, &self.client).await?;
-        let sentinel = watch_namespaces(self.client.clone(), survey.namespaces.clone(), epoch);
-        self.store.set_metadata(survey);
-        let keeping_up = async {
-            match self.client.subscribe().await? {
+        let epoch = self.source.epoch();
+        let metadata = RegionMetadata::fetch_with_servers(servers, &*self.source).await?;
+        let watchdog = watch_namespaces(self.source.clone(), metadata.namespaces.clone(), epoch);
+        self.store.set_metadata(metadata);
+        let follow = async {
+            match self.source.subscribe().await? {
                 Some(stream) => self.follow_stream(stream).await,
                 None => tokio::select! {
-                    end = retry_stream(self.client.clone()) => end,
-                    end = self.poll() => end,
+                    disconnect = retry_stream(self.source.clone()) => disconnect,
+                    disconnect = self.poll() => disconnect,
                 },
             }
         };
         tokio::select! {
-            end = sentinel => end,
-            end = keeping_up => end,
+            disconnect = watchdog => disconnect,
+            disconnect = follow => disconnect,
         }
     }
 
@@ -123,72 +133,79 @@ impl Mirror {
         if self.region.state().sync_status.is_current() {
             self.region.set_sync_status(polling.clone());
         }
-        let until = Instant::now() + self.resync_interval;
-        let mut listed = None;
+        let resync_at = Instant::now() + self.resync_interval;
+        // The index of Nomad's latest write when the last list started.
+        let mut listed_index = None;
         loop {
-            match self.client.write_indexes().await?.newest {
-                newest if Some(newest) < listed => return Err(Error::IndexWentBack.into()),
-                newest if Some(newest) == listed && newest > 0 && self.store.is_complete() => {
-                    self.region.confirm_current()
-                }
-                newest => {
-                    let region = self.region.clone();
-                    let rested = listed.map_or(Instant::now(), |_| self.next_list_at);
-                    mark_stale_after(&region, POLLING_STALE_TIMEOUT, sleep_until(rested).then(|()| self.list()))
-                        .await?;
-                    listed = Some(newest);
-                }
+            let write_index = self.source.write_indexes().await?.newest;
+            if listed_index.is_some_and(|listed| write_index < listed) {
+                return Err(Error::IndexWentBack.into());
+            }
+            // An index of zero is unknown, so it does not prove that nothing has changed.
+            if listed_index == Some(write_index) && write_index > 0 && self.store.is_complete() {
+                self.region.confirm_current();
+            } else {
+                let region = self.region.clone();
+                let list_at = if listed_index.is_some() { self.next_list_at } else { Instant::now() };
+                mark_stale_after(&region, POLLING_STALE_TIMEOUT, sleep_until(list_at).then(|()| self.list())).await?;
+                listed_index = Some(write_index);
             }
             self.publish(polling.clone());
             sleep(MIN_LIST_INTERVAL).await;
-            self.apply_config(poll_config(self.client.clone(), self.store.volume_cache_if_used()).await?);
-            if Instant::now() >= until {
+            self.apply_config(poll_config(self.source.clone(), self.store.volume_cache_if_used()).await?);
+            if Instant::now() >= resync_at {
                 return Err(Disconnect::Resubscribe);
             }
         }
     }
 
     async fn list(&mut self) -> Result<()> {
-        let began = Instant::now();
-        self.apply_listing(Listing::fetch(&self.client, self.store.fetched(), self.store.cluster()).await?, began);
+        let started_at = Instant::now();
+        self.apply_listing(
+            Listing::fetch(&*self.source, self.store.fetched(), self.store.cluster()).await?,
+            started_at,
+        );
         Ok(())
     }
 
-    fn apply_listing(&mut self, listing: Listing, began: Instant) {
+    fn apply_listing(&mut self, listing: Listing, started_at: Instant) {
         blocking(|| self.store.apply_listing(listing));
         self.region.confirm_current();
-        self.next_list_at = Instant::now() + MIN_LIST_INTERVAL.max(4 * began.elapsed());
+        self.next_list_at = Instant::now() + MIN_LIST_INTERVAL.max(4 * started_at.elapsed());
     }
 
-    fn apply_config(
-        &mut self,
-        ConfigPoll { settings: SchedulerSettings { scheduler, pools }, volume_caches }: ConfigPoll,
-    ) {
-        self.store.edit_region_info(|facts| (facts.scheduler, facts.pools) = (scheduler, pools));
+    fn apply_config(&mut self, poll: ConfigPoll) {
+        self.store.edit_region_info(|info| {
+            info.scheduler = poll.settings.scheduler;
+            info.pools = poll.settings.pools;
+        });
         // Drop the polled volumes if the store's volumes were refreshed while the poll was running.
-        let newest = volume_caches.filter(|(before, _)| Arc::ptr_eq(&before.volumes, &self.store.cluster().volumes));
-        newest.into_iter().for_each(|(_, after)| self.store.set_volume_cache(after));
+        if let Some((before, after)) = poll.volume_caches
+            && Arc::ptr_eq(&before.volumes, &self.store.cluster().volumes)
+        {
+            self.store.set_volume_cache(after);
+        }
     }
 
-    fn publish(&self, feed: SyncStatus) {
+    fn publish(&self, status: SyncStatus) {
         if !self.region.state().sync_status.is_current() {
             let cluster = self.store.cluster();
             tracing::info!(region = cluster.region_info.region, nodes = cluster.nodes.len(), "mirroring Nomad");
         }
-        self.region.set_cluster(self.store.cluster().clone(), feed);
+        self.region.set_cluster(self.store.cluster().clone(), status);
     }
 }
 
-async fn poll_config(client: Client, register: Option<VolumeCache>) -> Result<ConfigPoll> {
-    let volumes = OptionFuture::from(register.as_ref().map(|register| register.refreshed(&client)));
-    let (settings, refreshed) = tokio::try_join!(client.scheduler_settings(), volumes.map(Option::transpose))?;
-    Ok(ConfigPoll { settings, volume_caches: register.zip(refreshed) })
+async fn poll_config(source: Arc<dyn ClusterSource>, cache: Option<VolumeCache>) -> Result<ConfigPoll> {
+    let volumes = OptionFuture::from(cache.as_ref().map(|cache| cache.refreshed(&*source)));
+    let (settings, refreshed) = tokio::try_join!(source.scheduler_settings(), volumes.map(Option::transpose))?;
+    Ok(ConfigPoll { settings, volume_caches: cache.zip(refreshed) })
 }
 
 /// Awaits `work`. If that takes longer than `limit`, marks the region's data as stale and keeps waiting.
-async fn mark_stale_after<T>(region: &Region, patience: Duration, work: impl Future<Output = T>) -> T {
+async fn mark_stale_after<T>(region: &Region, limit: Duration, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    if let Ok(done) = timeout(patience, &mut work).await {
+    if let Ok(done) = timeout(limit, &mut work).await {
         return done;
     }
     if let since @ Some(_) = region.state().confirmed_at {
@@ -197,8 +214,7 @@ async fn mark_stale_after<T>(region: &Region, patience: Duration, work: impl Fut
     work.await
 }
 
-fn backoff() -> impl Iterator<Item = Duration> {
-    let doubling =
-        ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(CONFIG_POLL_INTERVAL);
-    doubling.with_jitter().without_max_times().build()
+fn reconnect_delays() -> impl Iterator<Item = Duration> {
+    let backoff = ExponentialBuilder::new().with_min_delay(MIN_RECONNECT_DELAY).with_max_delay(MAX_RECONNECT_DELAY);
+    backoff.with_jitter().without_max_times().build()
 }

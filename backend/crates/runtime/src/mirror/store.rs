@@ -6,11 +6,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Cluster, Job, JobKind, RegionInfo, TaskFailure};
 use plimsoll_nomad::{
-    AllocRecord, Client, Decoded, Event, EventBatch, Listed, NodeRecord, Result, TaskStates, UnreadableObject,
+    AllocRecord, Decoded, Event, EventBatch, Listed, NodeRecord, Result, TaskStates, UnreadableObject,
 };
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
-use super::listing::{FetchedIndexes, ListedAlloc, Listing, RegionMetadata, TaskStatesByAlloc, fetch_each};
+use super::listing::{FetchedIndexes, Listing, RegionMetadata, TaskStatesByAlloc};
+use super::source::{ClusterSource, ListedAlloc, fetch_each};
 use super::volume_cache::VolumeCache;
 
 #[derive(Default)]
@@ -79,19 +80,19 @@ impl Store {
     ) -> bool {
         let release = self.cluster.region_info.oldest_release();
         namespaces.retain(|_, quota| !quota.is_empty());
-        self.edit_region_info(|facts| {
-            facts.region = servers.region;
-            facts.servers = servers.versions;
-            facts.quotas = namespaces;
-            facts.scheduler = settings.scheduler;
-            facts.pools = settings.pools;
-            facts.visibility = visibility;
+        self.edit_region_info(|info| {
+            info.region = servers.region;
+            info.servers = servers.versions;
+            info.quotas = namespaces;
+            info.scheduler = settings.scheduler;
+            info.pools = settings.pools;
+            info.visibility = visibility;
         });
-        let upgraded = self.cluster.region_info.oldest_release() != release;
-        if upgraded {
+        let is_new_release = self.cluster.region_info.oldest_release() != release;
+        if is_new_release {
             self.forget_indexes();
         }
-        upgraded
+        is_new_release
     }
 
     /// Returns the volume cache for refreshing, or `None` if no job uses volumes.
@@ -99,12 +100,12 @@ impl Store {
         self.cluster.jobs.values().any(|job| job.uses_volumes()).then(|| self.fetched.volume_cache.clone())
     }
 
-    pub fn set_volume_cache(&mut self, register: VolumeCache) {
-        self.cluster.volumes = register.volumes.clone();
-        self.fetched.volume_cache = register;
+    pub fn set_volume_cache(&mut self, cache: VolumeCache) {
+        self.cluster.volumes = cache.volumes.clone();
+        self.fetched.volume_cache = cache;
     }
 
-    /// Replaces every table with the listing. The caller must then reapply the events that arrived while it was fetched.
+    /// Replaces every table with the listing. The caller must then reapply the events that arrived meanwhile.
     pub fn apply_listing(&mut self, listing: Listing) {
         let Listing {
             nodes,
@@ -126,106 +127,109 @@ impl Store {
             evaluations: evaluations.index,
             deployments: deployments.index,
         };
-        let mut faults = BTreeMap::new();
-        self.retain_nodes(&collect_unreadable(nodes.items, &mut faults).map(|(id, _)| id).collect());
-        collect_unreadable(node_details, &mut faults).for_each(|record| self.put_node(record));
-        self.retain_jobs(&collect_unreadable(jobs.items, &mut faults).flatten().map(|(key, _)| key).collect());
-        collect_unreadable(job_details, &mut faults)
+        let mut unreadable = BTreeMap::new();
+        self.retain_nodes(&keep_decoded(nodes.items, &mut unreadable).map(|(id, _)| id).collect());
+        keep_decoded(node_details, &mut unreadable).for_each(|record| self.put_node(record));
+        self.retain_jobs(&keep_decoded(jobs.items, &mut unreadable).flatten().map(|(key, _)| key).collect());
+        keep_decoded(job_details, &mut unreadable)
             .for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
         earlier_jobs.into_iter().for_each(|job| self.cluster.put_earlier_job(job));
-        self.replace_allocs(allocs, task_states, &mut faults);
+        self.replace_allocs(allocs, task_states, &mut unreadable);
         self.cluster.prune_earlier_jobs();
-        let open = collect_unreadable(evaluations.items, &mut faults).filter_map(|(id, open)| Some((id, open?)));
-        self.cluster.evaluations = open.collect();
+        let pending = keep_decoded(evaluations.items, &mut unreadable).filter_map(|(id, pending)| Some((id, pending?)));
+        self.cluster.evaluations = pending.collect();
         self.cluster.deployments.clear();
-        collect_unreadable(deployments.items, &mut faults)
-            .for_each(|deployment| self.cluster.put_deployment(deployment));
-        self.edit_region_info(|facts| facts.unreadable = faults);
+        keep_decoded(deployments.items, &mut unreadable).for_each(|deployment| self.cluster.put_deployment(deployment));
+        self.edit_region_info(|info| info.unreadable = unreadable);
     }
 
     fn retain_nodes(&mut self, listed: &HashSet<NodeId>) {
-        for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
-            self.cluster.nodes.remove(&gone);
-            self.fetched.nodes.remove(&gone);
+        for removed in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
+            self.cluster.nodes.remove(&removed);
+            self.fetched.nodes.remove(&removed);
         }
     }
 
     fn retain_jobs(&mut self, listed: &HashSet<JobKey>) {
-        for gone in self.cluster.jobs.keys().filter(|key| !listed.contains(key)).cloned().collect_vec() {
-            self.put_job(gone, None);
+        for removed in self.cluster.jobs.keys().filter(|key| !listed.contains(key)).cloned().collect_vec() {
+            self.put_job(removed, None);
         }
     }
 
     fn replace_allocs(
         &mut self,
         listed: Listed<ListedAlloc>,
-        troubles: TaskStatesByAlloc,
-        faults: &mut BTreeMap<String, String>,
+        task_states: TaskStatesByAlloc,
+        unreadable: &mut BTreeMap<String, String>,
     ) {
         self.eval_ids.clear();
-        let known = std::mem::take(&mut self.fetched.task_states);
+        let old_indexes = std::mem::take(&mut self.fetched.task_states);
         self.is_missing_task_states = false;
-        for ListedAlloc { alloc, eval_id, needs_task_states_at } in collect_unreadable(listed.items, faults) {
-            let held = self.cluster.alloc(&alloc.id).cloned();
+        for ListedAlloc { alloc, eval_id, needs_task_states_at } in keep_decoded(listed.items, unreadable) {
+            let stored = self.cluster.alloc(&alloc.id).cloned();
             let task_failure = needs_task_states_at.and_then(|index| {
                 // Task states that could not be fetched keep their old index, so the next list tries again.
-                let read_at = troubles.get(&alloc.id).map(|_| index).or(known.get(&alloc.id).copied());
-                self.is_missing_task_states |= read_at != Some(index);
-                self.fetched.task_states.extend(read_at.map(|index| (alloc.id.clone(), index)));
-                troubles
-                    .get(&alloc.id)
-                    .map_or_else(|| held.as_ref()?.task_failure.clone(), |tasks| self.task_failure(&alloc, tasks))
+                let tasks = task_states.get(&alloc.id);
+                let fetched_at = if tasks.is_some() { Some(index) } else { old_indexes.get(&alloc.id).copied() };
+                self.is_missing_task_states |= fetched_at != Some(index);
+                if let Some(fetched_at) = fetched_at {
+                    self.fetched.task_states.insert(alloc.id.clone(), fetched_at);
+                }
+                match tasks {
+                    Some(tasks) => self.task_failure(&alloc, tasks),
+                    None => stored.as_ref()?.task_failure.clone(),
+                }
             });
             self.eval_ids.insert(alloc.id.clone(), eval_id);
-            if held.as_ref() != Some(&alloc) || task_failure.is_some() {
+            if stored.as_ref() != Some(&alloc) || task_failure.is_some() {
                 self.cluster.put_alloc(Alloc { task_failure, ..Arc::unwrap_or_clone(alloc) });
             }
         }
-        for gone in self
-            .cluster
-            .allocs()
-            .map(|alloc| alloc.id.clone())
-            .filter(|id| !self.eval_ids.contains_key(id))
-            .collect_vec()
-        {
-            self.cluster.remove_alloc(&gone);
+        let unlisted = self.cluster.allocs().filter(|alloc| !self.eval_ids.contains_key(&alloc.id));
+        for id in unlisted.map(|alloc| alloc.id.clone()).collect_vec() {
+            self.cluster.remove_alloc(&id);
         }
     }
 
     /// Applies the events that are newer than the last list of their table, and adds to `follow_ups`.
-    pub fn apply_batch(&mut self, EventBatch { index, events, .. }: EventBatch, doubts: &mut FollowUps) {
+    pub fn apply_batch(&mut self, EventBatch { index, events, .. }: EventBatch, follow_ups: &mut FollowUps) {
         for event in events {
             let applied = match event {
                 Event::Node(node) if index > self.list_indexes.nodes => node.map(|record| {
-                    let mut named = record.node.host_volumes.values().filter_map(|volume| volume.id.as_ref());
-                    doubts.needs_volumes |= named.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
+                    let mut volume_ids = record.node.host_volumes.values().filter_map(|volume| volume.id.as_ref());
+                    follow_ups.needs_volumes |= volume_ids.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
                     self.put_node(*record);
                 }),
                 Event::Alloc(record) if index > self.list_indexes.allocs => record.and_then(|mut record| {
                     let alloc = record.take_alloc(self.cluster.region_info.oldest_release())?;
-                    self.update_alloc(alloc, *record, doubts);
+                    self.update_alloc(alloc, *record, follow_ups);
                     Ok(())
                 }),
                 Event::Job { job, deregistered } => (*job).map(|(key, job)| {
                     // Follow up on old events too: the job list may reflect a purge that the allocation list does not.
-                    doubts.deregistered_jobs.extend(deregistered.then(|| key.clone()));
+                    if deregistered {
+                        follow_ups.deregistered_jobs.insert(key.clone());
+                    }
                     if index > self.list_indexes.jobs {
-                        doubts.needs_volumes |= job.as_ref().is_some_and(|(job, _)| job.uses_volumes());
+                        follow_ups.needs_volumes |= job.as_ref().is_some_and(|(job, _)| job.uses_volumes());
                         self.put_job(key, job);
                     }
                 }),
-                Event::Evaluation(eval) if index > self.list_indexes.evaluations => eval.map(|(id, open)| match open {
-                    Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
-                    None => drop(self.cluster.evaluations.remove(&id)),
-                }),
+                Event::Evaluation(eval) if index > self.list_indexes.evaluations => {
+                    eval.map(|(id, pending)| match pending {
+                        Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
+                        None => drop(self.cluster.evaluations.remove(&id)),
+                    })
+                }
                 Event::Deployment(deployment) if index > self.list_indexes.deployments => {
                     deployment.map(|deployment| self.cluster.put_deployment(deployment))
                 }
                 _ => Ok(()),
             };
             if let Err(UnreadableObject { object, reason }) = applied {
-                self.edit_region_info(|facts| {
-                    doubts.has_unreadable_object |= facts.unreadable.insert(object, reason).is_none()
+                self.edit_region_info(|info| {
+                    let is_new = info.unreadable.insert(object, reason).is_none();
+                    follow_ups.has_unreadable_object |= is_new;
                 });
             }
         }
@@ -234,38 +238,41 @@ impl Store {
     /// Returns follow-ups for the job versions that are still unknown. Nomad sends an event before it commits the
     /// write, so the first follow-up request can arrive too early.
     pub fn remaining_follow_ups(&self) -> FollowUps {
-        let mut doubts = FollowUps::default();
+        let mut follow_ups = FollowUps::default();
         for alloc in self.cluster.allocs().filter(|alloc| alloc.job_version.is_none()) {
-            doubts.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
+            follow_ups.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
         }
-        doubts
+        follow_ups
     }
 
     /// Fetches and stores the follow-ups. Returns true if a full list is needed, for a purge or an unreadable object.
-    pub async fn fetch_follow_ups(&mut self, client: &Client, doubts: FollowUps) -> Result<bool> {
-        let questions = doubts.missing_job_versions.into_iter().flat_map(|(key, ids)| match ids.len() {
+    pub async fn fetch_follow_ups(&mut self, source: &dyn ClusterSource, follow_ups: FollowUps) -> Result<bool> {
+        let requests = follow_ups.missing_job_versions.into_iter().flat_map(|(key, ids)| match ids.len() {
             ..=MAX_SINGLE_ALLOC_READS => ids.into_iter().map(|id| (key.clone(), Some(id))).collect(),
             _ => vec![(key, None)],
         });
-        let lists = fetch_each(questions.collect(), |(key, id): (JobKey, Option<AllocId>)| async move {
+        let lists = fetch_each(requests.collect(), |(key, id): (JobKey, Option<AllocId>)| async move {
             match id {
-                Some(id) => client.alloc_stub(&key, &id).await.map(Some),
-                None => client.allocs_of(&key).await.map(Some),
+                Some(id) => source.alloc_stub(&key, &id).await.map(Some),
+                None => source.allocs_of(&key).await.map(Some),
             }
         });
         let lists = lists.await?;
         for AllocRecord { alloc, eval_id, .. } in lists.into_iter().flatten().flatten() {
             if self.eval_ids.get(&alloc.id) == Some(&eval_id) {
-                self.cluster.edit_alloc(&alloc.id, |held| held.job_version = alloc.job_version);
+                self.cluster.edit_alloc(&alloc.id, |stored| stored.job_version = alloc.job_version);
             }
         }
-        if let Some(register) = doubts.needs_volumes.then(|| self.volume_cache_if_used()).flatten() {
-            self.set_volume_cache(register.refreshed(client).await?);
+        if follow_ups.needs_volumes
+            && let Some(cache) = self.volume_cache_if_used()
+        {
+            self.set_volume_cache(cache.refreshed(source).await?);
         }
-        let deregistered = doubts.deregistered_jobs.into_iter().collect_vec();
-        let asked = deregistered.len();
-        let remaining = fetch_each(deregistered, |key: JobKey| async move { client.job(&key).await }).await?;
-        Ok(doubts.has_unreadable_object || remaining.len() < asked)
+        let deregistered = follow_ups.deregistered_jobs.into_iter().collect_vec();
+        let deregistered_count = deregistered.len();
+        let remaining = fetch_each(deregistered, |key: JobKey| async move { source.job(&key).await }).await?;
+        let has_purged_job = remaining.len() < deregistered_count;
+        Ok(follow_ups.has_unreadable_object || has_purged_job)
     }
 
     fn put_node(&mut self, record: NodeRecord) {
@@ -289,33 +296,33 @@ impl Store {
         &mut self,
         mut alloc: Alloc,
         AllocRecord { eval_id, index, tasks, .. }: AllocRecord,
-        doubts: &mut FollowUps,
+        follow_ups: &mut FollowUps,
     ) {
-        self.fetched.task_states.entry(alloc.id.clone()).and_modify(|known| *known = index);
+        self.fetched.task_states.entry(alloc.id.clone()).and_modify(|old_index| *old_index = index);
         let same_eval = self.eval_ids.get(&alloc.id) == Some(&eval_id);
-        alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
+        alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|stored| stored.job_version);
         alloc.task_failure = self.task_failure(&alloc, &tasks);
         if alloc.job_version.is_none() {
-            doubts.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
+            follow_ups.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
         }
         self.eval_ids.insert(alloc.id.clone(), eval_id);
         self.cluster.put_alloc(alloc);
     }
 
     fn task_failure(&self, alloc: &Alloc, tasks: &TaskStates) -> Option<Box<TaskFailure>> {
-        let is_looked_into =
+        let tracks_failures =
             |job: &&Job| job.kind.is_per_node() || (job.kind == JobKind::Service && alloc.is_current());
-        let job = self.cluster.job_of(alloc).filter(is_looked_into)?;
+        let job = self.cluster.job_of(alloc).filter(tracks_failures)?;
         tasks.failure(alloc, job.group(&alloc.group)?)
     }
 }
 
 /// Yields the decoded objects, and records the others in `unreadable` as the iterator advances.
-fn collect_unreadable<T>(
-    readings: impl IntoIterator<Item = Decoded<T>>,
-    faults: &mut BTreeMap<String, String>,
+fn keep_decoded<T>(
+    objects: impl IntoIterator<Item = Decoded<T>>,
+    unreadable: &mut BTreeMap<String, String>,
 ) -> impl Iterator<Item = T> {
-    readings.into_iter().filter_map(|reading| reading.map_err(|it| faults.insert(it.object, it.reason)).ok())
+    objects.into_iter().filter_map(|object| object.map_err(|error| unreadable.insert(error.object, error.reason)).ok())
 }
 
 #[cfg(test)]
@@ -335,21 +342,18 @@ mod tests {
 
     #[test]
     fn events_older_than_the_list_are_ignored_and_a_new_evaluation_clears_the_job_version() {
-        let mut replica = Store::default();
+        let mut store = Store::default();
         let alloc = Alloc { id: "a".into(), status: AllocStatus::Running, job_version: Some(3), ..Alloc::default() };
-        let items = vec![ListedAlloc::new(
-            record(alloc, "first"),
-            &replica.cluster,
-            replica.cluster.region_info.oldest_release(),
-        )];
-        replica.replace_allocs(Listed { items, index: 10 }, TaskStatesByAlloc::new(), &mut BTreeMap::new());
-        replica.list_indexes.allocs = 10;
+        let items =
+            vec![ListedAlloc::new(record(alloc, "first"), &store.cluster, store.cluster.region_info.oldest_release())];
+        store.replace_allocs(Listed { items, index: 10 }, TaskStatesByAlloc::new(), &mut BTreeMap::new());
+        store.list_indexes.allocs = 10;
 
         let mut after = |batch| {
-            let mut doubts = FollowUps::default();
-            replica.apply_batch(batch, &mut doubts);
-            let held = replica.cluster.alloc(&"a".into()).unwrap();
-            (held.status, held.job_version, doubts.missing_job_versions.len())
+            let mut follow_ups = FollowUps::default();
+            store.apply_batch(batch, &mut follow_ups);
+            let stored = store.cluster.alloc(&"a".into()).unwrap();
+            (stored.status, stored.job_version, follow_ups.missing_job_versions.len())
         };
         assert_eq!(after(alloc_event(10, "first", AllocStatus::Pending)), (AllocStatus::Running, Some(3), 0));
         assert_eq!(after(alloc_event(11, "first", AllocStatus::Unknown)), (AllocStatus::Unknown, Some(3), 0));

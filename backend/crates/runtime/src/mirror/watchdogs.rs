@@ -2,17 +2,25 @@
 //! does not report.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_nomad::{Client, Error, Event, EventBatch, EventStream, Namespaces, Result, WriteIndexes};
+use futures::StreamExt;
+use plimsoll_nomad::{Error, Event, EventBatch, Namespaces, Result, WriteIndexes};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{CONFIG_POLL_INTERVAL, Disconnect};
+use super::Disconnect;
+use super::source::{ClusterSource, Subscription};
 
 /// How many event batches may queue up while a list is fetched.
 pub const MAX_QUEUED_BATCHES: usize = 16_384;
+/// How often the received events are compared with Nomad's write index.
+const INDEX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// The delay between attempts to subscribe doubles from the first of these values to the second.
+const MIN_SUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
+const MAX_SUBSCRIBE_DELAY: Duration = Duration::from_secs(15);
 /// How long to wait for the event that belongs to a write.
 const EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause between blocking queries. Behind a proxy that drops the index header, they return immediately.
@@ -28,15 +36,16 @@ pub struct StreamReader {
 }
 
 impl StreamReader {
-    pub fn spawn(mut stream: EventStream) -> Self {
+    pub fn spawn(mut stream: Subscription) -> Self {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_BATCHES);
-        let (hearing, received) = watch::channel(WriteIndexes::default());
+        let (received_sender, received) = watch::channel(WriteIndexes::default());
         let task = tokio::spawn(async move {
-            loop {
-                let batch = stream.next().await;
-                batch.iter().for_each(|batch| hearing.send_modify(|received| record_indexes(received, batch)));
-                let broken = batch.is_err();
-                if sender.try_send(batch).is_err() || broken {
+            while let Some(batch) = stream.next().await {
+                if let Ok(batch) = &batch {
+                    received_sender.send_modify(|received| record_indexes(received, batch));
+                }
+                let is_broken = batch.is_err();
+                if sender.try_send(batch).is_err() || is_broken {
                     return;
                 }
             }
@@ -45,15 +54,15 @@ impl StreamReader {
     }
 }
 
-fn record_indexes(heard: &mut WriteIndexes, EventBatch { index, events, bumps_alloc_index }: &EventBatch) {
-    heard.newest = heard.newest.max(*index);
+fn record_indexes(received: &mut WriteIndexes, EventBatch { index, events, bumps_alloc_index }: &EventBatch) {
+    received.newest = received.newest.max(*index);
     if *bumps_alloc_index {
-        heard.allocs = *index;
+        received.allocs = *index;
     }
     for event in events {
         match event {
-            Event::Node(_) => heard.nodes = *index,
-            Event::Alloc(_) => heard.allocs = *index,
+            Event::Node(_) => received.nodes = *index,
+            Event::Alloc(_) => received.allocs = *index,
             _ => {}
         }
     }
@@ -62,11 +71,15 @@ fn record_indexes(heard: &mut WriteIndexes, EventBatch { index, events, bumps_al
 /// Requests a new subscription when the namespaces change, because an open stream does not include new namespaces.
 /// Also does so after a failover or a reload of the credentials. This watchdog always has a request in flight, so it
 /// detects a hanging Nomad within seconds.
-pub async fn watch_namespaces(client: Client, known: Namespaces, epoch: usize) -> Result<Infallible, Disconnect> {
+pub async fn watch_namespaces(
+    source: Arc<dyn ClusterSource>,
+    known: Namespaces,
+    epoch: usize,
+) -> Result<Infallible, Disconnect> {
     let mut after = None;
     loop {
-        let (namespaces, index) = client.namespaces(after).await?;
-        if namespaces != known || client.epoch() != epoch {
+        let (namespaces, index) = source.namespaces(after).await?;
+        if namespaces != known || source.epoch() != epoch {
             return Err(Disconnect::Resubscribe);
         }
         after = Some(index);
@@ -74,62 +87,73 @@ pub async fn watch_namespaces(client: Client, known: Namespaces, epoch: usize) -
     }
 }
 
-/// Compares the received events with Nomad's write index, for the writes after `checked_index`. A write without an event
-/// has two possible causes. If Nomad sends no event for that kind of write, this notifies `missed_write` so that the
-/// mirror lists again. If the stream is dead or too slow, this fails.
+/// Compares the received events with Nomad's write index, for the writes after `checked_index`. A write without an
+/// event has two possible causes. If Nomad sends no event for that kind of write, this notifies `missed_write` so that
+/// the mirror lists again. If the stream is dead or too slow, this fails.
 pub async fn detect_missed_events(
-    client: Client,
-    mut accounted: u64,
-    mut heard: watch::Receiver<WriteIndexes>,
-    unreported: &Notify,
+    source: Arc<dyn ClusterSource>,
+    mut checked_index: u64,
+    mut received: watch::Receiver<WriteIndexes>,
+    missed_write: &Notify,
 ) -> Result<Infallible, Disconnect> {
     // The index that a lagging stream had not reached in the previous round. It must reach it by the end of this one.
-    let mut owed = 0;
+    let mut overdue_index = 0;
     loop {
-        sleep(CONFIG_POLL_INTERVAL).await;
-        let before = heard.borrow().newest;
-        let WriteIndexes { newest, nodes, allocs } = write_indexes_at_least(&client, accounted.max(before)).await?;
-        let is_heard =
-            newest == accounted || timeout(EVENT_TIMEOUT, heard.wait_for(|it| it.newest >= newest)).await.is_ok();
-        let latest = *heard.borrow();
-        match (is_heard, latest.newest > before) {
-            (true, _) if nodes > accounted.max(latest.nodes) || allocs > accounted.max(latest.allocs) => {
-                unreported.notify_one();
+        sleep(INDEX_CHECK_INTERVAL).await;
+        let received_before = received.borrow().newest;
+        let known_index = checked_index.max(received_before);
+        let written = write_indexes_at_least(&*source, known_index).await?;
+        let has_caught_up = written.newest == checked_index
+            || timeout(EVENT_TIMEOUT, received.wait_for(|indexes| indexes.newest >= written.newest)).await.is_ok();
+        let received_now = *received.borrow();
+
+        if has_caught_up {
+            // A node or an allocation may have been removed without an event, before a later write that had one.
+            if written.nodes > checked_index.max(received_now.nodes)
+                || written.allocs > checked_index.max(received_now.allocs)
+            {
+                missed_write.notify_one();
             }
-            (true, _) => {}
-            (false, true) if latest.newest < owed => return Err(client.stream_error("lags behind").into()),
-            (false, true) => {
-                owed = newest;
-                continue;
+        } else if received_now.newest > received_before {
+            // The stream is delivering events, but is behind. It gets one more round.
+            if received_now.newest < overdue_index {
+                return Err(source.stream_error("lags behind").into());
             }
-            (false, false) if client.has_no_events_since(accounted.max(before)).await? => unreported.notify_one(),
-            (false, false) if heard.borrow().newest > before => continue,
-            (false, false) => return Err(client.stream_error("went silent").into()),
+            overdue_index = written.newest;
+            continue;
+        } else if source.has_no_events_since(known_index).await? {
+            // A second stream has no event for the write either, so the first one is not at fault.
+            missed_write.notify_one();
+        } else if received.borrow().newest > received_before {
+            // An event arrived while the second stream was being checked.
+            continue;
+        } else {
+            return Err(source.stream_error("went silent").into());
         }
-        accounted = newest;
+        checked_index = written.newest;
     }
 }
 
 /// Reads the write indexes, and fails if Nomad has gone back to before `known`. It tries twice, because a follower can
 /// send an event just before the leader has applied the write.
-async fn write_indexes_at_least(client: &Client, known: u64) -> Result<WriteIndexes> {
-    let is_behind = |writes: &WriteIndexes| (1..known).contains(&writes.newest);
-    let mut writes = client.write_indexes().await?;
-    if is_behind(&writes) {
+async fn write_indexes_at_least(source: &dyn ClusterSource, known: u64) -> Result<WriteIndexes> {
+    let is_behind = |indexes: &WriteIndexes| (1..known).contains(&indexes.newest);
+    let mut indexes = source.write_indexes().await?;
+    if is_behind(&indexes) {
         sleep(EVENT_TIMEOUT).await;
-        writes = client.write_indexes().await?;
+        indexes = source.write_indexes().await?;
     }
-    if is_behind(&writes) { Err(Error::IndexWentBack) } else { Ok(writes) }
+    if is_behind(&indexes) { Err(Error::IndexWentBack) } else { Ok(indexes) }
 }
 
 /// Ends polling as soon as Nomad accepts a subscription. A server that has just started may refuse one at first.
-pub async fn retry_stream(client: Client) -> Result<Infallible, Disconnect> {
-    let mut pause = Duration::from_secs(1);
+pub async fn retry_stream(source: Arc<dyn ClusterSource>) -> Result<Infallible, Disconnect> {
+    let mut delay = MIN_SUBSCRIBE_DELAY;
     loop {
-        sleep(pause).await;
-        if client.subscribe().await?.is_some() {
+        sleep(delay).await;
+        if source.subscribe().await?.is_some() {
             return Err(Disconnect::Resubscribe);
         }
-        pause = (2 * pause).min(3 * CONFIG_POLL_INTERVAL);
+        delay = (2 * delay).min(MAX_SUBSCRIBE_DELAY);
     }
 }

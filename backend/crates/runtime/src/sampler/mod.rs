@@ -49,6 +49,7 @@ pub struct Sampler {
     demand_added: Notify,
 }
 
+/// The polling state of one probe that a view has requested.
 struct Demand {
     leased_until: Instant,
     /// A small view needs the probe until this time.
@@ -68,8 +69,8 @@ impl Demand {
     }
 
     fn interval(&self, now: Instant) -> Duration {
-        let usual = if self.is_urgent(now) { POLL_INTERVAL } else { self.large_view_interval };
-        if self.timed_out { usual.max(SLOW_POLL_INTERVAL) } else { self.interval_override.unwrap_or(usual) }
+        let normal = if self.is_urgent(now) { POLL_INTERVAL } else { self.large_view_interval };
+        if self.timed_out { normal.max(SLOW_POLL_INTERVAL) } else { self.interval_override.unwrap_or(normal) }
     }
 
     fn is_due(&self, now: Instant) -> bool {
@@ -82,14 +83,40 @@ impl Demand {
     }
 }
 
+/// How many more requests may be in flight, under each of the three limits.
+struct FreeSlots {
+    total: usize,
+    large_view: usize,
+    timed_out: usize,
+}
+
+impl FreeSlots {
+    const ALL: Self =
+        Self { total: MAX_IN_FLIGHT, large_view: MAX_LARGE_VIEW_IN_FLIGHT, timed_out: MAX_TIMED_OUT_IN_FLIGHT };
+
+    fn allow(&self, demand: &Demand, now: Instant) -> bool {
+        self.total > 0 && (demand.is_urgent(now) || self.large_view > 0) && (!demand.timed_out || self.timed_out > 0)
+    }
+
+    fn occupy(&mut self, demand: &Demand, now: Instant) {
+        self.total = self.total.saturating_sub(1);
+        if !demand.is_urgent(now) {
+            self.large_view = self.large_view.saturating_sub(1);
+        }
+        if demand.timed_out {
+            self.timed_out = self.timed_out.saturating_sub(1);
+        }
+    }
+}
+
 impl Sampler {
     /// Requests that the probes be polled for the next [`LEASE_TIMEOUT`].
     pub fn request(&self, probes: &Probes) {
         let leased_until = Instant::now() + LEASE_TIMEOUT;
-        let mut wishes = self.demands();
+        let mut demands = self.demands();
         let large_view_interval = POLL_INTERVAL.mul_f64((probes.len() as f64 / MAX_SMALL_VIEW_PROBES as f64).max(1.0));
         for probe in probes {
-            let fresh = Demand {
+            let new_demand = Demand {
                 leased_until,
                 urgent_until: None,
                 large_view_interval,
@@ -98,51 +125,52 @@ impl Sampler {
                 timed_out: false,
                 interval_override: None,
             };
-            let wish = wishes.entry(probe.clone()).or_insert(fresh);
-            wish.leased_until = leased_until;
+            let demand = demands.entry(probe.clone()).or_insert(new_demand);
+            demand.leased_until = leased_until;
             match probes.len() {
-                ..=MAX_SMALL_VIEW_PROBES => wish.urgent_until = Some(leased_until),
-                _ => wish.large_view_interval = large_view_interval,
+                ..=MAX_SMALL_VIEW_PROBES => demand.urgent_until = Some(leased_until),
+                _ => demand.large_view_interval = large_view_interval,
             }
             self.demand_added.notify_one();
         }
     }
 
-    pub async fn run<F>(self: Arc<Self>, region: Arc<Region>, ask: impl Fn(Probe) -> F)
+    /// Polls the requested probes with `read_probe` forever, and publishes the readings to the region.
+    pub async fn run<F>(self: Arc<Self>, region: Arc<Region>, read_probe: impl Fn(Probe) -> F)
     where
         F: Future<Output = ProbeResult> + Send + 'static,
     {
-        let mut asking = JoinSet::new();
+        let mut requests = JoinSet::new();
         let mut readings = Readings::new();
         let mut published_at = Instant::now();
         // After a restart of this task, earlier requests never complete. Open pages will request their probes again.
-        self.demands().retain(|_, wish| wish.polled_at.is_none());
+        self.demands().retain(|_, demand| demand.polled_at.is_none());
         loop {
-            while let Some((probe, outcome)) = asking.try_join_next().and_then(propagate_panic) {
-                self.record_result(&mut readings, probe, outcome);
+            while let Some((probe, result)) = requests.try_join_next().and_then(propagate_panic) {
+                self.record_result(&mut readings, probe, result);
             }
-            let (kept, wanted) = self.forget_stale(&mut readings);
+            let (demand_count, leased_count) = self.forget_stale(&mut readings);
             for probe in self.take_due() {
-                let answer = ask(probe.clone());
-                asking.spawn(async { (probe, answer.await) });
+                let response = read_probe(probe.clone());
+                requests.spawn(async { (probe, response.await) });
             }
-            if wanted <= MAX_SMALL_VIEW_PROBES || published_at.elapsed() >= LARGE_VIEW_PUBLISH_INTERVAL {
+            if leased_count <= MAX_SMALL_VIEW_PROBES || published_at.elapsed() >= LARGE_VIEW_PUBLISH_INTERVAL {
                 region.set_readings(readings.clone());
                 published_at = Instant::now();
             }
             sleep(TICK_INTERVAL).await;
-            if kept == 0 {
+            if demand_count == 0 {
                 self.demand_added.notified().await;
             }
         }
     }
 
     fn record_result(&self, readings: &mut Readings, probe: Probe, ProbeResult { sample, timed_out }: ProbeResult) {
-        if let Some(wish) = self.demands().get_mut(&probe) {
+        if let Some(demand) = self.demands().get_mut(&probe) {
             let sample = sample.with_previous(readings.get(&probe));
-            wish.in_flight = false;
-            wish.timed_out = timed_out;
-            wish.interval_override = match sample {
+            demand.in_flight = false;
+            demand.timed_out = timed_out;
+            demand.interval_override = match sample {
                 Sample::Scores(_) => Some(SLOW_POLL_INTERVAL),
                 _ => sample.is_provisional().then_some(RETRY_INTERVAL),
             };
@@ -154,38 +182,39 @@ impl Sampler {
     /// requests can reuse it. Returns the number of remaining demands, and how many of them are still leased.
     fn forget_stale(&self, readings: &mut Readings) -> (usize, usize) {
         let now = Instant::now();
-        let mut wishes = self.demands();
-        wishes.retain(|probe, wish| {
-            if wish.is_stale(now) && readings.contains_key(probe) {
+        let mut demands = self.demands();
+        demands.retain(|probe, demand| {
+            if demand.is_stale(now) && readings.contains_key(probe) {
                 readings.remove(probe);
             }
-            wish.leased_until > now || wish.in_flight || readings.contains_key(probe)
+            demand.leased_until > now || demand.in_flight || readings.contains_key(probe)
         });
-        (wishes.len(), wishes.values().filter(|wish| wish.leased_until > now).count())
+        (demands.len(), demands.values().filter(|demand| demand.leased_until > now).count())
     }
 
     /// Picks the probes to poll now and marks them as in flight. Small views go first, then the longest waiting.
     fn take_due(&self) -> Vec<Probe> {
         let now = Instant::now();
-        let mut wishes = self.demands();
-        let needs = |wish: &Demand| [true, !wish.is_urgent(now), wish.timed_out].map(usize::from);
-        let mut slots = [MAX_IN_FLIGHT, MAX_LARGE_VIEW_IN_FLIGHT, MAX_TIMED_OUT_IN_FLIGHT];
-        let mut occupy = |wish: &Demand| {
-            let fits = slots.iter().zip(needs(wish)).all(|(free, needed)| *free >= needed);
-            if fits || wish.in_flight {
-                slots.iter_mut().zip(needs(wish)).for_each(|(free, needed)| *free = free.saturating_sub(needed));
+        let mut demands = self.demands();
+        let mut slots = FreeSlots::ALL;
+        for demand in demands.values().filter(|demand| demand.in_flight) {
+            slots.occupy(demand, now);
+        }
+        let due = demands.iter_mut().filter(|(_, demand)| demand.is_due(now));
+        let due = due.sorted_unstable_by_key(|(probe, demand)| (!demand.is_urgent(now), demand.polled_at, *probe));
+        let mut probes = Vec::new();
+        for (probe, demand) in due {
+            if probes.len() == MAX_REQUESTS_PER_TICK {
+                break;
             }
-            fits
-        };
-        wishes.values().filter(|wish| wish.in_flight).for_each(|wish| _ = occupy(wish));
-        let due = wishes.iter_mut().filter(|(_, wish)| wish.is_due(now));
-        let turns = due.sorted_unstable_by_key(|(probe, wish)| (!wish.is_urgent(now), wish.polled_at, *probe));
-        let taken = turns.filter(|(_, wish)| occupy(wish)).take(MAX_REQUESTS_PER_TICK).map(|(probe, wish)| {
-            wish.in_flight = true;
-            wish.polled_at = Some(now);
-            probe.clone()
-        });
-        taken.collect()
+            if slots.allow(demand, now) {
+                slots.occupy(demand, now);
+                demand.in_flight = true;
+                demand.polled_at = Some(now);
+                probes.push(probe.clone());
+            }
+        }
+        probes
     }
 
     fn demands(&self) -> MutexGuard<'_, HashMap<Probe, Demand>> {

@@ -50,7 +50,7 @@ impl SignOutStore for SignOutVariable {
     }
 
     async fn wait_for_change(&self, index: u64) -> plimsoll_nomad::Result<()> {
-        SignOutVariable::changed(self, index).await
+        SignOutVariable::wait_for_change(self, index).await
     }
 }
 
@@ -97,9 +97,14 @@ impl SignOuts {
     pub fn start(store: Option<Arc<dyn SignOutStore>>, home: &Arc<Region>, clock: Clock) -> Arc<Self> {
         let initial_load = if store.is_some() { InitialLoad::Pending } else { InitialLoad::Done };
         let state = watch::Sender::new(State { initial_load, ..State::default() });
-        let (syncing, save_requested) = Default::default();
-        let this =
-            Arc::new(Self { store: store.clone(), state, syncing, save_requested, clock, started_at: clock.now() });
+        let this = Arc::new(Self {
+            store: store.clone(),
+            state,
+            syncing: Mutex::default(),
+            save_requested: Notify::new(),
+            clock,
+            started_at: clock.now(),
+        });
         if let Some(store) = store {
             let this = this.clone();
             home.supervise(BackgroundTask::SignOuts, move |_| this.clone().sync_loop(store.clone()));
@@ -109,14 +114,12 @@ impl SignOuts {
 
     /// Checks a sign-in. One from before this process started is accepted only after the stored list has been loaded.
     pub async fn is_revoked(&self, sign_in: &SignInEntry) -> Result<bool, TokenCheckError> {
-        _ = timeout(
-            FIRST_READ_TIMEOUT,
-            self.state.subscribe().wait_for(|state| state.initial_load != InitialLoad::Pending),
-        )
-        .await;
+        let mut changes = self.state.subscribe();
+        _ = timeout(FIRST_READ_TIMEOUT, changes.wait_for(|state| state.initial_load != InitialLoad::Pending)).await;
         let state = self.state.borrow();
         match state.initial_load {
             _ if state.list.covers(sign_in) => Ok(true),
+            // This sign-in happened after this process started.
             _ if sign_in.until >= self.started_at + MAX_SIGN_IN_AGE => Ok(false),
             InitialLoad::Done => Ok(false),
             InitialLoad::Unreadable => Ok(true),
@@ -148,33 +151,33 @@ impl SignOuts {
     }
 
     async fn sync_loop(self: Arc<Self>, store: Arc<dyn SignOutStore>) {
-        let mut logged = None;
+        let mut last_logged = None;
         loop {
             let error = self.sync(&*store, None).await.err();
-            let is_lasting = matches!(
+            let is_permanent = matches!(
                 error,
                 Some(SignOutError::Nomad(plimsoll_nomad::Error::Denied(..)) | SignOutError::Unreadable(_))
             );
             self.state.send_modify(|state| match state.initial_load {
                 InitialLoad::Done => {}
-                _ if is_lasting => state.initial_load = InitialLoad::Unreadable,
+                _ if is_permanent => state.initial_load = InitialLoad::Unreadable,
                 _ => state.initial_load = InitialLoad::NoAnswer,
             });
             let cause = error.as_ref().map(SignOutError::to_string);
-            if let Some(cause) = cause.as_ref().filter(|cause| logged.as_ref() != Some(*cause)) {
+            if let Some(cause) = cause.as_ref().filter(|cause| last_logged.as_ref() != Some(*cause)) {
                 tracing::warn!("cannot share sign-outs with other replicas: {cause}");
             }
-            logged = cause;
+            last_logged = cause;
 
             let index = self.state.borrow().index;
-            let pause = if error.is_none() || is_lasting { RECHECK_INTERVAL } else { RETRY_INTERVAL };
+            let interval = if error.is_none() || is_permanent { RECHECK_INTERVAL } else { RETRY_INTERVAL };
             let changed = async {
                 if store.wait_for_change(index).await.is_err() {
                     sleep(RETRY_INTERVAL).await;
                 }
             };
             tokio::select! {
-                _ = timeout(pause, changed) => {}
+                _ = timeout(interval, changed) => {}
                 () = self.save_requested.notified() => {}
             }
         }
@@ -187,12 +190,10 @@ impl SignOuts {
             let (text, index) = store.read(token).await?.unzip();
             let index = index.unwrap_or(0);
             self.state.send_modify(|state| state.index = index);
-            let stored = text
-                .as_deref()
-                .map(RevocationList::parse)
-                .transpose()
-                .map_err(SignOutError::Unreadable)?
-                .unwrap_or_default();
+            let stored = match text {
+                Some(text) => RevocationList::parse(&text).map_err(SignOutError::Unreadable)?,
+                None => RevocationList::default(),
+            };
             let now = self.clock.now();
             self.state.send_modify(|state| {
                 state.list.merge(&stored);

@@ -95,17 +95,19 @@ impl RevocationList {
             return;
         };
         if count > MAX_ENTRIES_PER_CREDENTIAL || self.0.len() > MAX_ENTRIES {
+            // If every credential has only one entry, merge the oldest entries of all credentials instead.
             let credential = credential.filter(|_| count > 1);
-            let own = self.0.iter().filter(|entry| credential.is_none() || entry.credential == credential);
-            if let Some(until) = own.map(|entry| entry.until).nth(1) {
+            let mut candidates = self.0.iter().filter(|entry| credential.is_none() || entry.credential == credential);
+            // A wildcard up to the second-oldest entry replaces the two oldest.
+            if let Some(until) = candidates.nth(1).map(|entry| entry.until) {
                 self.insert_sorted(SignInEntry { credential, id: None, until });
             }
         }
     }
 
     fn insert_sorted(&mut self, entry: SignInEntry) {
-        self.0.retain(|held| !entry.covers(held));
-        self.0.insert(self.0.partition_point(|held| held.until <= entry.until), entry);
+        self.0.retain(|existing| !entry.covers(existing));
+        self.0.insert(self.0.partition_point(|existing| existing.until <= entry.until), entry);
     }
 }
 
@@ -114,7 +116,7 @@ mod tests {
     use super::*;
 
     fn sign_in(credential: usize, number: usize) -> SignInEntry {
-        let [credential, id] = [credential, number].map(|it| Some(format!("{it:016x}")));
+        let [credential, id] = [credential, number].map(|value| Some(format!("{value:016x}")));
         SignInEntry { credential, id, until: Timestamp(1_800_000_000_000 + number as i64) }
     }
 
