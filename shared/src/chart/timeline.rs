@@ -23,6 +23,8 @@ const MARGIN_RIGHT: i32 = 14;
 /// The vertical centre of the event marks.
 const MARKS_Y: i32 = 9;
 const TITLE_HEIGHT: i32 = 24;
+/// In a narrower chart, as on a phone, a title with "percentage points" would be cut off.
+const MIN_WIDTH_FOR_LONG_TITLE: i32 = 380;
 /// The top and the height of each panel.
 const PANELS: [(i32, i32); 2] = [(48, 72), (154, 44)];
 const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
@@ -85,9 +87,10 @@ impl TimelineChart {
             0 => "no system job".to_owned(),
             expected => format!("{}/{}", text::number(level.covered as i64), text::number(expected as i64)),
         };
+        let unit = if self.width >= MIN_WIDTH_FOR_LONG_TITLE { "percentage point" } else { "point" };
         let panels = [
             Panel {
-                title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "percentage point"))),
+                title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, unit))),
                 labels: [0, max_imbalance].map(|points| points.to_string()),
                 height: &|level| Some(f64::from(level.imbalance) / f64::from(max_imbalance)),
                 colour: painter.palette.accent,

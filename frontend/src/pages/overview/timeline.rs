@@ -34,7 +34,10 @@ pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
                 {chart(timeline)}
                 <p class="keys">
                     {TimelineMarkKind::VARIANTS.iter().copied().map(legend_entry).collect_view()}
-                    <span>"Imbalance is the largest difference between a node's load and its pool's average."</span>
+                    <span>
+                        "Imbalance is the largest difference between a node's load and its pool's average, "
+                        "in percentage points."
+                    </span>
                 </p>
                 <Show when=move || !marks.read().is_empty()>{truncated_list(marks, MAX_MARKS, list)}</Show>
             </Card>
