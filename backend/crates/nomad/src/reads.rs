@@ -12,7 +12,7 @@ use crate::client::{LIST_TIMEOUT, OrNotFound, OrRefused, Request};
 use crate::wire::{
     self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
 };
-use crate::{AllocRecord, Client, Error, NodeRecord, Result, UnreadableObject};
+use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, UnreadableObject};
 
 /// How many requests one operation, such as listing the cluster, may have in flight.
 pub const MAX_CONCURRENT_REQUESTS: usize = 16;
@@ -25,9 +25,6 @@ const NAMESPACE_QUERY_TIMEOUT: Duration = Duration::from_secs(4);
 /// A list filtered by this ID prefix is empty and cheap for Nomad, but still reports the index of its table.
 const UNUSED_ID_PREFIX: &str = "ffffffffffffffff";
 const ID_NOT_URL_SAFE: &str = "its ID cannot be put in a URL";
-
-/// The result of decoding one object. One unreadable object does not fail the list that contains it.
-pub type Decoded<T> = Result<T, UnreadableObject>;
 
 pub struct Listed<T> {
     pub items: Vec<Decoded<T>>,

@@ -91,11 +91,9 @@ mod tests {
     #[test]
     fn a_cookie_without_a_nonce_parses_and_has_a_distinct_id() {
         let entry = |until| {
-            serde_json::from_str::<SessionCookie>(&format!(
-                r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#
-            ))
-            .unwrap()
-            .sign_out_entry()
+            serde_json::from_str::<SessionCookie>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#))
+                .unwrap()
+                .sign_out_entry()
         };
         assert!(entry(1) == entry(1) && entry(1).id != entry(2).id);
     }

@@ -103,9 +103,7 @@ impl<'a> CoverageChecker<'a> {
         });
         let verdict = CoverageVerdict::new(CoverageState::Missing, causes.collect());
         let is_normal_start = |reason: &Reason| match reason {
-            Reason::Pending { task_failure, .. } => {
-                task_failure.as_ref().is_none_or(|failure| failure.fault.is_none())
-            }
+            Reason::Pending { task_failure, .. } => task_failure.as_ref().is_none_or(|failure| failure.fault.is_none()),
             other => *other == Reason::NotPlaced,
         };
         let grace_ends =

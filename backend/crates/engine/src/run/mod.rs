@@ -40,9 +40,8 @@ pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
 pub use self::pacing::{CommandRequest, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::RunReview;
-pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, Observation, Step};
+pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, StopReply};
 pub(crate) use self::stop_first::SCHEDULER_TIMEOUT;
-pub use self::stop_first::{LiftOutcome, StopReply};
 use crate::plan::{Approved, BlockerCause, MoveLimits};
 
 /// The most log lines, and the most saved node events, that a run keeps.

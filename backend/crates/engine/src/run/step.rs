@@ -11,7 +11,7 @@ use plimsoll_shared::domain::{Gap, Outcome, Stage};
 use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 
-use super::{CommandRequest, LiftOutcome, Phase, Run, StopReply};
+use super::{CommandRequest, Phase, Run};
 
 /// The delay before a failed or inconclusive read of the complete cluster is repeated.
 const CLUSTER_RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -230,4 +230,28 @@ impl Run {
 /// A delay that grows by `step_millis` with each attempt, up to `max_millis`.
 pub(super) fn backoff(attempts: u32, step_millis: u64, max_millis: u64) -> Duration {
     Duration::from_millis((u64::from(attempts) * step_millis).min(max_millis))
+}
+
+/// Nomad's reply to the request to stop an allocation.
+#[derive(Debug)]
+pub enum StopReply {
+    /// Nomad accepted the request, at this Raft index.
+    Accepted(u64),
+    Refused(String),
+    /// The request may or may not have reached Nomad.
+    Unanswered(String),
+}
+
+/// What happened to one node when the fence was lifted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LiftOutcome {
+    Eligible,
+    /// The node is ineligible, but its events do not show that the run made it so.
+    NotOurs,
+    /// The node is still fenced: the fence is so old that somebody may now want the node to stay ineligible.
+    TooOld,
+    /// The node is still fenced: making it eligible would make Nomad stop or restart something.
+    Harmful,
+    /// An operator has chosen to keep the node ineligible.
+    KeptIneligible,
 }

@@ -5,10 +5,9 @@ use plimsoll_cluster::model::{Alloc, AllocStatus, BoundPort, GroupFootprint, Nom
 use super::device::WireDevices;
 use super::task_states::TaskStates;
 use super::{
-    Cpu, Lifecycle, List, Map, Memory, Nullable, UnreadableObject, Wire, job_key, phase, required,
+    Cpu, Decoded, Lifecycle, List, Map, Memory, Nullable, UnreadableObject, Wire, job_key, phase, required,
     timestamp_from_nanos, wire,
 };
-use crate::Decoded;
 
 /// The `ClientDescription` of an allocation that Nomad killed for running too long.
 const TIMED_OUT_DESCRIPTION: &str = "allocation exceeded max_run_duration";

@@ -33,6 +33,9 @@ pub use self::usage::{WireAllocStats, WireHostStats};
 pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use crate::json;
 
+/// The result of decoding one object. One unreadable object does not fail the list that contains it.
+pub type Decoded<T> = Result<T, UnreadableObject>;
+
 /// A Nomad API object that converts into a type of the cluster model.
 pub trait Wire: DeserializeOwned {
     /// The word for this kind of object in error messages.

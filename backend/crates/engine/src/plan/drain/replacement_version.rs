@@ -32,7 +32,7 @@ fn blocks_rolling_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
 
 /// All allocations of the same group, including this one.
 fn group_allocs<'a>(cluster: &'a Cluster, alloc: &'a Alloc) -> impl Iterator<Item = &'a Alloc> {
-    cluster.allocs_of(&alloc.key).map(|other| &**other).filter(|other| other.group == alloc.group)
+    cluster.allocs_of_group(&alloc.key, &alloc.group).map(|other| &**other)
 }
 
 fn is_failing(alloc: &Alloc) -> bool {

@@ -13,27 +13,13 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
 use crate::plan::{BlockerCause, MoveBlocker, OnBlocked, ValidatedMove};
-use crate::run::{MAX_LOG_ENTRIES, Phase, Run};
+use crate::run::{LiftOutcome, MAX_LOG_ENTRIES, Phase, Run};
 
 /// If setting the fence takes longer than this, the check before it is too old to rely on.
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_LIFT_ATTEMPTS: u32 = 20;
 /// The most nodes that a log line about a lift names.
 const MAX_NAMES: usize = 8;
-
-/// What happened to one node when the fence was lifted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LiftOutcome {
-    Eligible,
-    /// The node is ineligible, but its events do not show that the run made it so.
-    NotOurs,
-    /// The node is still fenced: the fence is so old that somebody may now want the node to stay ineligible.
-    TooOld,
-    /// The node is still fenced: making it eligible would make Nomad stop or restart something.
-    Harmful,
-    /// An operator has chosen to keep the node ineligible.
-    KeptIneligible,
-}
 
 impl Run {
     /// Each node of the latest fence, with what is known about the write that made it ineligible.

@@ -21,10 +21,8 @@ use std::time::Duration;
 use plimsoll_cluster::model::Cluster;
 use plimsoll_shared::time::Timestamp;
 
-pub use self::fence::LiftOutcome;
 pub(crate) use self::stop::SCHEDULER_TIMEOUT;
 use self::stop::SchedulerDecision;
-pub use self::stop::StopReply;
 use super::step::backoff;
 use super::{Action, JobAllocs, Observation, Phase, Run};
 

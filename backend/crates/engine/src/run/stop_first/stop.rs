@@ -8,22 +8,12 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
 use crate::plan::{BlockerCause, MoveBlocker, OnBlocked};
-use crate::run::{JobAllocs, Phase, Run};
+use crate::run::{JobAllocs, Phase, Run, StopReply};
 
 /// How long the fence stays set while waiting for Nomad's scheduler.
 pub(crate) const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A move is skipped after its group has failed the health check under this many fences.
 const MAX_FENCES_PER_MOVE: u32 = 3;
-
-/// Nomad's reply to the request to stop an allocation.
-#[derive(Debug)]
-pub enum StopReply {
-    /// Nomad accepted the request, at this Raft index.
-    Accepted(u64),
-    Refused(String),
-    /// The request may or may not have reached Nomad.
-    Unanswered(String),
-}
 
 /// What the run has seen so far of the scheduler's response to a stop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

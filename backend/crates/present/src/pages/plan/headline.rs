@@ -195,7 +195,7 @@ fn describe_goals_met(plan: &Plan) -> String {
     let clauses = plan.objective.goals.iter().map(|goal| match goal {
         Goal::Coverage => "no system job is waiting for capacity".to_owned(),
         Goal::Unblock => "no service is blocked".to_owned(),
-        Goal::Stacking => "no group is stacked on a node".to_owned(),
+        Goal::Stacking => "no node runs more than its share of a group".to_owned(),
         Goal::Drift => "every constraint is met".to_owned(),
         Goal::Balance => {
             format!("every eligible node is within {}% of the average of comparable nodes", plan.objective.tolerance)
