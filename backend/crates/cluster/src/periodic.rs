@@ -14,11 +14,11 @@ use plimsoll_shared::time::Timestamp;
 use crate::fit::{PlacementRequest, Reason};
 use crate::model::{Cluster, Job, Node, Periodic};
 
-/// No fence is set within this time before a launch. It is twice the time that a run allows Nomad for a placement.
+/// No fence is set within this time before a launch. It is twice the time that a fence waits for the scheduler.
 pub const MAX_MARGIN_BEFORE_LAUNCH: Duration = Duration::from_secs(10);
 /// No fence is set within this time after a launch, because its evaluation may still be queued.
 const MAX_MARGIN_AFTER_LAUNCH: Duration = Duration::from_secs(2);
-/// The margins shrink for frequent launches, but the one before never goes below a fence's usual duration.
+/// Frequent launches get smaller margins, but the margin before a launch is at least a fence's usual duration.
 const MIN_MARGIN_BEFORE_LAUNCH: Duration = Duration::from_secs(1);
 
 /// A launch that is too close for a fence to be set, and how long to wait.

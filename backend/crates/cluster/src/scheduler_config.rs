@@ -14,8 +14,8 @@ pub enum ConfigChangeError {
     Empty,
     #[error("the change is for the region {0}; send it to that region")]
     OtherRegion(String),
-    #[error("“{typed}” is not a valid value for {}; use {}", .setting.into_str(), .setting.choices().join(" or "))]
-    InvalidValue { setting: Setting, typed: String },
+    #[error("“{value}” is not a valid value for {}; use {}", .setting.into_str(), .setting.choices().join(" or "))]
+    InvalidValue { setting: Setting, value: String },
     #[error("Plimsoll does not change {}; use nomad operator scheduler set-config", .0.label())]
     ReadOnly(Setting),
     #[error("the change sets {} twice; set it only once", .0.into_str())]
@@ -32,12 +32,12 @@ pub fn edits_to_reach(
     scheduler: SchedulerConfiguration,
     wanted: &BTreeMap<Setting, String>,
 ) -> Result<Vec<SettingEdit>, ConfigChangeError> {
-    let edit = |(&setting, typed): (&Setting, &String)| {
-        let to = parse_bool(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::on_off(on).to_owned());
+    let edit = |(&setting, input): (&Setting, &String)| {
+        let to = parse_bool(input).map_or_else(|| input.trim().to_lowercase(), |on| Setting::on_off(on).to_owned());
         let edit = SettingEdit { setting, from: scheduler.value(setting).to_owned(), to };
         has_valid_value(&edit)
             .then_some(edit)
-            .ok_or_else(|| ConfigChangeError::InvalidValue { setting, typed: typed.clone() })
+            .ok_or_else(|| ConfigChangeError::InvalidValue { setting, value: input.clone() })
     };
     wanted.iter().map(edit).filter_ok(|edit| edit.from != edit.to).collect()
 }
@@ -59,7 +59,7 @@ pub fn check(change: &SchedulerChange, region: &str, current: SchedulerConfigura
         return Err(ConfigChangeError::ReadOnly(edit.setting));
     }
     if let Some(edit) = edits.iter().find(|edit| !has_valid_value(edit)) {
-        return Err(ConfigChangeError::InvalidValue { setting: edit.setting, typed: edit.to.clone() });
+        return Err(ConfigChangeError::InvalidValue { setting: edit.setting, value: edit.to.clone() });
     }
     if let Some(setting) = edits.iter().map(|edit| edit.setting).duplicates().next() {
         return Err(ConfigChangeError::Repeated(setting));

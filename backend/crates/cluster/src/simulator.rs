@@ -292,6 +292,7 @@ impl Simulator {
         Some(Alloc { name: old.name.clone(), ..new })
     }
 
+    /// Adds a pending allocation with a new ID. It starts after `delay`, and reports its health a little later.
     fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {
         let create_index = self.next_write_index().index;
         let id = AllocId::from(&format!("{:08x}-0000-0000-0000-{create_index:012x}", self.random.u32(..)));

@@ -24,6 +24,7 @@ const RATE_LIMIT_BACKOFF: ExponentialBuilder =
 /// The size limit for a response that is not a list, and for one line of the event stream.
 pub(crate) const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
+/// A client for one Nomad region. Clones share their connections and their failover state.
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<Connection>,

@@ -46,6 +46,7 @@ pub struct CredentialSources {
     token: Option<String>,
     token_file: Option<CredentialFile>,
     ca_certificates: Option<CredentialFile>,
+    /// The client certificate and its key.
     client_identity: Option<[CredentialFile; 2]>,
     pub skip_verify: bool,
 }

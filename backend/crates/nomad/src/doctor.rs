@@ -18,7 +18,7 @@ pub struct Diagnosis {
     pub agents: Vec<Reachability>,
     /// The regions that the agents answer for.
     pub regions: BTreeSet<String>,
-    /// `None` if no agent answers.
+    /// The checks of the token, or `None` if no agent answers.
     pub access: Option<Result<AccessChecks, String>>,
     pub state_namespace: String,
     pub now: Timestamp,
@@ -30,18 +30,19 @@ pub struct Reachability {
     pub error: Option<String>,
 }
 
+/// What Nomad reports about its region and the token, and which reads the token was allowed to make.
 pub struct AccessChecks {
-    /// This field, `versions` and `other_regions` are empty unless the token has node read.
+    /// The region's name. Like `versions` and `other_regions`, it is empty unless the token has node read.
     pub region: String,
     pub versions: BTreeSet<String>,
     pub other_regions: Vec<Reachability>,
     pub has_acls: bool,
     pub has_token: bool,
     pub is_token_rejected: bool,
-    /// `None` for a workload identity.
+    /// The token's name and the start of its accessor ID, or `None` for a workload identity.
     pub token_name: Option<String>,
     pub token: Token,
-    /// This and the following fields are the results of real requests, and are not derived from policies.
+    /// The `can_*` fields are the results of real requests, and are not derived from policies.
     pub can_read_nodes: bool,
     pub can_read_jobs: bool,
     pub can_stream: bool,

@@ -71,7 +71,8 @@ impl PlacementRequest<'_> {
             return Some(Preemption::CannotFree(reason));
         }
 
-        // Every port holder must be preempted. Otherwise, any one allocation is a start.
+        // All port holders must be preempted, so the highest of their priorities counts. If there are none, the job
+        // only has to outrank the allocation with the lowest priority.
         let priority = |alloc: &Alloc| self.cluster.job_of(alloc).map(|job| job.priority);
         let priority_to_beat = if holders.is_empty() {
             self.allocs_of_other_jobs(load).filter_map(priority).min()

@@ -9,6 +9,7 @@ use crate::model::{
     Alloc, AllocStatus, CsiPlugin, CsiVolume, DynamicVolume, Node, Topology, VolumeKind, VolumeModes, VolumeRequest,
 };
 
+// Nomad's access modes for dynamic host volumes and CSI volumes.
 const READER: &str = "single-node-reader-only";
 const WRITER: &str = "single-node-writer";
 const ONLY_WRITER: &str = "single-node-single-writer";

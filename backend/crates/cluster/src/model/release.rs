@@ -4,6 +4,7 @@ use std::fmt;
 
 use plimsoll_shared::domain::Setting;
 
+/// A version of Nomad. Its methods say which behaviour that version has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NomadRelease {
     number: VersionNumber,
@@ -14,7 +15,7 @@ pub struct NomadRelease {
 type VersionNumber = [u64; 3];
 
 impl NomadRelease {
-    /// The release to assume if no server has reported its version.
+    /// The newest release that Plimsoll is tested with. It is assumed if no server has reported its version.
     pub const BASELINE: Self = Self { number: [1, 11, 3], enterprise: false };
 
     /// Parses a version such as `1.11.3`, `1.9.7+ent` or `2.0.0-beta.1`.

@@ -18,6 +18,7 @@ pub struct SchedulerConfiguration {
     /// Whether memory oversubscription is on. `None` in a snapshot that did not record it.
     #[serde(default)]
     pub oversubscribes_memory: Option<bool>,
+    /// `PauseEvalBroker`: whether the scheduler has stopped processing evaluations.
     pub paused: bool,
     /// `NodeLimitForFeasibilityChecks`: how many nodes are scored for a group with an affinity or a spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]

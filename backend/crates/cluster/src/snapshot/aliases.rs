@@ -90,8 +90,8 @@ impl Aliases {
     }
 
     pub fn name(&mut self, kind: NameKind, text: &str) -> String {
-        let (first, alias) = self.0.entry((kind.alias_group(), text.to_owned())).or_insert((kind, String::new()));
-        *first = kind.min(*first);
+        let (alias_kind, alias) = self.0.entry((kind.alias_group(), text.to_owned())).or_insert((kind, String::new()));
+        *alias_kind = kind.min(*alias_kind);
         alias.clone()
     }
 

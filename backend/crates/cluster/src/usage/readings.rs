@@ -42,6 +42,7 @@ impl Sample {
         *self == Self::AllZero { repeated: false }
     }
 
+    /// Marks an all-zero sample as repeated if the previous sample was all zeros too.
     pub fn with_previous(self, previous: Option<&Self>) -> Self {
         match self {
             Self::AllZero { .. } => Self::AllZero { repeated: matches!(previous, Some(Self::AllZero { .. })) },
@@ -74,5 +75,5 @@ pub struct NodeScore {
     pub parts: BTreeMap<String, Score>,
 }
 
-/// The readings that a view has looked up, which the server must therefore poll.
+/// The probes that a page has looked up, which the server must therefore poll.
 pub type Probes = BTreeSet<Probe>;

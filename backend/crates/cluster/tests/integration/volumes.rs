@@ -1,4 +1,5 @@
-//! Tests of the volume rules that the differential test cannot check, because its clients are simulated.
+//! Tests of the volume rules that `e2e/bench/differential.bench.ts` cannot compare with a real Nomad, because its
+//! clients are simulated.
 
 use std::sync::Arc;
 

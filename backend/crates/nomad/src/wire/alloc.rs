@@ -94,6 +94,7 @@ wire! {
     }
 }
 
+/// A decoded allocation, with what the mirror needs to complete it and keep it current.
 #[derive(Clone, Debug, Default)]
 pub struct AllocRecord {
     /// The allocation without its size, which depends on the servers' version, and without its task failure, which
@@ -101,6 +102,7 @@ pub struct AllocRecord {
     pub alloc: Alloc,
     /// The evaluation that last placed or updated the allocation. The job version changes only when this does.
     pub eval_id: String,
+    /// The allocation's `ModifyIndex`.
     pub index: u64,
     /// The size of each task, and the disk size in MiB. Some of Nomad's lists omit resources.
     pub resources: Option<(Vec<TaskSize>, i64)>,
@@ -221,7 +223,7 @@ impl AllocatedResources {
             is_static,
             ignore_collision: port.ignore_collision,
         };
-        let is_reserved = |port: &WirePort| {
+        let is_static_port = |port: &WirePort| {
             let mut reserved_ports = self.shared.networks.iter().flat_map(|network| network.reserved_ports.iter());
             reserved_ports.any(|reserved| reserved.label == port.label)
         };
@@ -229,7 +231,8 @@ impl AllocatedResources {
             let static_ports = network.reserved_ports.iter().map(|port| bound(&network.ip, port, true));
             static_ports.chain(network.dynamic_ports.iter().map(|port| bound(&network.ip, port, false)))
         });
-        self.shared.ports.iter().map(|port| bound(&port.host_ip, port, is_reserved(port))).chain(legacy_ports).collect()
+        let group_ports = self.shared.ports.iter().map(|port| bound(&port.host_ip, port, is_static_port(port)));
+        group_ports.chain(legacy_ports).collect()
     }
 
     /// Returns the networks in the legacy format. Nomad counts them only if the allocation has no group-level ports.

@@ -197,7 +197,7 @@ wire! {
     }
 }
 
-/// Records which of a task's driver settings are present that tie it to its node. Their values are not decoded.
+/// The driver settings that tie a task to its node. Only their presence is recorded, not their values.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct DriverConfig {

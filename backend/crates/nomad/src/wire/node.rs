@@ -120,9 +120,11 @@ wire! {
     }
 }
 
+/// A decoded node. Its total CPU depends on the servers' version: see [`NodeRecord::into_node`].
 #[derive(Clone, Debug)]
 pub struct NodeRecord {
     pub node: Node,
+    /// The node's `ModifyIndex`.
     pub index: u64,
     /// The total CPU as counted by older servers, which subtract the reserved CPU twice.
     pub legacy_total_cpu: Option<i64>,

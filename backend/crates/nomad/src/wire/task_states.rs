@@ -64,13 +64,13 @@ impl TaskStates {
     pub fn failure(&self, alloc: &Alloc, group: &Group) -> Option<Box<TaskFailure>> {
         let is_main =
             |name: &str| group.tasks.iter().any(|task| task.name == name && task.phase == LifecyclePhase::Main);
-        let is_failing = match alloc.status {
+        let may_be_failing = match alloc.status {
             AllocStatus::Running => {
                 alloc.desired_run && self.0.iter().any(|(name, task)| is_main(name) && task.state == "pending")
             }
             status => matches!(status, AllocStatus::Pending | AllocStatus::Failed),
         };
-        if !is_failing {
+        if !may_be_failing {
             return None;
         }
         let unfinished = self.0.iter().filter(|(_, task)| task.failed || task.state != "dead");
