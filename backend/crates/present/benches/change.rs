@@ -31,6 +31,7 @@ fn measure(cluster: &Cluster, url: &PageUrl) -> Value {
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let page =
         |cache: &mut _, state: &RegionState| view_with_cache(cache, state, &audience, url, &PlanOptions::default()).0;
+    // The median of nine tries.
     let from_scratch =
         (0..9).map(|_| timed(|| page(&mut ViewCache::default(), &region_state(cluster.clone())))).sorted().nth(4);
 

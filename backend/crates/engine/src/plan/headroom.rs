@@ -16,7 +16,7 @@ use super::state::{AllocIx, Amounts, NodeIx, SearchState};
 const PACKING_BUDGET_LIMIT: usize = 100_000;
 /// The packing search recurses once for each allocation, so it is skipped for more allocations than this.
 const MAX_PACKING_DEPTH: usize = 400;
-/// A `pack` plan relies on Nomad's own placement only if it succeeds in this many random trials out of as many.
+/// A `pack` plan relies on Nomad's own placement only if this many random trials all succeed.
 const MIN_SUCCESSFUL_TRIALS: usize = 20;
 
 /// A node that its pool cannot afford to lose.
@@ -115,9 +115,9 @@ fn largest_nodes(state: &SearchState, nodes: Vec<NodeIx>) -> Vec<NodeIx> {
     let same_size = nodes.into_iter().max_set_by_key(|node| size_key(state[*node].capacity));
     let largest_service =
         |node: NodeIx| state.allocs_of_kind(node, JobKind::Service).map(|alloc| size_key(state[alloc].size)).max();
-    let fullest = same_size.iter().max_by_key(|node| (size_key(state[**node].used), Reverse(**node)));
+    let fullest = same_size.iter().max_by_key(|node| (size_key(state[**node].allocated), Reverse(**node)));
     let with_largest_service =
-        same_size.iter().max_by_key(|node| (largest_service(**node), size_key(state[**node].used), Reverse(**node)));
+        same_size.iter().max_by_key(|node| (largest_service(**node), size_key(state[**node].allocated), Reverse(**node)));
     fullest.into_iter().chain(with_largest_service).copied().dedup().collect()
 }
 

@@ -77,7 +77,7 @@ impl Obstacle {
         }
     }
 
-    /// Whether the obstacle comes from the job's definition, so that neither waiting nor consent clears it.
+    /// Whether the obstacle comes from the job's definition or an opt-out, so neither waiting nor consent clears it.
     pub fn is_permanent(&self) -> bool {
         use Obstacle::{Batch, NeverMigrates, OptedOut, OwnJob, StickyDisk, System, Volume};
         matches!(self, System | Batch | OwnJob | OptedOut | NeverMigrates | StickyDisk | Volume)

@@ -49,16 +49,16 @@ impl Outcome {
 
 pub fn run(seeds: Range<u64>) {
     for mode in [Mode::Fixed20To50, Mode::Deviation10] {
-        let cases = seeds.clone().map(ClusterSpec::unbalanced).filter_map(|recipe| {
-            let cluster = recipe.build();
-            let descheduler = Descheduler::run(&cluster, mode, recipe.seed);
-            (descheduler.moves > 0).then(|| (recipe, shortest_matching_plan(&cluster, &descheduler), descheduler))
+        let cases = seeds.clone().map(ClusterSpec::unbalanced).filter_map(|spec| {
+            let cluster = spec.build();
+            let descheduler = Descheduler::run(&cluster, mode, spec.seed);
+            (descheduler.moves > 0).then(|| (spec, shortest_matching_plan(&cluster, &descheduler), descheduler))
         });
         let cases = cases.collect_vec();
         let matched =
-            || cases.iter().filter_map(|(recipe, planner, descheduler)| Some((recipe, planner.as_ref()?, descheduler)));
+            || cases.iter().filter_map(|(spec, planner, descheduler)| Some((spec, planner.as_ref()?, descheduler)));
         let ratios = |history: Option<ClusterHistory>| {
-            let alike = matched().filter(|(recipe, ..)| history.is_none_or(|history| history == recipe.history));
+            let alike = matched().filter(|(spec, ..)| history.is_none_or(|history| history == spec.history));
             summary(alike.map(|(_, planner, descheduler)| planner.moves as f64 / descheduler.moves as f64))
         };
         println!("{mode:?}: it evicts in {} clusters", cases.len());
@@ -69,8 +69,8 @@ pub fn run(seeds: Range<u64>) {
         let lost = cases.iter().filter(|(_, planner, descheduler)| {
             planner.as_ref().is_none_or(|planner| planner.moves > descheduler.moves)
         });
-        let lost = lost.map(|(recipe, planner, descheduler)| {
-            (recipe.seed, planner.as_ref().map(|planner| planner.moves), descheduler.moves)
+        let lost = lost.map(|(spec, planner, descheduler)| {
+            (spec.seed, planner.as_ref().map(|planner| planner.moves), descheduler.moves)
         });
         println!("  More moves, or no match (seed, ours, theirs): {:?}", lost.collect_vec());
         for (name, outcomes) in [
@@ -140,15 +140,15 @@ impl Descheduler<'_> {
     /// The movable allocations that fit on some other node, in random order.
     fn evictable(&mut self) -> Vec<usize> {
         let model = &self.model;
-        let has_a_way_out = |alloc: usize| {
+        let fits_elsewhere = |alloc: usize| {
             let mut others = (0..model.nodes.len()).filter(|node| *node != model.allocs[alloc].location);
             others.any(|node| model.has_capacity(node, model.allocs[alloc].job) && model.meets_constraints(alloc, node))
         };
-        let mut count = (0..model.allocs.len())
-            .filter(|alloc| is_movable(model.allocs[*alloc].job) && has_a_way_out(*alloc))
+        let mut allocs = (0..model.allocs.len())
+            .filter(|alloc| is_movable(model.allocs[*alloc].job) && fits_elsewhere(*alloc))
             .collect_vec();
-        self.random.shuffle(&mut count);
-        count
+        self.random.shuffle(&mut allocs);
+        allocs
     }
 
     fn duplicates(&mut self) -> Vec<usize> {
@@ -214,7 +214,7 @@ impl Descheduler<'_> {
         let job = model.allocs[alloc].job;
         let from = model.allocs[alloc].location;
         self.random.shuffle(&mut nodes);
-        let open = model
+        let targeted_count = model
             .nodes
             .iter()
             .filter(|node| job.datacenters[0] == "*" || job.datacenters[0] == node.datacenter)
@@ -233,7 +233,7 @@ impl Descheduler<'_> {
         let fitting = nodes
             .into_iter()
             .filter(|node| (*node == from || model.has_capacity(*node, job)) && model.meets_constraints(alloc, *node));
-        let sample = fitting.take(((open as f64).log2().ceil() as usize).max(2));
+        let sample = fitting.take(((targeted_count as f64).log2().ceil() as usize).max(2));
         let to = sample.max_by(|a, b| score(*a).total_cmp(&score(*b))).unwrap_or(from);
         self.model.apply_move(alloc, to);
         self.evictions += 1;

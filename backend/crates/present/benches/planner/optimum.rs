@@ -32,8 +32,8 @@ pub fn run(seeds: Range<u64>) {
     let mut bounded = Vec::new();
     let mut others = Vec::new();
     let mut slowest = 0;
-    for recipe in seeds.map(ClusterSpec::unbalanced) {
-        let cluster = recipe.build();
+    for spec in seeds.map(ClusterSpec::unbalanced) {
+        let cluster = spec.build();
         let start = ReferenceModel::of(&cluster);
         let began = Instant::now();
         let goals = Some([Goal::Balance].into());
@@ -41,7 +41,7 @@ pub fn run(seeds: Range<u64>) {
         slowest = began.elapsed().as_millis().max(slowest);
         let mut end = start.clone();
         for (alloc, to) in plan.moves.iter().map(|planned| start.find(planned)) {
-            assert!(end.allows(alloc, to), "{recipe:?}");
+            assert!(end.allows(alloc, to), "{spec:?}");
             end.apply_move(alloc, to);
         }
         let moves = plan.moves.len();
@@ -49,14 +49,14 @@ pub fn run(seeds: Range<u64>) {
         match (start.max_deviation() > TOLERANCE).then(|| solve(&integer_program(&start))) {
             None => others.push("already balanced"),
             Some(SolverResult::Optimal(minimum)) if is_reached => {
-                proven.push((recipe.history, moves as f64 / minimum as f64))
+                proven.push((spec.history, moves as f64 / minimum as f64))
             }
             Some(SolverResult::AtLeast(minimum)) if is_reached => bounded.push(moves as f64 / minimum as f64),
             Some(SolverResult::Optimal(_)) => {
                 others.push("MISSED: balance can be reached, if the moves have a valid order")
             }
             Some(SolverResult::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
-            Some(SolverResult::Infeasible) if is_reached => panic!("the program is wrong for {recipe:?}"),
+            Some(SolverResult::Infeasible) if is_reached => panic!("the program is wrong for {spec:?}"),
             Some(SolverResult::Infeasible) => others.push("proven out of reach"),
         }
     }
@@ -104,8 +104,8 @@ fn integer_program(model: &ReferenceModel) -> String {
         row(nodes.clone().map(|node| change(number, node, 1)).join(" "), "= 0".to_owned());
         let hosts = nodes.clone().map(|node| (vec![node], 1)).filter(|_| has_distinct_hosts(job));
         let racks = nodes.clone().into_group_map_by(|node| &model.nodes[*node].meta["rack"]).into_values().sorted();
-        for (among, max_moves) in hosts.chain(racks.filter_map(|rack| Some((rack, max_per_rack(job)?)))) {
-            let allowed = max_moves as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
+        for (among, limit) in hosts.chain(racks.filter_map(|rack| Some((rack, max_per_rack(job)?)))) {
+            let allowed = limit as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
             row(among.iter().map(|node| change(number, *node, 1)).join(" "), format!("<= {allowed}"));
         }
     }

@@ -30,8 +30,8 @@ pub fn run(path: &str) {
         row("From Nomad", &recorded, &fully_balanced),
     ];
     for history in ClusterHistory::ALL {
-        let recipe = ClusterSpec { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
-        rows.push(row(&format!("{history:?}"), &recipe.build(), &fully_balanced));
+        let spec = ClusterSpec { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
+        rows.push(row(&format!("{history:?}"), &spec.build(), &fully_balanced));
     }
     println!("{}", json!(rows));
 }

@@ -126,7 +126,7 @@ impl<'b, 'a> ComparableSet<'b, 'a> {
         let one_of_each = services.iter().copied().unique_by(|alloc| state[*alloc].group);
         let movable: HashSet<_> = one_of_each.filter(can_move).map(|alloc| state[alloc].group).collect();
         let typical_movable_size =
-            typical_size(state, services.iter().copied().filter(|item| movable.contains(&state[*item].group)));
+            typical_size(state, services.iter().copied().filter(|alloc| movable.contains(&state[*alloc].group)));
         let typical = typical_size(state, services.iter().copied());
         let batch_share = total_size(state, nodes.iter().flat_map(|node| state.allocs_of_kind(*node, JobKind::Batch)));
         let capacity: Amounts = nodes.iter().map(|node| state[*node].capacity).sum();
@@ -149,7 +149,7 @@ impl<'b, 'a> ComparableSet<'b, 'a> {
         let (above, below): (Vec<_>, Vec<_>) = deviations.partition(|deviation| deviation.distance > 0.0);
         let examine = |side: &[Deviation], other_side: &[Deviation]| {
             let mut far =
-                side.iter().filter(|item| self.is_beyond_chance(item, true) || self.is_beyond_chance(item, false));
+                side.iter().filter(|node| self.is_beyond_chance(node, true) || self.is_beyond_chance(node, false));
             let outliers =
                 far.by_ref().take(MAX_EXAMINED_NODES).filter_map(|deviation| self.examine(deviation, other_side));
             (outliers.collect_vec(), far.count())
@@ -177,7 +177,7 @@ impl<'b, 'a> ComparableSet<'b, 'a> {
     /// themselves, so they never add to the distance.
     fn deviation(&self, node: NodeIx) -> Option<Deviation> {
         let range = self.state.load_ranges.of(node)?;
-        let deviation = range.deviation(self.state[node].used);
+        let deviation = range.deviation(self.state[node].allocated);
         let resource = usize::from(deviation[1].abs() >= deviation[0].abs());
         let side = deviation[resource].signum();
         let other = deviation[1 - resource];
@@ -263,7 +263,7 @@ impl<'b, 'a> ComparableSet<'b, 'a> {
         let restricted =
             restricted_by(if fixability == Fixability::NotByMoves { is_restricted_or_pinned } else { is_restricted });
         let node = &state[node];
-        let share = node.used.0[resource] as f64 / node.capacity.0[resource] as f64;
+        let share = node.allocated.0[resource] as f64 / node.capacity.0[resource] as f64;
         let is_explained = || {
             self.is_beyond_chance(deviation, false)
                 && !restricted.is_empty()

@@ -111,9 +111,10 @@ impl<'a> GroupDrain<'a> {
         let working = siblings
             .iter()
             .filter(|forecast| serves_traffic(&forecast.alloc) && forecast.outcome != AllocOutcome::Stays);
-        let (gradual, at_deadline): (Vec<_>, Vec<_>) =
+        // `max_parallel` does not limit the allocations that are preempted, or stopped at the deadline.
+        let (gradual, forced): (Vec<_>, Vec<_>) =
             working.partition(|forecast| self.is_drained(&forecast.alloc) && forecast.delay.is_none());
-        [gradual.len().min(self.max_stopped) + at_deadline.len(), gradual.len() + at_deadline.len()]
+        [gradual.len().min(self.max_stopped) + forced.len(), gradual.len() + forced.len()]
     }
 }
 

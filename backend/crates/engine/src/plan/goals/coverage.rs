@@ -178,7 +178,7 @@ fn why_gap_stays_open(draft: &Draft, gap: &CapacityGap, failure: SearchFailure) 
     let needed: Amounts = gap.placeholders.iter().map(|placeholder| state[*placeholder].size).sum();
     let other_nodes = state.nodes().filter(|other| *other != gap.node && state[*other].is_destination);
     let free_elsewhere: Amounts = other_nodes.map(|other| state[other].free()).sum();
-    if let Some(reason) = UnmetReason::for_shortfall(node.used + needed - node.capacity - free_elsewhere) {
+    if let Some(reason) = UnmetReason::for_shortfall(node.allocated + needed - node.capacity - free_elsewhere) {
         return reason;
     }
     match failure {

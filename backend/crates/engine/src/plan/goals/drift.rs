@@ -62,7 +62,7 @@ fn add_moves(draft: &mut Draft) {
     let state = &draft.state;
     let allocs = state.allocs().filter(|alloc| state.may_move(*alloc, GOAL) && state.source_of(*alloc).in_scope);
     let drifted = allocs.filter(|alloc| state.has_drifted(*alloc));
-    // The largest go first, while the most capacity is free.
+    // The highest priority goes first, and then the largest, while the most capacity is free.
     let drifted = drifted.sorted_by_cached_key(|alloc| state.move_cost(*alloc)).rev().collect_vec();
     for (extra_depth, &alloc) in [0, MAX_EXTRA_DEPTH].into_iter().cartesian_product(&drifted) {
         let relocation = Relocation { goal: GOAL, leaving: vec![alloc], extra_depth, ..Relocation::default() };

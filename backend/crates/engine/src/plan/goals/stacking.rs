@@ -80,7 +80,7 @@ fn allocs_to_try(state: &SearchState, group: GroupIx) -> Vec<AllocIx> {
     };
     let source_load = |alloc: AllocIx| {
         let source = state[alloc].source;
-        let [cpu, memory] = state.load_ranges.of(source)?.deviation(state[source].used);
+        let [cpu, memory] = state.load_ranges.of(source)?.deviation(state[source].allocated);
         Some(((cpu + memory) * 1e6) as i64)
     };
     state[group]

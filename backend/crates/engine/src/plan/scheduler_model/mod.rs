@@ -73,10 +73,10 @@ impl SchedulerModel {
     pub fn hardest_first(&mut self, state: &SearchState, allocs: &[AllocIx]) -> Vec<AllocIx> {
         let mut fitting_counts = HashMap::new();
         let hardness = |alloc: &AllocIx| {
-            let fitting_counts =
+            let fitting_count =
                 fitting_counts.entry(state[*alloc].group).or_insert_with(|| self.fitting_nodes(state, *alloc).count());
             let [cpu, memory, ..] = state.group_of(*alloc).size.0;
-            (*fitting_counts, Reverse((memory, cpu)), *alloc)
+            (*fitting_count, Reverse((memory, cpu)), *alloc)
         };
         allocs.iter().copied().sorted_by_cached_key(hardness).collect()
     }

@@ -168,7 +168,7 @@ impl<'a> SearchState<'a> {
             let obstacle = rules.obstacle(alloc, self[source].node, &*self.method);
             let size = Amounts::of(alloc.size);
             // The node has counted the allocation as untracked so far, and `set_location` counts it again.
-            self.nodes[source.index()].used = self[source].used - size;
+            self.nodes[source.index()].allocated = self[source].allocated - size;
             self.nodes[source.index()].non_system_count -= 1;
             let alloc_ix = self.add_alloc(alloc.clone(), id, source, role);
             self.allocs[alloc_ix.index()].obstacle = obstacle;
@@ -219,13 +219,13 @@ impl<'a> SearchState<'a> {
     /// A placeholder that already fits needs no move, and no move may take its capacity.
     fn reserve_for_system_placeholders(&mut self, node: NodeIx) {
         let mut placeholders = self[node].placeholders.clone();
-        let used = self[node].used;
+        let allocated = self[node].allocated;
         placeholders.sort_by_key(|placeholder| {
             Reverse((self.job_of(*placeholder).priority, self.group_of(*placeholder).in_scope))
         });
         self.nodes[node.index()].placeholders = placeholders.clone();
         self.place_system_placeholders(node);
-        self.nodes[node.index()].held_for_placeholders = self[node].used - used;
+        self.nodes[node.index()].held_for_placeholders = self[node].allocated - allocated;
         for placeholder in placeholders {
             if self[placeholder].location.is_some() {
                 self.allocs[placeholder.index()].role = AllocRole::ReservedPlaceholder;
@@ -276,7 +276,7 @@ impl<'a> NodeState<'a> {
         Self {
             node,
             capacity: Amounts::capacity(node),
-            used: sizes(true).sum(),
+            allocated: sizes(true).sum(),
             stopping: sizes(false).sum(),
             held_for_placeholders: Amounts::ZERO,
             allocs: Vec::with_capacity(load.allocs().len()),

@@ -113,14 +113,14 @@ impl SearchState<'_> {
 
     /// How far a node's load is outside its balanced range. It is zero if `balance` is not one of the goals.
     pub fn imbalance(&self, node: NodeIx) -> i64 {
-        self.load_ranges.of(node).map_or(0, |range| range.imbalance(self[node].used))
+        self.load_ranges.of(node).map_or(0, |range| range.imbalance(self[node].allocated))
     }
 
     /// How much a node's imbalance drops when `change` is added to its load.
     pub fn balance_gain_at(&self, node: NodeIx, change: Amounts) -> i64 {
         self.load_ranges
             .of(node)
-            .map_or(0, |range| range.imbalance(self[node].used) - range.imbalance(self[node].used + change))
+            .map_or(0, |range| range.imbalance(self[node].allocated) - range.imbalance(self[node].allocated + change))
     }
 
     /// How much the imbalance of an allocation's node drops when the allocation leaves.

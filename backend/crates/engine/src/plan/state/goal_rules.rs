@@ -1,7 +1,8 @@
 //! How the search state asks a goal about a single move. Each module in `goals` supplies its own rules.
 
-use super::{AllocIx, CandidateMove, Gain, NodeIx, PERCENTAGE_POINT, SearchState};
 use plimsoll_shared::domain::Goal;
+
+use super::{AllocIx, CandidateMove, Gain, NodeIx, PERCENTAGE_POINT, SearchState};
 
 /// The most balance that any move may give up. It is less than the cost of an imbalanced node, so a plan that balances
 /// every node still does.
@@ -50,7 +51,7 @@ impl SearchState<'_> {
             .any(|later| self.gain_of_permitted(&[&[mv], later].concat()) > self.gain_of_permitted(later))
     }
 
-    /// What those of the moves that are permitted would gain: the system allocations started, and then the gain for the
+    /// What the permitted moves among these would gain: the system allocations started, and then the gain for the
     /// chosen goals. Starting a system job counts even if `coverage` is not one of them.
     fn gain_of_permitted(&mut self, moves: &[CandidateMove]) -> (i64, Gain) {
         let gain: Gain =

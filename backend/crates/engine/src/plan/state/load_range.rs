@@ -34,9 +34,9 @@ pub struct LoadRange {
 impl LoadRange {
     /// How far a load is outside the range. Being outside at all costs one percentage point, so the last step into
     /// the range is worth a move however small it is.
-    pub fn imbalance(&self, used: Amounts) -> i64 {
+    pub fn imbalance(&self, allocated: Amounts) -> i64 {
         let beyond = |resource: usize| {
-            (self.low[resource] - used.0[resource]).max(used.0[resource] - self.high[resource]).max(0)
+            (self.low[resource] - allocated.0[resource]).max(allocated.0[resource] - self.high[resource]).max(0)
         };
         match [beyond(0), beyond(1)] {
             [0, 0] => 0,
@@ -48,27 +48,27 @@ impl LoadRange {
     }
 
     /// The difference from the average load, as a share of what the node can allocate.
-    pub fn deviation(&self, used: Amounts) -> [f64; 2] {
-        from_fn(|resource| used.0[resource] as f64 * self.inverse_capacity[resource] - self.mean[resource])
+    pub fn deviation(&self, allocated: Amounts) -> [f64; 2] {
+        from_fn(|resource| allocated.0[resource] as f64 * self.inverse_capacity[resource] - self.mean[resource])
     }
 
-    pub fn squared_deviation(&self, used: Amounts) -> f64 {
-        let [cpu, memory] = self.deviation(used);
+    pub fn squared_deviation(&self, allocated: Amounts) -> f64 {
+        let [cpu, memory] = self.deviation(allocated);
         cpu * cpu + memory * memory
     }
 
-    pub fn is_above(&self, used: Amounts) -> bool {
-        (0..2).any(|resource| used.0[resource] > self.high[resource])
+    pub fn is_above(&self, allocated: Amounts) -> bool {
+        (0..2).any(|resource| allocated.0[resource] > self.high[resource])
     }
 
-    pub fn is_below(&self, used: Amounts) -> bool {
-        (0..2).any(|resource| used.0[resource] < self.low[resource])
+    pub fn is_below(&self, allocated: Amounts) -> bool {
+        (0..2).any(|resource| allocated.0[resource] < self.low[resource])
     }
 }
 
 impl LoadRanges {
     pub fn new(state: &SearchState) -> Self {
-        Self::from_loads(state, find_comparable_sets(state), |node| state[node].used)
+        Self::from_loads(state, find_comparable_sets(state), |node| state[node].allocated)
     }
 
     /// The average is a set's total load over its total capacity, so moves within the set do not change it.
@@ -76,9 +76,9 @@ impl LoadRanges {
         let mut ranges = Self { comparable_sets, by_node: vec![None; state.nodes().len()] };
         let tolerance = state.objective.tolerance / 100.0;
         for (set_index, nodes) in ranges.comparable_sets.iter().enumerate() {
-            let used: Amounts = nodes.iter().copied().map(&load).sum();
+            let allocated: Amounts = nodes.iter().copied().map(&load).sum();
             let all: Amounts = nodes.iter().map(|node| state[*node].capacity).sum();
-            let mean: [f64; 2] = from_fn(|resource| used.0[resource] as f64 / all.0[resource] as f64);
+            let mean: [f64; 2] = from_fn(|resource| allocated.0[resource] as f64 / all.0[resource] as f64);
             for &id in nodes {
                 let node = &state[id];
                 // The tiny margin stops rounding from pushing a load on the edge out of the range.
@@ -89,8 +89,8 @@ impl LoadRanges {
                 let mut high = from_fn(|resource| edge(resource, 1.0).floor() as i64);
                 if !node.in_scope {
                     // A node outside the scope need not improve, but must not get worse.
-                    low = from_fn(|resource| node.used.0[resource].min(low[resource]));
-                    high = from_fn(|resource| node.used.0[resource].max(high[resource]));
+                    low = from_fn(|resource| node.allocated.0[resource].min(low[resource]));
+                    high = from_fn(|resource| node.allocated.0[resource].max(high[resource]));
                 }
                 let inverse_capacity = from_fn(|resource| 1.0 / node.capacity.0[resource] as f64);
                 ranges.by_node[id.index()] = Some(LoadRange { set_index, mean, low, high, inverse_capacity });
@@ -111,7 +111,7 @@ impl SearchState<'_> {
             for mv in moves {
                 state.apply(mv);
             }
-            state.nodes().map(|node| state[node].used).collect_vec()
+            state.nodes().map(|node| state[node].allocated).collect_vec()
         });
         let sets = std::mem::take(&mut self.load_ranges.comparable_sets);
         self.load_ranges = LoadRanges::from_loads(self, sets, |node| loads[node.index()]);

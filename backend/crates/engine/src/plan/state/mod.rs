@@ -99,10 +99,10 @@ pub struct NodeState<'a> {
     pub node: &'a Node,
     pub capacity: Amounts,
     /// What is allocated to `allocs`, and to untracked allocations that are not stopping.
-    pub used: Amounts,
+    pub allocated: Amounts,
     /// What stopping allocations still hold. No move can use it yet, but a placeholder can wait for it.
     pub stopping: Amounts,
-    /// The part of `used` that is only kept free for placeholders that fitted from the start.
+    /// The part of `allocated` that is only kept free for placeholders that fitted from the start.
     pub held_for_placeholders: Amounts,
     /// The allocations on the node, sorted. The group is repeated here so that counting a group touches little memory.
     allocs: Vec<(GroupIx, AllocIx)>,
@@ -195,7 +195,7 @@ impl NodeState<'_> {
     }
 
     pub fn free(&self) -> Amounts {
-        (self.capacity - self.used - self.stopping).clamp_to_zero()
+        (self.capacity - self.allocated - self.stopping).clamp_to_zero()
     }
 
     /// Whether `pack` may move allocations here: the node runs more than system jobs, or is outside the scope.
@@ -287,7 +287,7 @@ impl<'a> SearchState<'a> {
         self.objective.goals.contains(&goal)
     }
 
-    /// Why a replacement cannot be kept away from a node, if the method has a reason.
+    /// Why the method of moving cannot keep a replacement away from the node, if it cannot.
     pub fn exclusion_obstacle(&self, node: NodeIx) -> Option<&Obstacle> {
         self[node].exclusion_obstacle.get_or_init(|| self.method.exclusion_obstacle(self[node].node)).as_ref()
     }
@@ -355,7 +355,7 @@ impl<'a> SearchState<'a> {
         placed
     }
 
-    /// Stops an allocation from moving. This is not undone by a rewind.
+    /// Forbids an allocation to move. This is not undone by a rewind.
     pub fn pin(&mut self, alloc: AllocIx, obstacle: Obstacle) {
         self.allocs[alloc.index()].obstacle = Some(obstacle);
     }
@@ -377,14 +377,14 @@ impl<'a> SearchState<'a> {
         let targets = &mut self.groups[alloc.group.index()].spread_targets;
         if let Some(old) = alloc.location {
             let node = &mut self.nodes[old.index()];
-            node.used = node.used - alloc.size;
+            node.allocated = node.allocated - alloc.size;
             node.non_system_count -= non_system;
             node.allocs.retain(|other| *other != entry);
             targets.iter_mut().for_each(|target| target.add(old, -1));
         }
         if let Some(new) = at {
             let node = &mut self.nodes[new.index()];
-            node.used = node.used + size;
+            node.allocated = node.allocated + size;
             node.non_system_count += non_system;
             node.allocs.insert(node.allocs.partition_point(|other| *other < entry), entry);
             targets.iter_mut().for_each(|target| target.add(new, 1));

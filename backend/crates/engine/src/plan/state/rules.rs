@@ -100,7 +100,7 @@ impl SearchState<'_> {
             return self.capacity_failures(alloc_ix, node, &load).is_empty();
         }
         let stopping = if is_placeholder { Amounts::ZERO } else { self[node].stopping };
-        (self[node].used + stopping + self.group_of(alloc_ix).size).fits_in(self[node].capacity)
+        (self[node].allocated + stopping + self.group_of(alloc_ix).size).fits_in(self[node].capacity)
     }
 
     /// Returns `Some(true)` if the allocation certainly fits on the node, `Some(false)` if it might, and `None` if it
@@ -117,7 +117,7 @@ impl SearchState<'_> {
                 self.capacity_failures(alloc, id, &self.load(id, |other| other.role != AllocRole::ReservedPlaceholder));
             reasons.iter().all(Reason::is_unknown).then_some(reasons.is_empty())
         } else {
-            (node.used + node.stopping - node.held_for_placeholders + group.size).fits_in(node.capacity).then_some(true)
+            (node.allocated + node.stopping - node.held_for_placeholders + group.size).fits_in(node.capacity).then_some(true)
         };
         is_certain
             .filter(|_| !self.breaks_distinct(alloc, id))
@@ -170,7 +170,7 @@ impl SearchState<'_> {
             return self.fit_on_top_of(node, placeholders, load);
         }
         let needed: Amounts = placeholders.iter().map(|placeholder| self[*placeholder].size).sum();
-        (self[node].used + needed).fits_in(self[node].capacity)
+        (self[node].allocated + needed).fits_in(self[node].capacity)
     }
 
     /// Whether these placeholders would fit beside only the allocations for which `stays` holds, and optionally the

@@ -17,7 +17,7 @@ impl<'a> SearchState<'a> {
     pub fn score(&self, scorer: &Scorer, alloc: AllocIx, id: NodeIx) -> f64 {
         let node = &self[id];
         let group = self[alloc].group;
-        let used = (node.used + node.stopping - node.held_for_placeholders + self[group].size).resources();
-        scorer.score(node.node, node.capacity.resources(), used, node.count_of(group))
+        let allocated = (node.allocated + node.stopping - node.held_for_placeholders + self[group].size).resources();
+        scorer.score(node.node, node.capacity.resources(), allocated, node.count_of(group))
     }
 }

@@ -159,12 +159,12 @@ impl<'a> CandidateNodes<'a> {
             return Some(0);
         }
         // Fencing one more node lowers the chance if it also shrinks Nomad's sample. So the binary search is done
-        // within a run of fence sizes that have the same sample size.
+        // within a range of fence sizes that have the same sample size.
         let sample = |size: &usize| self.scorer.sample_size(self.eligible_count - size);
         let sizes = (1..=fenceable.len()).collect_vec();
-        let mut runs = sizes.chunk_by(|a, b| sample(a) == sample(b));
-        let run = runs.find(|run| run.last().is_some_and(is_likely))?;
-        run.get(run.partition_point(|size| !is_likely(size))).copied()
+        let mut ranges = sizes.chunk_by(|a, b| sample(a) == sample(b));
+        let range = ranges.find(|range| range.last().is_some_and(is_likely))?;
+        range.get(range.partition_point(|size| !is_likely(size))).copied()
     }
 
     /// Whether a fence of about `fenced` nodes makes it likely that Nomad picks a node that `accepts` allows.

@@ -10,22 +10,22 @@ const MAX_REROUTED_MOVES: usize = 32;
 /// How many changes one search may evaluate.
 const REROUTE_BUDGET_LIMIT: usize = 3_000;
 
-/// Changes the destinations of the moves that `is_free` allows, one or two at a time, until the gain `is_enough` or no
-/// change improves it. Returns `None` if the resulting moves are not permitted.
+/// Changes the destinations of the moves that `may_reroute` allows, one or two at a time, until the gain `is_enough`
+/// or no change improves it. Returns `None` if the resulting moves are not permitted.
 pub fn reroute(
     state: &mut SearchState,
     mut moves: Vec<CandidateMove>,
-    is_free: impl Fn(usize) -> bool,
+    may_reroute: impl Fn(usize) -> bool,
     is_enough: impl Fn(Gain) -> bool,
 ) -> Option<(Vec<CandidateMove>, Gain)> {
     // `move_gain` leaves out the system jobs that a move lets start, so this search would not notice losing one.
-    let free = (0..moves.len()).filter(|index| is_free(*index) && !moves[*index].goal.closes_gaps());
-    let free = free.take(MAX_REROUTED_MOVES).collect_vec();
+    let reroutable = (0..moves.len()).filter(|index| may_reroute(*index) && !moves[*index].goal.closes_gaps());
+    let reroutable = reroutable.take(MAX_REROUTED_MOVES).collect_vec();
     state.try_then_undo(|state| {
         let mut gain: Gain = moves.iter().map(|mv| state.apply(*mv)).sum();
         let mut budget = REROUTE_BUDGET_LIMIT;
         while !is_enough(gain)
-            && let Some(more) = improve(state, &mut moves, &free, &mut budget)
+            && let Some(more) = improve(state, &mut moves, &reroutable, &mut budget)
         {
             gain = gain + more;
         }
@@ -35,12 +35,12 @@ pub fn reroute(
 }
 
 /// Makes the first change that gains anything, both in the state and in the list of moves.
-fn improve(state: &mut SearchState, moves: &mut [CandidateMove], free: &[usize], budget: &mut usize) -> Option<Gain> {
+fn improve(state: &mut SearchState, moves: &mut [CandidateMove], reroutable: &[usize], budget: &mut usize) -> Option<Gain> {
     let is_underloaded =
-        |node: &NodeIx| state.load_ranges.of(*node).is_some_and(|range| range.is_below(state[*node].used));
+        |node: &NodeIx| state.load_ranges.of(*node).is_some_and(|range| range.is_below(state[*node].allocated));
     let underloaded = state.nodes().filter(is_underloaded).take(MAX_REROUTED_MOVES).collect_vec();
-    let nodes = free.iter().map(|index| moves[*index].to).chain(underloaded.iter().copied()).unique().collect_vec();
-    for &index in free {
+    let nodes = reroutable.iter().map(|index| moves[*index].to).chain(underloaded.iter().copied()).unique().collect_vec();
+    for &index in reroutable {
         let mv = moves[index];
         let could_gain = could_do_better(state, mv);
         for &to in if could_gain { &nodes } else { &underloaded } {
@@ -53,8 +53,8 @@ fn improve(state: &mut SearchState, moves: &mut [CandidateMove], free: &[usize],
             }
         }
     }
-    let unsatisfied = free.iter().copied().filter(|index| could_do_better(state, moves[*index])).collect_vec();
-    for (one, &other) in unsatisfied.into_iter().cartesian_product(free) {
+    let improvable = reroutable.iter().copied().filter(|index| could_do_better(state, moves[*index])).collect_vec();
+    for (one, &other) in improvable.into_iter().cartesian_product(reroutable) {
         *budget = budget.checked_sub(1)?;
         let first = CandidateMove { to: moves[other].to, ..moves[one] };
         let second = CandidateMove { to: moves[one].to, ..moves[other] };

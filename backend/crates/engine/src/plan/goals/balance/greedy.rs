@@ -135,10 +135,10 @@ impl NodeRanking {
 
     fn keys(state: &SearchState, node: NodeIx) -> Option<(LoadKey, Option<UnderloadKey>)> {
         let range = state.load_ranges.of(node)?;
-        let used = state[node].used;
-        let [cpu, memory] = range.deviation(used).map(|share| (share * 1e6) as i64);
-        let load = (range.is_above(used), cpu.max(memory), node);
-        let underload = range.is_below(used).then_some((cpu.min(memory), node));
+        let allocated = state[node].allocated;
+        let [cpu, memory] = range.deviation(allocated).map(|share| (share * 1e6) as i64);
+        let load = (range.is_above(allocated), cpu.max(memory), node);
+        let underload = range.is_below(allocated).then_some((cpu.min(memory), node));
         Some((load, underload))
     }
 }

@@ -143,8 +143,8 @@ impl LocalSearch<'_, '_> {
         // If every node is balanced, these moves have no permitted order, so any change is worth trying.
         let among = if imbalanced.is_empty() { self.nodes } else { &imbalanced };
         let node = among[self.random.usize(..among.len())];
-        let is_above = state.load_ranges.of(node).is_some_and(|range| range.is_above(state[node].used));
-        let is_below = state.load_ranges.of(node).is_some_and(|range| range.is_below(state[node].used));
+        let is_above = state.load_ranges.of(node).is_some_and(|range| range.is_above(state[node].allocated));
+        let is_below = state.load_ranges.of(node).is_some_and(|range| range.is_below(state[node].allocated));
 
         let mut best = (i64::MIN, 0);
         let mut evaluated = 0;
@@ -278,11 +278,11 @@ impl LocalSearch<'_, '_> {
         let mut arriving = 0;
         for &node in self.nodes {
             let Some(range) = state.load_ranges.of(node) else { continue };
-            let used = state[node].used;
+            let allocated = state[node].allocated;
             let (here, elsewhere): (Vec<_>, Vec<_>) =
                 self.movable.iter().partition(|alloc| state[**alloc].source == node);
-            leaving += fewest_to_cover(state, &here, from_fn(|resource| used.0[resource] - range.high[resource]));
-            arriving += fewest_to_cover(state, &elsewhere, from_fn(|resource| range.low[resource] - used.0[resource]));
+            leaving += fewest_to_cover(state, &here, from_fn(|resource| allocated.0[resource] - range.high[resource]));
+            arriving += fewest_to_cover(state, &elsewhere, from_fn(|resource| range.low[resource] - allocated.0[resource]));
         }
         leaving.max(arriving)
     }
@@ -329,19 +329,19 @@ fn more_even_alternatives(
 }
 
 /// The square of a node's distance from the average with this load, in millionths.
-fn squared_distance(state: &SearchState, node: NodeIx, used: Amounts) -> i64 {
-    let squared = state.load_ranges.of(node).map_or(0.0, |range| range.squared_deviation(used));
+fn squared_distance(state: &SearchState, node: NodeIx, allocated: Amounts) -> i64 {
+    let squared = state.load_ranges.of(node).map_or(0.0, |range| range.squared_deviation(allocated));
     (squared.min(1e6) * 1e6).round() as i64
 }
 
 fn sum_of_squares(state: &SearchState, nodes: &[NodeIx]) -> i64 {
-    nodes.iter().map(|node| squared_distance(state, *node, state[*node].used)).sum()
+    nodes.iter().map(|node| squared_distance(state, *node, state[*node].allocated)).sum()
 }
 
 /// How much a move from the allocation's source lowers [`sum_of_squares`].
 fn sum_of_squares_gain(state: &SearchState, CandidateMove { alloc, to, .. }: CandidateMove) -> i64 {
     let closer = |node: NodeIx, change: Amounts| {
-        squared_distance(state, node, state[node].used) - squared_distance(state, node, state[node].used + change)
+        squared_distance(state, node, state[node].allocated) - squared_distance(state, node, state[node].allocated + change)
     };
     closer(state[alloc].source, Amounts::ZERO - state[alloc].size) + closer(to, state[alloc].size)
 }

@@ -90,8 +90,8 @@ fn moves_towards_average(state: &SearchState, mv: CandidateMove) -> bool {
     let size = state[mv.alloc].size;
     let Some(source_range) = state.load_ranges.of(source) else { return false };
     let Some(destination_range) = state.load_ranges.of(mv.to) else { return false };
-    let source_load = state[source].used;
-    let destination_load = state[mv.to].used;
+    let source_load = state[source].allocated;
+    let destination_load = state[mv.to].allocated;
     let at_source = source_range.squared_deviation(source_load) - source_range.squared_deviation(source_load - size);
     let at_destination = destination_range.squared_deviation(destination_load)
         - destination_range.squared_deviation(destination_load + size);
@@ -106,15 +106,15 @@ fn purpose(state: &SearchState, mv: CandidateMove) -> MovePurpose {
         |node: NodeIx, resource: usize, amount: i64| amount as f64 / state[node].capacity.0[resource].max(1) as f64;
     // A node can be far from average in a resource that the allocation hardly uses, so its size is a factor too.
     let effect_on = |node: NodeIx, resource: usize| {
-        let deviation = state.load_ranges.of(node).map_or(0.0, |range| range.deviation(state[node].used)[resource]);
+        let deviation = state.load_ranges.of(node).map_or(0.0, |range| range.deviation(state[node].allocated)[resource]);
         deviation * share_of(node, resource, size.0[resource])
     };
     let effect = |resource: usize| effect_on(source, resource) - effect_on(mv.to, resource);
     let memory = effect(Amounts::MEMORY) >= effect(Amounts::CPU);
     let resource = if memory { Amounts::MEMORY } else { Amounts::CPU };
     let before_and_after = |node: NodeIx, change: i64| {
-        let used = state[node].used.0[resource];
-        [share_of(node, resource, used), share_of(node, resource, used + change)]
+        let allocated = state[node].allocated.0[resource];
+        [share_of(node, resource, allocated), share_of(node, resource, allocated + change)]
     };
     MovePurpose::Balances {
         memory,

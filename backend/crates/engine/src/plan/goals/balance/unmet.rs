@@ -26,7 +26,7 @@ pub fn explain_imbalanced_nodes(draft: &Draft) -> Vec<UnmetGoal> {
         .collect_vec();
     let explain = |node: NodeIx| {
         let range = state.load_ranges.of(node)?;
-        let [cpu_deviation, memory_deviation] = range.deviation(state[node].used);
+        let [cpu_deviation, memory_deviation] = range.deviation(state[node].allocated);
         let memory = memory_deviation.abs() >= cpu_deviation.abs();
         let points = 100.0 * if memory { memory_deviation } else { cpu_deviation };
         let problem = PlacementProblem::Imbalanced { node: state.node_id(node), memory, points };

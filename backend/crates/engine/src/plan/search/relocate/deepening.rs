@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use plimsoll_shared::domain::Goal;
 
 use super::Relocation;
 use crate::plan::search::draft::Draft;
@@ -14,7 +15,6 @@ use crate::plan::search::failure::SearchFailure;
 use crate::plan::search::order::{find_order, remove_unnecessary};
 use crate::plan::state::{AllocIx, Amounts, CandidateMove, Gain, NodeIx, PreemptionRisk, SearchState, UndoPoint};
 use crate::plan::stop_first::DestinationPolicy;
-use plimsoll_shared::domain::Goal;
 
 /// How many destinations with enough capacity are tried for one allocation.
 const MAX_EASY_DESTINATIONS: usize = 8;
@@ -233,7 +233,7 @@ impl<'s, 'a> DeepeningSearch<'s, 'a> {
         // A placeholder can wait for stopping allocations to end, but a move cannot.
         let receives_a_move = arriving != Amounts::ZERO || self.moves.iter().any(|mv| mv.to == node);
         let stopping = if receives_a_move { state[node].stopping } else { Amounts::ZERO };
-        let excess = state[node].used + arriving + stopping + needed - state[node].capacity;
+        let excess = state[node].allocated + arriving + stopping + needed - state[node].capacity;
         let movable = || state[node].allocs().filter(|alloc| self.is_movable(*alloc));
         if excess.fits_in(Amounts::ZERO) {
             // The sums fit, but a port or a device may still be taken.
@@ -307,7 +307,7 @@ impl<'s, 'a> DeepeningSearch<'s, 'a> {
                 extra_moves,
                 is_avoided: state.has_gap(to) || self.relocation.avoid.contains(&to),
                 gain: Reverse(state.move_gain(alloc, to)),
-                fullness: Reverse(((state[to].used + size).largest_share_of(state[to].capacity) * 1e6) as i64),
+                fullness: Reverse(((state[to].allocated + size).largest_share_of(state[to].capacity) * 1e6) as i64),
                 node: to,
             })
         };
