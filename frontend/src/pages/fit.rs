@@ -24,6 +24,7 @@ const FIELDS: [(&str, &str, &str); 6] = [
     ("driver", "Driver", "any"),
 ];
 
+/// The section of the job page that shows, for each task group, where one more allocation would fit.
 pub fn one_more(data: Memo<FitReport>) -> impl IntoView {
     let names = memo_of(data, |data| data.groups.iter().map(|group| group.group.clone()).collect::<Vec<_>>());
     let group_section = move |name: String| {

@@ -190,7 +190,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
     let mismatches = measured
         .contrasts
         .iter()
-        .map(|it| status_message(Status::Warning, format!("{}: {}", it.kind.label(), it.message)));
+        .map(|mismatch| status_message(Status::Warning, format!("{}: {}", mismatch.kind.label(), mismatch.message)));
     view! {
         <table>
             <thead>
@@ -204,7 +204,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
                 {rows.collect_view()} <tr class="muted">
                     <th scope="row">"Host total"</th>
                     {[&measured.memory, &measured.cpu]
-                        .map(|it| view! { <td class="number">{number(it.capacity)}</td> })}
+                        .map(|usage| view! { <td class="number">{number(usage.capacity)}</td> })}
                 </tr>
             </tbody>
         </table>

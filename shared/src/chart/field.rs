@@ -47,9 +47,9 @@ impl NodeField {
     }
 
     fn key_and_label(&self) -> (&str, &str) {
-        let fixed = Self::BUILT_IN.into_iter().find(|(field, ..)| field == self);
+        let built_in = Self::BUILT_IN.into_iter().find(|(field, ..)| field == self);
         let tag = self.tag().unwrap_or_default();
-        fixed.map_or((tag, tag), |(_, key, label)| (key, label))
+        built_in.map_or((tag, tag), |(_, key, label)| (key, label))
     }
 
     pub fn tag(&self) -> Option<&str> {

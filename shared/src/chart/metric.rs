@@ -17,7 +17,7 @@ choices! {
         Devices => "devices", "Devices";
         Allocations => "allocs", "Allocation count";
         Missing => "missing", "Missing system jobs";
-        Distance => "distance", "Distance from mean";
+        Distance => "distance", "Distance from average";
         UsedMemory => "used_memory", "Memory in use";
         UsedCpu => "used_cpu", "CPU in use";
     }

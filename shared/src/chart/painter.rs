@@ -30,7 +30,7 @@ impl Theme {
 
 impl<B: DrawingBackend> Painter<'_, B> {
     /// Draws a node's status: a bar if it is ineligible, a chevron if it is draining, and a cross if it is not up.
-    pub fn status_symbol(&self, status: SchedulingStatus, within: Rect, text_colour: RGBColor) -> DrawResult<B> {
+    pub fn status_symbol(&self, status: SchedulingStatus, within: Rect, colour: RGBColor) -> DrawResult<B> {
         let side = within.width.min(within.height);
         let left = within.x + (within.width - side) / 2;
         let top = within.y + (within.height - side) / 2;
@@ -39,7 +39,7 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let centre = left + side / 2;
         let middle = top + side / 2;
         let stroke = |points: &[(i32, i32)]| {
-            self.area.draw(&PathElement::new(points, text_colour.stroke_width(if side >= 9 { 2 } else { 1 })))
+            self.area.draw(&PathElement::new(points, colour.stroke_width(if side >= 9 { 2 } else { 1 })))
         };
         match status {
             SchedulingStatus::Ready => Ok(()),
@@ -71,11 +71,11 @@ impl<B: DrawingBackend> Painter<'_, B> {
     }
 
     /// Draws diagonal hatching, which marks an uncertain value.
-    pub fn hatch(&self, rect: Rect, text_colour: RGBAColor) -> DrawResult<B> {
+    pub fn hatch(&self, rect: Rect, colour: RGBAColor) -> DrawResult<B> {
         (4..rect.width + rect.height).step_by(8).try_for_each(|offset| {
             let from = (rect.x + (offset - rect.height).max(0), rect.y + offset.min(rect.height));
             let to = (rect.x + offset.min(rect.width), rect.y + (offset - rect.width).max(0));
-            self.area.draw(&PathElement::new([from, to], text_colour))
+            self.area.draw(&PathElement::new([from, to], colour))
         })
     }
 

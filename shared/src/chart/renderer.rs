@@ -140,7 +140,7 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
         let Some(value) = self
             .scale
             .value(cell)
-            .filter(|_| highlighted_allocs.is_none_or(|highlighted_allocs| highlighted_allocs == 0))
+            .filter(|_| highlighted_allocs.is_none_or(|count| count == 0))
         else {
             return match highlighted_allocs {
                 Some(1..) => painter.fill(rect, palette.accent).map(|()| text_colour_on(palette.accent)),
@@ -175,8 +175,8 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
         match highlighted_allocs {
             _ if has_labels => self.labels(cell, rect, highlighted_allocs, text_colour),
             _ if cell.status != SchedulingStatus::Ready => Ok(()),
-            Some(highlighted_allocs @ 1..100) if rect.width >= 15 => {
-                centred(&highlighted_allocs.to_string(), FontStyle::Bold)
+            Some(count @ 1..100) if rect.width >= 15 => {
+                centred(&count.to_string(), FontStyle::Bold)
             }
             Some(1..) => painter.fill(Rect { x: x - 1, y: y - 1, width: 2, height: 2 }, text_colour),
             None if rect.width >= 40 && self.scale.value(cell).is_some() => {
@@ -199,21 +199,21 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
             60.. => (8, 12, 16, [13, 32, 50]),
             _ => (6, 11, 13, [12, 31, 0]),
         };
-        let flag = if cell.missing_jobs.is_empty() { 0 } else { flag_size(rect) - padding };
-        let symbol = if cell.status == SchedulingStatus::Ready { 0 } else { 16 };
-        let write = |text: &str, line: usize, font: (i32, FontStyle), indent: i32| {
-            let text = truncate_to_width(text, rect.width - 2 * padding - indent, font.0);
+        let flag_width = if cell.missing_jobs.is_empty() { 0 } else { flag_size(rect) - padding };
+        let symbol_width = if cell.status == SchedulingStatus::Ready { 0 } else { 16 };
+        let write = |text: &str, line: usize, font: (i32, FontStyle), reserved_width: i32| {
+            let text = truncate_to_width(text, rect.width - 2 * padding - reserved_width, font.0);
             self.painter.text(&text, (rect.x + padding, rect.y + lines[line]), font, text_colour, HPos::Left)
         };
-        write(&cell.name, 0, (name_size, FontStyle::Normal), flag)?;
+        write(&cell.name, 0, (name_size, FontStyle::Normal), flag_width)?;
         let (value_label, size) = match highlighted_allocs {
-            Some(highlighted_allocs @ 1..) => (format!("×{}", text::number(highlighted_allocs as i64)), value_size),
+            Some(count @ 1..) => (format!("×{}", text::number(count as i64)), value_size),
             _ => (self.scale.cell_label(cell), if self.scale.value(cell).is_some() { value_size } else { name_size }),
         };
-        write(&value_label, 1, (size, FontStyle::Bold), if rect.height < 60 { symbol } else { 0 })?;
+        write(&value_label, 1, (size, FontStyle::Bold), if rect.height < 60 { symbol_width } else { 0 })?;
 
         let resource = self.scale.metric.resource();
-        let available_width = rect.width - 2 * padding - symbol;
+        let available_width = rect.width - 2 * padding - symbol_width;
         let detail = match (&cell.missing_jobs[..], cell.status) {
             (_, status) if rect.height < 60 || !status.is_up() => return Ok(()),
             ([only], _) if text_width(&format!("missing {only}"), name_size - 1) <= available_width => {
@@ -229,7 +229,7 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
             }
             ([], status) => status.into_str().to_owned(),
         };
-        write(&detail, 2, (name_size - 1, FontStyle::Normal), symbol)
+        write(&detail, 2, (name_size - 1, FontStyle::Normal), symbol_width)
     }
 
     /// Draws the header of an expanded cell.
@@ -252,7 +252,7 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
             right -= flag_size(rect) - 8;
         }
         let value_label = match highlighted_allocs {
-            Some(highlighted_allocs @ 1..) => format!("×{}", text::number(highlighted_allocs as i64)),
+            Some(count @ 1..) => format!("×{}", text::number(count as i64)),
             _ if cell.status.is_up() => self.scale.cell_label(cell),
             _ => String::new(),
         };

@@ -178,11 +178,11 @@ impl TimelineChart {
         &self,
         painter: &Painter<B>,
         at: Timestamp,
-        text_colour: RGBAColor,
+        colour: RGBAColor,
     ) -> DrawResult<B> {
         let x = self.x(at);
         PANELS.iter().try_for_each(|(top, height)| {
-            painter.area.draw(&PathElement::new([(x, *top), (x, top + height)], text_colour))
+            painter.area.draw(&PathElement::new([(x, *top), (x, top + height)], colour))
         })
     }
 
@@ -218,7 +218,7 @@ impl TimelineChart {
 }
 
 impl TimelineMarkKind {
-    /// The corners of this mark's polygon, as offsets of at max_ticks six pixels from its centre.
+    /// The corners of this mark's polygon, as offsets of at most six pixels from its centre.
     pub fn outline(self) -> &'static [(i32, i32)] {
         match self {
             Self::Drain => &[(-6, -5), (6, -5), (0, 6)],

@@ -8,7 +8,7 @@ const SCOPE_PARAMETERS: [(&str, &str, usize); 2] = [("region", "reg", 1), ("name
 /// Returns a message if `region` or `namespace` is misspelt, has conflicting values, or would have no effect.
 ///
 /// This is for URLs that must ignore other unknown parameters, which chat tools and image caches add.
-/// `serves_namespace` says whether the URL can answer for a given namespace.
+/// `serves_namespace` says whether a given namespace is a valid value on this URL.
 pub fn find_scope_error(query: &str, serves_namespace: impl Fn(&str) -> bool) -> Option<String> {
     let pairs = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()).collect_vec();
     pairs.iter().find_map(|(name, value)| match intended_parameter(name)? {

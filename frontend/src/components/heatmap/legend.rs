@@ -12,24 +12,24 @@ pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
     let entries = Memo::new(move |_| {
         let scene = scene.read();
         let entries = Legend::new(&scene, ring).entries.into_iter().filter(|_| !scene.query.table);
-        entries.map(|key| (key, scene.query.metric)).collect::<Vec<_>>()
+        entries.map(|entry| (entry, scene.query.metric)).collect::<Vec<_>>()
     });
     view! {
         <ul class="legend" aria-label="Legend" hidden=move || entries.read().is_empty()>
-            <For each=move || entries.get() key=Clone::clone let(((before, key, after), metric))>
-                <li>{before} {swatch(key, metric)} {after}</li>
+            <For each=move || entries.get() key=Clone::clone let(((before, sample, after), metric))>
+                <li>{before} {swatch(sample, metric)} {after}</li>
             </For>
         </ul>
     }
 }
 
-fn swatch(key: Swatch, metric: Metric) -> impl IntoView {
+fn swatch(sample: Swatch, metric: Metric) -> impl IntoView {
     let themes = ThemeState::current();
     let canvas_ref = NodeRef::<html::Canvas>::new();
-    let (width, height) = key.size();
+    let (width, height) = sample.size();
     Effect::new(move |_| {
         let theme = themes.theme();
-        key.draw(&canvas::area(canvas_ref.get()?, width, height)?, &ColourScale::new(metric, &[]), theme).ok()
+        sample.draw(&canvas::area(canvas_ref.get()?, width, height)?, &ColourScale::new(metric, &[]), theme).ok()
     });
     view! {
         <canvas

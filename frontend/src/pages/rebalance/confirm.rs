@@ -123,7 +123,7 @@ impl Confirmation {
             plan.iter().flat_map(|plan| &plan.moves).map(|planned| planned.alloc.clone()).collect::<BTreeSet<_>>()
         };
         Memo::new(move |last: Option<&Changes>| {
-            let reviewed_plan = stops(&self.reviewed_plan.read());
+            let reviewed = stops(&self.reviewed_plan.read());
             let live = stops(&live_plan.read());
             let last = last.cloned().unwrap_or_default();
             match (self.open.get(), self.sending.get()) {
@@ -131,7 +131,7 @@ impl Confirmation {
                 // The run itself changes the live plan.
                 (true, true) => last,
                 (true, false) => {
-                    Changes { has_changed: reviewed_plan != live, dropped: &last.dropped | &(&reviewed_plan - &live) }
+                    Changes { has_changed: reviewed != live, dropped: &last.dropped | &(&reviewed - &live) }
                 }
             }
         })
@@ -202,7 +202,7 @@ impl Confirmation {
             <div class="consents">
                 <For
                     each=fields
-                    key=|(opening, planned)| (*opening, planned.alloc.clone())
+                    key=|(open_count, planned)| (*open_count, planned.alloc.clone())
                     children=move |(_, planned)| self.consent(planned)
                 />
             </div>

@@ -16,6 +16,7 @@ const PACES: [(&str, &str, Pace); 3] = [
     ("Parallel", "Up to four jobs at the same time", Pace { parallel: 4, step: false }),
 ];
 
+/// The inputs and the latest result of the pre-flight.
 #[derive(Clone, Copy)]
 pub struct PreflightState {
     pace: RwSignal<Pace>,
