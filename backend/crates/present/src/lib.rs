@@ -36,7 +36,7 @@ pub use self::pages::plan::{InvalidOption, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
 pub use self::wording::advice::shell_quote;
 
-/// Builds the view of one URL for one audience, without a cache.
+/// Builds the view of one URL for one audience, without a cache. Also returns the readings that it needs polled.
 pub fn view(state: &RegionState, audience: &Audience, url: &PageUrl, plan_options: &PlanOptions) -> (View, Probes) {
     view_with_cache(&mut ViewCache::default(), state, audience, url, plan_options)
 }
@@ -98,6 +98,7 @@ impl<'a> Presenter<'a> {
         Presenter { analysis, probes: RefCell::default(), cache: RefCell::default(), ..*self }
     }
 
+    /// The readings that this presenter has looked up so far. The server polls Nomad for these.
     pub fn probes(&self) -> Probes {
         self.probes.borrow().clone()
     }

@@ -101,6 +101,7 @@ impl Audience {
         PlannedMove {
             alloc: self.filter_alloc(&planned.alloc),
             purpose,
+            sticky_neighbours: planned.sticky_neighbours.iter().map(|job| self.visible_key(job)).collect(),
             lowers_affinity,
             is_below_memory_max,
             ..planned

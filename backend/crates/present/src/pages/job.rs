@@ -159,9 +159,9 @@ impl GroupPlacement<'_> {
             FairShare::of(self.alloc_nodes.len() as i64, self.feasible_nodes.len() as i64).with_actual(most as i64);
         let all = self.alloc_nodes.len();
         let group = &self.group.name;
-        let others = text::count(self.feasible_nodes.len(), "node");
+        let feasible = text::count(self.feasible_nodes.len(), "node");
         let part = if most == all { "all".to_owned() } else { format!("{most} of the") };
-        let sentence = format!("{name} runs {part} {all} allocations of {group}, although {others} could run them.");
+        let sentence = format!("{name} runs {part} {all} allocations of {group}, although {feasible} could run them.");
         (most > 1 && even.excess() > 0).then_some((most, sentence))
     }
 }

@@ -37,7 +37,7 @@ impl Presenter<'_> {
         let running =
             load.allocs().filter(|alloc| depth == UsageDepth::Allocations && alloc.status == AllocStatus::Running);
         let samples: Vec<_> = running.map(|alloc| self.alloc_sample(alloc, host.as_ref())).collect();
-        let measure = |dimension, reserved, allocatable| {
+        let measure = |dimension, allocated, allocatable| {
             let meter = UsageMeter::new(node, dimension, host.as_ref());
             let readings: Vec<_> = samples.iter().map(|sample| meter.read(sample.as_ref())).collect();
             let allocations = match meter.sum(&readings) {
@@ -50,9 +50,9 @@ impl Presenter<'_> {
             };
             // With incomplete data, more may be allocated than is known, so used and allocated are not compared.
             let contrast =
-                meter.mismatch(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_complete());
+                meter.mismatch(Gauge { used: allocated, of: allocatable }).filter(|_| self.cluster().is_complete());
             let allocations = (depth == UsageDepth::Allocations).then_some(allocations);
-            (ResourceUsage { reserved, allocations, capacity: meter.capacity, host: meter.host }, contrast)
+            (ResourceUsage { reserved: allocated, allocations, capacity: meter.capacity, host: meter.host }, contrast)
         };
         let (memory, memory_contrast) = measure(Dimension::Memory, load.allocated().memory, node.allocatable().memory);
         let (cpu, cpu_contrast) = measure(Dimension::Cpu, load.allocated().cpu, node.allocatable().cpu);

@@ -10,6 +10,7 @@ use plimsoll_shared::api::Activity;
 use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::time::Timestamp;
 
+/// A cluster together with the activity log of its changes.
 struct ObservedCluster {
     cluster: Cluster,
     log: ActivityLog,
@@ -28,6 +29,7 @@ impl ObservedCluster {
         }
     }
 
+    /// Applies a change. `watched` means that Plimsoll was connected when it happened.
     fn change(&mut self, watched: bool, change: impl FnOnce(&mut Cluster)) {
         let old = self.cluster.clone();
         change(&mut self.cluster);

@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::{DrainOutcome, DrainReport};
 use plimsoll_shared::ids::JobKey;
 
-use crate::findings::{pinned_to, with_group};
-use crate::plan::edit_job;
+use crate::job_builders::{edit_job, pinned_to, with_group};
 use crate::with_presenter;
 
 fn drain(cluster: &Cluster, nodes: &[&str]) -> DrainReport {
@@ -22,26 +20,26 @@ fn drain(cluster: &Cluster, nodes: &[&str]) -> DrainReport {
 }
 
 fn report_text(DrainReport { answer, fits, tight, allocations, downtime, warnings, .. }: DrainReport) -> String {
-    let indexes = allocations.iter().map(|row| {
+    let rows = allocations.iter().map(|row| {
         format!("{} → {} {}", row.label(), row.to.as_deref().unwrap_or("nowhere"), row.remarks().join(" "))
             .trim()
             .to_owned()
     });
     let lead = format!("{fits:?}, tight {tight}: {}. {}", answer.headline, answer.detail);
     let down = downtime.iter().map(|group| format!("Down: {}", group.label));
-    [lead].into_iter().chain(indexes).chain(down).chain(warnings).join("\n  ")
+    [lead].into_iter().chain(rows).chain(down).chain(warnings).join("\n  ")
 }
 
 /// Applies each change to a new cluster with `web` on each of three nodes, and reports on draining node `a`.
 fn reports_after(changes: &[fn(&mut Cluster)]) -> String {
-    let answers = changes.iter().map(|change| {
+    let reports = changes.iter().map(|change| {
         let mut cluster = cluster(["a", "b", "c"].map(node));
         deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
         deploy(&mut cluster, system("agent", 100), &["a", "b", "c"]);
         change(&mut cluster);
         report_text(drain(&cluster, &["a"]))
     });
-    answers.format("\n").to_string()
+    reports.format("\n").to_string()
 }
 
 fn web_key() -> JobKey {
@@ -62,7 +60,7 @@ fn start_canary(cluster: &mut Cluster, memory: i64, edit: fn(&mut Deployment)) {
     cluster.put_deployment(deployment);
 }
 
-fn block(cluster: &mut Cluster, key: JobKey) {
+fn mark_blocked(cluster: &mut Cluster, key: JobKey) {
     cluster.evaluations.insert(key.to_string(), PendingEvaluation { id: key.to_string(), key, blocked: true });
 }
 
@@ -115,7 +113,7 @@ fn a_replacement_is_of_the_version_that_nomad_would_place() {
         |c| start_canary(c, 4000, |deployment| deployment.unpromoted.clear()),
         |c| {
             start_canary(c, 4000, |_| {});
-            block(c, web_key());
+            mark_blocked(c, web_key());
         },
         |c| start_canary(c, 10, |deployment| deployment.status = DeploymentStatus::Failed),
         |c| start_canary(c, 10, |deployment| {
@@ -210,6 +208,7 @@ fn a_drain_that_would_hang_or_preempt_is_reported() {
     ]));
 }
 
+/// Nomad leaves the job's own allocations out when it works out how much to preempt, so the placement fails.
 #[test]
 fn a_job_preempts_too_little_on_a_node_that_has_its_own_allocations() {
     let mut cluster = cluster(["a", "b"].map(node));
@@ -238,7 +237,7 @@ fn the_reason_names_the_closest_nodes_and_only_jobs_that_compete_for_them() {
     deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
     for (name, pool) in [("near", "default"), ("far", "pool-0")] {
         cluster.put_job(Job { pool: pool.into(), ..service(name, 9, 4000) });
-        block(&mut cluster, JobKey::new("default", name));
+        mark_blocked(&mut cluster, JobKey::new("default", name));
     }
     insta::assert_snapshot!(report_text(drain(&cluster, &["a"])));
 }
@@ -295,9 +294,9 @@ fn with_canary(old_on: &str, canary_on: &str) -> Cluster {
 
 #[test]
 fn a_canary_is_lost_only_if_it_leaves_with_all_the_old_allocations() {
-    let answers =
+    let reports =
         [("a", "a"), ("a", "b"), ("b", "a")].map(|(old, canary)| report_text(drain(&with_canary(old, canary), &["a"])));
-    insta::assert_snapshot!(answers.join("\n"));
+    insta::assert_snapshot!(reports.join("\n"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use plimsoll_shared::domain::Goal;
 
 use crate::reference_model::{ReferenceModel, is_movable, size};
 
+/// How a plan compares with the shortest sequence of moves that closes every gap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Comparison {
     NoGap,
@@ -21,11 +22,13 @@ pub enum Comparison {
     Impossible,
     /// There were too many sequences to try.
     Undecided,
+    /// The plan closes every gap, but a shorter sequence does too.
     TooLong,
+    /// The plan leaves a gap, although some sequence closes them all.
     Missed,
 }
 
-/// A recipe for a cluster of up to 8 nodes and 30 service allocations.
+/// The specification of a cluster of up to 8 nodes and 30 service allocations.
 pub fn small_recipe(seed: u64) -> ClusterSpec {
     let mut random = fastrand::Rng::with_seed(seed);
     let history = ClusterHistory::ALL[seed as usize % ClusterHistory::ALL.len()];
@@ -34,9 +37,9 @@ pub fn small_recipe(seed: u64) -> ClusterSpec {
     ClusterSpec { history, nodes, allocs, system_jobs: random.usize(1..=2), load: 0.65 + 0.25 * random.f64(), seed }
 }
 
-/// The exhaustive search gives up after `max_states` states.
-pub fn compare_with_exhaustive_search(recipe: ClusterSpec, states_left: usize) -> Comparison {
-    let cluster = recipe.build();
+/// Compares the planner's result with an exhaustive search, which gives up after `max_states` states.
+pub fn compare_with_exhaustive_search(spec: ClusterSpec, max_states: usize) -> Comparison {
+    let cluster = spec.build();
     let start = ReferenceModel::of(&cluster);
     if start.gaps() == 0 {
         return Comparison::NoGap;
@@ -46,10 +49,10 @@ pub fn compare_with_exhaustive_search(recipe: ClusterSpec, states_left: usize) -
             .unwrap();
     let mut end = start.clone();
     for (alloc, to) in plan.moves.iter().map(|planned| start.find(planned)) {
-        assert!(end.allows(alloc, to), "{recipe:?}");
+        assert!(end.allows(alloc, to), "{spec:?}");
         end.apply_move(alloc, to);
     }
-    let mut search = ExhaustiveSearch { seen: HashMap::new(), states_left };
+    let mut search = ExhaustiveSearch { seen: HashMap::new(), states_left: max_states };
     let max_moves = if end.gaps() == 0 { plan.moves.len() - 1 } else { start.allocs.len() };
     let has_indirect_move = plan
         .moves
@@ -90,11 +93,11 @@ impl ExhaustiveSearch {
         self.seen.insert(state, moves);
         self.states_left -= 1;
         // Allocations of one job on one node are interchangeable, so only the first is tried.
-        let count =
+        let unmoved =
             (0..model.allocs.len()).filter(|alloc| model.allocs[*alloc].location == model.allocs[*alloc].source);
-        let count = count.unique_by(|alloc| (&model.allocs[*alloc].job.key, model.allocs[*alloc].source)).collect_vec();
+        let distinct = unmoved.unique_by(|alloc| (&model.allocs[*alloc].job.key, model.allocs[*alloc].source)).collect_vec();
         let mut allowed =
-            count.into_iter().cartesian_product(0..model.nodes.len()).filter(|(alloc, to)| model.allows(*alloc, *to));
+            distinct.into_iter().cartesian_product(0..model.nodes.len()).filter(|(alloc, to)| model.allows(*alloc, *to));
         allowed.any(|(alloc, to)| {
             let mut next = model.clone();
             next.apply_move(alloc, to);
@@ -105,19 +108,19 @@ impl ExhaustiveSearch {
 
 /// Each move leaves one node, so the minimum for each node adds up to a lower bound. `None` means no solution exists.
 fn lower_bound(model: &ReferenceModel) -> Option<usize> {
-    let short = |node: usize, resource: usize| {
-        let missing_job: i64 = model.missing_system_jobs[node].iter().map(|job| size(job)[resource]).sum();
-        model.used[node][resource] + missing_job - model.capacity(node)[resource]
+    let shortfall = |node: usize, resource: usize| {
+        let needed: i64 = model.missing_system_jobs[node].iter().map(|job| size(job)[resource]).sum();
+        model.used[node][resource] + needed - model.capacity(node)[resource]
     };
     let nodes = 0..model.nodes.len();
-    if (0..2).any(|resource| nodes.clone().map(|node| short(node, resource)).sum::<i64>() > 0) {
+    if (0..2).any(|resource| nodes.clone().map(|node| shortfall(node, resource)).sum::<i64>() > 0) {
         return None;
     }
-    let leaving = |node: usize, resource: usize| {
-        let free =
+    let min_moves_off = |node: usize, resource: usize| {
+        let movable =
             model.allocs.iter().filter(|alloc| alloc.source == node && alloc.location == node && is_movable(alloc.job));
-        let sizes = free.map(|alloc| size(alloc.job)[resource]).sorted().rev().collect_vec();
-        (0..=sizes.len()).find(|count| sizes[..*count].iter().sum::<i64>() >= short(node, resource))
+        let sizes = movable.map(|alloc| size(alloc.job)[resource]).sorted().rev().collect_vec();
+        (0..=sizes.len()).find(|count| sizes[..*count].iter().sum::<i64>() >= shortfall(node, resource))
     };
-    nodes.clone().map(|node| Some(leaving(node, 0)?.max(leaving(node, 1)?))).sum()
+    nodes.clone().map(|node| Some(min_moves_off(node, 0)?.max(min_moves_off(node, 1)?))).sum()
 }

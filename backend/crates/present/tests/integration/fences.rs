@@ -5,14 +5,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec, cluster, deploy, node, service, system};
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
 use plimsoll_present::fixtures::{options_for_goals, plan};
 use plimsoll_shared::domain::{Consent, Goal, Plan};
 use plimsoll_shared::ids::JobKey;
 
-use crate::plan::edit_job;
+use crate::job_builders::edit_job;
 
 fn key(job: &str) -> JobKey {
     JobKey::new("default", job)
@@ -32,6 +31,7 @@ fn stacking_plan(cluster: &Cluster, options: PlanOptions) -> Plan {
     plan(cluster, &PlanOptions { goals: Some([Goal::Stacking].into()), ..options }).unwrap()
 }
 
+/// Registers version 1 of a job, with a deployment in this status, or with none.
 fn update(cluster: &mut Cluster, job: &str, status: Option<DeploymentStatus>) {
     edit_job(cluster, key(job), |job| job.version = 1);
     status.into_iter().for_each(|status| {
@@ -39,9 +39,9 @@ fn update(cluster: &mut Cluster, job: &str, status: Option<DeploymentStatus>) {
     });
 }
 
-fn deploy_neighbour(cluster: &mut Cluster, node: &str, traits: &[GroupFeature]) {
+fn deploy_neighbour(cluster: &mut Cluster, node: &str, features: &[GroupFeature]) {
     deploy(cluster, service("db", 1, 100), &[node]);
-    edit_job(cluster, key("db"), |job| job.groups[0].features.extend(traits));
+    edit_job(cluster, key("db"), |job| job.groups[0].features.extend(features));
 }
 
 #[test]
@@ -90,8 +90,8 @@ fn no_node_is_fenced_if_lifting_the_fence_would_stop_or_restart_anything() {
 fn a_sticky_disk_is_fenced_only_on_the_source_and_only_with_consent() {
     let mut cluster = stacked_cluster();
     deploy_neighbour(&mut cluster, "a", &[GroupFeature::StickyDisk]);
-    let asked = stacking_plan(&cluster, PlanOptions::default());
-    assert_eq!((&asked.moves[..], &asked.unmet[0].offer[0].consent[..]), (&[][..], &[Consent::StickyNeighbour][..]));
+    let without_consent = stacking_plan(&cluster, PlanOptions::default());
+    assert_eq!((&without_consent.moves[..], &without_consent.unmet[0].offer[0].consent[..]), (&[][..], &[Consent::StickyNeighbour][..]));
     let allowed = stacking_plan(&cluster, PlanOptions { allow: vec!["web.web[0]".into()], ..PlanOptions::default() });
     assert_eq!(allowed.moves[0].consent, [Consent::StickyNeighbour]);
     assert!(allowed.moves[0].consent_warning("it").ends_with("Do not deploy db during the run."));
@@ -145,7 +145,7 @@ fn the_fence_is_smaller_when_six_destinations_are_acceptable() {
         )
         .unwrap();
         let fences = plan.moves.iter().map(|planned| planned.fence.len()).sorted().collect_vec();
-        // With 13 nodes left open, Nomad scores 4, and misses all six in C(7,4) of C(13,4) cases: 4.9%.
+        // With 13 nodes left eligible, Nomad scores 4, and misses all six in C(7,4) of C(13,4) cases: 4.9%.
         assert!(fences[fences.len() / 2] <= 27, "groups of {count}: {fences:?}");
         assert!(plan.moves.iter().all(|planned| planned.chance >= 0.95) && plan.after.outside_tolerance == Some(0));
     }
@@ -153,7 +153,7 @@ fn the_fence_is_smaller_when_six_destinations_are_acceptable() {
 
 #[test]
 fn the_odds_count_the_reschedule_penalty_and_the_node_limit() {
-    let prefers = |cluster: &mut Cluster| {
+    let add_affinity_for_b = |cluster: &mut Cluster| {
         let affinity = Affinity { rule: Constraint::new("${node.unique.name}", "=", "b"), weight: 10 };
         edit_job(cluster, key("web"), |job| {
             job.groups[0].affinities = vec![affinity];
@@ -164,7 +164,7 @@ fn the_odds_count_the_reschedule_penalty_and_the_node_limit() {
         |cluster: &Cluster| stacking_plan(cluster, PlanOptions::default()).moves[0].describe_destination();
     let mut cluster = cluster(["a", "b", "c", "d", "e"].map(node));
     deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
-    prefers(&mut cluster);
+    add_affinity_for_b(&mut cluster);
     assert_eq!(destination(&cluster), "b (100% sure)");
 
     let mut limited = cluster.clone();

@@ -27,7 +27,8 @@ fn agent_coverage(state: &RegionState) -> JobCoverage {
     })
 }
 
-/// Edits the cluster one minute later, and updates the gap history as a server would.
+/// Edits the cluster one minute later, and updates the gap history as a server would. `watched` means that
+/// Plimsoll was connected at the time.
 fn change_a_minute_later(state: &mut RegionState, watched: bool, edit: impl FnOnce(&mut Cluster)) {
     let old = state.analysis.take().unwrap();
     let new = state.analysis.insert(old.edit(edit));
@@ -149,7 +150,7 @@ fn a_node_with_gaps_is_the_first_column_and_in_a_large_region_the_rest_share_one
 
 #[test]
 fn a_node_event_starts_a_grace_period_only_if_it_triggers_a_placement() {
-    let starting = |edit: fn(&mut Cluster)| {
+    let reason_label = |edit: fn(&mut Cluster)| {
         let event = NodeEvent { index: 1, at: Timestamp(0), kind: NodeEventKind::Other, message: String::new() };
         let mut cluster = cluster([node("a"), Node { events: vec![event], ..node("b") }]);
         deploy(&mut cluster, system("agent", 64), &["a"]);
@@ -164,9 +165,9 @@ fn a_node_event_starts_a_grace_period_only_if_it_triggers_a_placement() {
             alloc.created_at = long_ago;
         });
     };
-    assert_eq!([starting(|_| ()), starting(stuck)], ["starting", "stuck pending"]);
+    assert_eq!([reason_label(|_| ()), reason_label(stuck)], ["starting", "stuck pending"]);
     assert_eq!(
-        starting(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler =
+        reason_label(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler =
             Some(SchedulerConfiguration { paused: true, ..SchedulerConfiguration::default() })),
         "scheduler paused"
     );
@@ -174,5 +175,5 @@ fn a_node_event_starts_a_grace_period_only_if_it_triggers_a_placement() {
         cluster.put_job(Job { kind: JobKind::Sysbatch, ..system("agent", 64) });
         cluster.edit_alloc(&"agent-0".into(), |alloc| alloc.status = AllocStatus::Complete);
     };
-    assert_eq!(starting(as_sysbatch), "no record of a run");
+    assert_eq!(reason_label(as_sysbatch), "no record of a run");
 }

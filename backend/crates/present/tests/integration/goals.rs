@@ -7,7 +7,6 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{
     ClusterHistory, ClusterSpec, cluster, deploy, eleven_of_twelve, node, service, system,
 };
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
 use plimsoll_present::fixtures::{options_for_goals, plan, region_state};
@@ -17,11 +16,11 @@ use plimsoll_shared::domain::{Consent, Goal};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::{PageUrl, PlanQuery};
 
-use crate::plan::edit_job;
+use crate::job_builders::edit_job;
 
 pub fn preview(cluster: &Cluster, query: &str) -> PlanPreview {
-    let index = PageUrl::parse(&format!("/rebalance?{query}")).route;
-    match view(&region_state(cluster.clone()), &crate::viewer(), &index.into(), &PlanOptions::default()).0.page {
+    let route = PageUrl::parse(&format!("/rebalance?{query}")).route;
+    match view(&region_state(cluster.clone()), &crate::viewer(), &route.into(), &PlanOptions::default()).0.page {
         Page::Rebalance(preview) => *preview,
         other => panic!("{other:?}"),
     }
@@ -58,6 +57,7 @@ pub fn equal_cpu_and_memory(name: &str, count: usize, size: i64) -> Job {
     job
 }
 
+/// A node in the datacenter named by its first letter: `a1` is in `dc-a`.
 pub fn node_in_datacenter(name: &str) -> Node {
     Node { datacenter: format!("dc-{}", &name[..1]), ..node(name) }
 }
@@ -253,8 +253,8 @@ fn a_move_with_downtime_is_offered_and_made_only_with_consent() {
     let analysis = Analysis::new(cluster);
     assert_eq!((&allowed.moves[0].consent[..], allowed.gaps.len()), (&[Consent::Downtime][..], 1));
     let approved = Approved::check(allowed.clone(), &analysis, &MoveLimits::default()).unwrap();
-    let unattended = approved.without(&[allowed.moves[0].alloc.clone()], &analysis, &MoveLimits::default());
-    assert_eq!((unattended.moves.len(), unattended.gaps.len(), unattended.after), (0, 0, allowed.before));
+    let declined = approved.without(&[allowed.moves[0].alloc.clone()], &analysis, &MoveLimits::default());
+    assert_eq!((declined.moves.len(), declined.gaps.len(), declined.after), (0, 0, allowed.before));
     allowed.moves[0].consent.clear();
     let refusal = Approved::check(allowed, &analysis, &MoveLimits::default()).unwrap_err();
     assert!(refusal.to_string().contains("means downtime"), "{refusal}");

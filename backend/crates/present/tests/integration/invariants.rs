@@ -15,9 +15,9 @@ use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_recipe
 use crate::reference_model::{ReferenceModel, is_feasible};
 
 /// Builds a cluster, then changes the class of some nodes and gives some jobs a `spread` or the opt-out key.
-fn mutated_cluster(recipe: ClusterSpec) -> Cluster {
-    let mut cluster = recipe.build();
-    let mut random = fastrand::Rng::with_seed(!recipe.seed);
+fn mutated_cluster(spec: ClusterSpec) -> Cluster {
+    let mut cluster = spec.build();
+    let mut random = fastrand::Rng::with_seed(!spec.seed);
     for node in cluster.nodes.clone().values().filter(|_| random.u8(..5) == 0) {
         cluster.put_node(Node { class: "red".into(), ..Node::clone(node) });
     }
@@ -43,7 +43,7 @@ fn spread_error(model: &ReferenceModel) -> i64 {
     let spread = model.allocs.iter().filter(|alloc| !alloc.job.groups[0].spreads.is_empty());
     let sides =
         spread.map(|alloc| (&alloc.job.key, if model.nodes[alloc.location].datacenter == "dc0" { 1 } else { -1 }));
-    sides.into_grouping_map().sum().into_values().map(|lead: i64| (lead.abs() - 1).max(0)).sum()
+    sides.into_grouping_map().sum().into_values().map(|difference: i64| (difference.abs() - 1).max(0)).sum()
 }
 
 fn total_imbalance(model: &ReferenceModel, tolerance: f64) -> f64 {
@@ -124,12 +124,12 @@ fn all_nodes_are_comparable(model: &ReferenceModel) -> bool {
     model.allocs.iter().any(|alloc| model.nodes.iter().all(|node| is_feasible(alloc.job, node)))
 }
 
-fn recipes() -> impl Strategy<Value = ClusterSpec> {
+fn any_cluster_spec() -> impl Strategy<Value = ClusterSpec> {
     (select(&ClusterHistory::ALL), 3..10usize, 4..8usize, 0..3usize, 0.3..0.8, any::<u64>()).prop_map(
-        |(history, nodes, each, system_jobs, load, seed)| ClusterSpec {
+        |(history, nodes, allocs_per_node, system_jobs, load, seed)| ClusterSpec {
             history,
             nodes,
-            allocs: nodes * each,
+            allocs: nodes * allocs_per_node,
             system_jobs,
             load,
             seed,
@@ -142,12 +142,12 @@ proptest! {
 
     #[test]
     fn a_plan_breaks_no_rule_is_approved_and_leaves_nothing_to_replan(
-        recipe in recipes(),
+        spec in any_cluster_spec(),
         goals in subsequence(&Goal::ALL, 1..=5),
         max_fence in select(&[3, 64, 64, 64]),
         exact in prop::bool::weighted(0.1),
     ) {
-        let cluster = mutated_cluster(recipe);
+        let cluster = mutated_cluster(spec);
 let limits = MoveLimits { max_fence, own_job: None };
         let goals = Some(goals.into_iter().collect());
         let options = PlanOptions { goals, max_moves: usize::MAX, exact, limits: limits.clone(), ..PlanOptions::default() };
@@ -164,8 +164,8 @@ let limits = MoveLimits { max_fence, own_job: None };
     }
 
     #[test]
-    fn adding_a_lower_goal_does_not_worsen_a_higher_one(recipe in recipes()) {
-        let cluster = mutated_cluster(recipe);
+    fn adding_a_lower_goal_does_not_worsen_a_higher_one(spec in any_cluster_spec()) {
+        let cluster = mutated_cluster(spec);
         let [without, with] = [&Goal::ALL[..3], &Goal::ALL].map(|goals| {
             let goals = Some(goals.iter().copied().collect());
             let left = plan(&cluster, &PlanOptions { goals, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap().after;
@@ -175,8 +175,8 @@ let limits = MoveLimits { max_fence, own_job: None };
     }
 
     #[test]
-    fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(recipe in recipes(), max_moves in 0..6usize) {
-        let cluster = mutated_cluster(recipe);
+    fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(spec in any_cluster_spec(), max_moves in 0..6usize) {
+        let cluster = mutated_cluster(spec);
 let options = PlanOptions { max_moves, ..PlanOptions::default() };
         let first = plan(&cluster, &options).unwrap();
         check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
@@ -224,12 +224,12 @@ fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
     // Eight moves would close its gaps.
     let options = PlanOptions { goals: Some([Goal::Coverage].into()), ..PlanOptions::default() };
     let proposal = propose(&Analysis::new(small_recipe(910).build()), &options).unwrap();
-    assert_eq!(proposal.unmet.iter().map(|open| &open.reason).collect_vec(), [&UnmetReason::BudgetExhausted]);
+    assert_eq!(proposal.unmet.iter().map(|unmet| &unmet.reason).collect_vec(), [&UnmetReason::BudgetExhausted]);
 }
 
 #[test]
 fn gaps_are_closed_in_as_few_moves_as_exhaustive_search_needs() {
     let results = (0..100).map(|seed| compare_with_exhaustive_search(small_recipe(seed), 3_000)).counts();
-    assert_eq!([Comparison::TooLong, Comparison::Missed].map(|fault| results.get(&fault)), [None, None]);
+    assert_eq!([Comparison::TooLong, Comparison::Missed].map(|failure| results.get(&failure)), [None, None]);
     assert!(results[&Comparison::Minimal] >= 40 && results[&Comparison::Impossible] >= 3, "{results:?}");
 }

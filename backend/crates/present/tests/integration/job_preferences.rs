@@ -5,8 +5,9 @@ use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
 use plimsoll_cluster::model::*;
 use plimsoll_present::fixtures::region_state;
 
-use crate::findings::{findings_report, pinned_to, render_finding, with_distinct_hosts, with_group};
+use crate::findings::{findings_report, render_finding};
 use crate::goals::{equal_cpu_and_memory, node_in_datacenter, preview, preview_text, with_spread_algorithm};
+use crate::job_builders::{pinned_to, with_distinct_hosts, with_group};
 
 fn fast_and_slow() -> Cluster {
     cluster(["fast1", "fast2", "slow1", "slow2"].map(|name| Node { class: name[..4].into(), ..node(name) }))

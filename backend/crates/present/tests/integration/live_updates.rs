@@ -1,4 +1,4 @@
-//! Tests of live updates, from the server's view cache through patches to the browser's copy of the view.
+//! Tests of live updates, from the server's view cache through patches to the view in the browser.
 
 use std::time::Duration;
 
@@ -100,8 +100,8 @@ fn cached_view_is_correct_after_a_node_rename_or_an_audience_change() {
     server.view_after(0, |_| ());
     let renamed = server.view_after(1, |cluster| cluster.put_node(Node { name: "zebra".into(), ..node("node-01") }));
     assert_eq!(renamed, server.uncached_view(&viewer()));
-    let narrow = Audience { namespaces: Some(["shop".to_owned()].into()), ..viewer() };
-    assert_eq!(server.view_for(&narrow), server.uncached_view(&narrow));
+    let limited = Audience { namespaces: Some(["shop".to_owned()].into()), ..viewer() };
+    assert_eq!(server.view_for(&limited), server.uncached_view(&limited));
 }
 
 #[test]

@@ -3,19 +3,19 @@
 
 mod activity;
 mod anonymize;
-mod blocked;
 mod coverage;
 mod drain;
 mod evaluation;
 mod exhaustive;
-mod failing;
 mod fences;
 mod findings;
+mod fit;
 mod fuzz;
 mod gaps;
 mod goals;
 mod invariants;
 mod job;
+mod job_builders;
 mod job_preferences;
 mod live_updates;
 mod namespace_isolation;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::fixtures::{ClusterSpec, deploy, eleven_of_twelve, service, system};
-use plimsoll_cluster::model::{Algorithm, Alloc, Cluster, Job, Node, NodeStatus, SchedulerConfiguration};
+use plimsoll_cluster::fixtures::{ClusterSpec, cluster, deploy, eleven_of_twelve, node, service, system};
+use plimsoll_cluster::model::{Algorithm, Alloc, Cluster, GroupFeature, Job, Node, NodeStatus, SchedulerConfiguration};
 use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
 use plimsoll_engine::run::{Ending, Phase, Run, RunOptions, RunReview};
 use plimsoll_engine::state::RegionState;
@@ -16,6 +16,7 @@ use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
+use crate::job_builders::with_group;
 use crate::viewer;
 
 /// The hidden namespace. Every name in it contains this word, so that a leak can be found by a text search.
@@ -152,7 +153,7 @@ fn a_hidden_name_gets_the_same_answer_as_one_that_does_not_exist() {
     cluster.put_job(system("shop/kiosk", 5000));
     let state = region_state(cluster);
     let audience = viewer_of(&["default"]);
-    let addresses = [
+    let urls = [
         "/jobs/shop/NAME",
         "/allocations/NAME-0",
         "/placement?job=shop/NAME",
@@ -160,7 +161,7 @@ fn a_hidden_name_gets_the_same_answer_as_one_that_does_not_exist() {
         "/rebalance?exclude=NAME",
         "/rebalance?allow=NAME-0",
     ];
-    for (url, name) in addresses.into_iter().cartesian_product(["cache", "kiosk"]) {
+    for (url, name) in urls.into_iter().cartesian_product(["cache", "kiosk"]) {
         let shown = |name| page_json(&state, &audience, &url.replace("NAME", name)).replace(name, "NAME");
         assert_eq!(shown(name), shown("ghost"), "{url}");
     }
@@ -175,6 +176,24 @@ fn a_plan_shows_the_move_of_a_hidden_allocation_without_its_name() {
     let first = &plan.moves[0];
     assert_eq!((first.label().as_str(), first.alloc.as_str(), first.memory), ("other work", "", 1332));
     assert!(answer.headline.contains("capacity for autoscaler on node-12"), "{answer}");
+}
+
+#[test]
+fn a_move_names_only_the_visible_jobs_that_have_a_sticky_disk_on_its_source() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
+    for name in ["db", "hush/one", "hush/two"] {
+        let job = with_group(service(name, 1, 100), |group| group.features = [GroupFeature::StickyDisk].into());
+        deploy(&mut cluster, job, &["a"]);
+    }
+    let state = region_state(cluster);
+    let options = PlanOptions { allow: vec!["web.web[0]".into()], ..PlanOptions::default() };
+    let neighbours = |audience: Audience| {
+        let (mut plan, _) = Presenter::new(&state, &audience, &options).unwrap().plan(&options).unwrap();
+        plan.moves.remove(0).sticky_neighbours
+    };
+    assert_eq!(neighbours(viewer()), ["db", "hush/one", "hush/two"]);
+    assert_eq!(neighbours(viewer_of(&["default"])), ["db".to_owned(), JobKey::hidden().to_string()]);
 }
 
 #[test]
@@ -199,13 +218,13 @@ fn a_snapshot_also_requires_access_to_a_namespace_that_has_only_volumes() {
     let mut cluster = eleven_of_twelve();
     Arc::make_mut(&mut cluster.volumes).csi = Some([("vault".to_owned(), [].into())].into());
     let state = region_state(cluster);
-    let is_given = |namespaces: &[&str]| {
+    let is_allowed = |namespaces: &[&str]| {
         let caller = viewer_of(namespaces);
         let audience = caller.effective_in(&state);
         Presenter::new(&state, &audience, &PlanOptions::default()).unwrap().snapshot(&caller).is_ok()
     };
     assert_eq!(
-        [&["vault"][..], &["default", "shop"], &["default", "shop", "vault"]].map(is_given),
+        [&["vault"][..], &["default", "shop"], &["default", "shop", "vault"]].map(is_allowed),
         [false, false, true]
     );
 }
@@ -229,7 +248,7 @@ fn assert_same_pages(audience: &Audience, one: &RegionState, other: &RegionState
 #[test]
 fn without_node_read_no_page_depends_on_anything_but_the_tokens_own_jobs() {
     let mut other = with_web();
-    other.put_node(fixtures::node("node-13"));
+    other.put_node(node("node-13"));
     for node in with_web().nodes.values().step_by(2) {
         let datacenter = "elsewhere".to_owned();
         let status = NodeStatus::Down;

@@ -1,4 +1,4 @@
-//! Plans for the goal `coverage`: what moves, what never moves, the fences, and which plans are refused.
+//! Tests plans for the goal `coverage`: what moves, what never moves, the fences, and which plans are refused.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,8 @@ use plimsoll_shared::domain::{Goal, Plan};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
+use crate::job_builders::edit_job;
+
 const NO_NODES: &[&str] = &[];
 
 fn coverage_options() -> PlanOptions {
@@ -22,12 +24,6 @@ fn coverage_options() -> PlanOptions {
 
 fn coverage_plan(cluster: &Cluster) -> Plan {
     plan(cluster, &coverage_options()).unwrap()
-}
-
-pub fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job)) {
-    let mut job = Job::clone(&cluster.jobs[&key]);
-    edit(&mut job);
-    cluster.put_job(job);
 }
 
 fn cache_key() -> JobKey {
@@ -198,7 +194,7 @@ fn no_move_enables_a_preemption() {
         deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_nodes.len(), 1000) }, low_nodes);
         deploy(&mut cluster, system("agent", 2000), &["spare"]);
         let plan = coverage_plan(&cluster);
-        plan.moves.iter().map(|planned| planned.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
+        plan.moves.iter().map(|planned| planned.label()).chain(plan.left.into_iter().map(|gap| gap.why)).join(", ")
     };
     let [on, off] = [true, false].map(|system_jobs_preempt| {
         Some(SchedulerConfiguration { system_jobs_preempt, ..SchedulerConfiguration::default() })
@@ -220,7 +216,7 @@ fn a_plan_is_stale_if_a_later_move_no_longer_fits() {
     deploy(&mut cluster, service("web", 3, 1300), &["full"; 3]);
     deploy(&mut cluster, system("agent", 2000), &["a", "b"]);
     let plan = coverage_plan(&cluster);
-    deploy(&mut cluster, service("thief", 1, 2000), &["b"]);
+    deploy(&mut cluster, service("latecomer", 1, 2000), &["b"]);
     let refusal = Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default()).unwrap_err();
     assert!(refusal.to_string().contains("web.web[1] does not fit on any other node"), "{refusal}");
 }
@@ -285,11 +281,11 @@ fn an_unlikely_node_is_fenced_only_if_scores_are_unpredictable() {
     deploy(&mut cluster, service("shop/cache", 4, 1332), &["node-12", "node-12", "node-12", "node-01"]);
     assert_eq!(coverage_plan(&cluster).moves[0].fence, ["node-12"]);
 
-    let mut unread = cluster.clone();
-    Arc::make_mut(&mut unread.region_info).scheduler = None;
+    let mut no_settings = cluster.clone();
+    Arc::make_mut(&mut no_settings.region_info).scheduler = None;
     edit_cache(&mut cluster, |group| group.features = [GroupFeature::Preferences].into());
-    for unforeseeable in [unread, cluster] {
-        assert_eq!(coverage_plan(&unforeseeable).moves[0].fence, ["node-12", "node-01"]);
+    for unpredictable in [no_settings, cluster] {
+        assert_eq!(coverage_plan(&unpredictable).moves[0].fence, ["node-12", "node-01"]);
     }
 }
 

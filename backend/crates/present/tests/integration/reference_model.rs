@@ -22,7 +22,9 @@ pub struct ReferenceModel<'a> {
 pub struct ModelAlloc<'a> {
     pub id: &'a str,
     pub job: &'a Job,
+    /// The index of the node where the allocation ran before any move.
     pub source: usize,
+    /// The index of the node where it runs now.
     pub location: usize,
 }
 
@@ -96,11 +98,12 @@ impl<'a> ReferenceModel<'a> {
         let rack = |node: usize| self.nodes[node].meta.get("rack");
         is_feasible(job, self.nodes[node])
             && !(has_distinct_hosts(job) && self.sibling_nodes(alloc).contains(&node))
-            && max_per_rack(job).is_none_or(|max_moves| {
-                self.sibling_nodes(alloc).filter(|at| rack(*at) == rack(node)).count() < max_moves
+            && max_per_rack(job).is_none_or(|limit| {
+                self.sibling_nodes(alloc).filter(|at| rack(*at) == rack(node)).count() < limit
             })
     }
 
+    /// Whether the allocation may move to that node. No allocation moves twice.
     pub fn allows(&self, alloc: usize, to: usize) -> bool {
         let ModelAlloc { job, source, location, .. } = self.allocs[alloc];
         is_movable(job)

@@ -65,6 +65,7 @@ fn an_exhausted_node_says_what_preemption_does() {
         deploy(&mut cluster, Job { priority: 41, ..service("minor", 1, 1000) }, &["n"]);
         deploy(&mut cluster, Job { priority: 90, ..service("major", 1, 3000) }, &["n"]);
         let mut agent = Job { priority, ..system("agent", memory) };
+        // The case with 1 MB of memory is missing cores instead.
         agent.groups[0].tasks[0].cores = if memory == 1 { 3 } else { 0 };
         cluster.put_job(agent);
         worst_coverage(cluster).listed_nodes()[0].preemption.clone().unwrap().message

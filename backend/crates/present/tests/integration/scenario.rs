@@ -33,7 +33,7 @@ impl Scenario {
         scenario
     }
 
-    /// Four nodes. Each runs one allocation of each of four services, which takes 40% of its memory.
+    /// Four nodes. Each runs one allocation of each of four services, and has 40% of its memory allocated.
     pub fn balanced() -> Self {
         let mut scenario = Self::with_nodes(&["a", "b", "c", "d"]);
         for job in ["api", "mail", "queue", "web"] {
@@ -127,6 +127,7 @@ impl Scenario {
     }
 
     /// Replaces the service allocations of a node, distributing the replacements round-robin over `to`.
+    /// `migrating` marks the old allocations as a drain or `nomad alloc stop` would.
     pub fn replace_allocs(&mut self, from: &str, to: &[&str], migrating: bool) -> &mut Self {
         self.steps += 1;
         let is_service =

@@ -74,7 +74,7 @@ fn the_timeline_shows_a_change_with_its_event_and_a_break_while_nomad_is_unreach
 fn two_days_of_flapping_stay_bounded_and_one_short_spike_still_shows() {
     let cases: [ScenarioSteps; 3] =
         [|s| s, |s| s.join(&["e"]), |s| s.replace_allocs("d", &["a"], true).replace_allocs("c", &["a"], true)];
-    let [calm, uneven, spike] = cases.map(|steps| Analysis::new(steps(&mut Scenario::balanced()).cluster.clone()));
+    let [even, uneven, spike] = cases.map(|steps| Analysis::new(steps(&mut Scenario::balanced()).cluster.clone()));
     let mut buffer = TimelineBuffer::default();
     let mut scenario = Scenario::balanced();
     let end = 2 * 86_400;
@@ -83,7 +83,7 @@ fn two_days_of_flapping_stay_bounded_and_one_short_spike_still_shows() {
         let analysis = if second / 10 == 12_345 {
             &spike
         } else if second % 20 < 10 {
-            &calm
+            &even
         } else {
             &uneven
         };

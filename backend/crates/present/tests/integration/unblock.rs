@@ -6,11 +6,10 @@ use plimsoll_cluster::model::*;
 use plimsoll_engine::plan::{Approved, MoveLimits};
 use plimsoll_shared::ids::JobKey;
 
-use crate::findings::{pinned_to, with_group};
 use crate::goals::{preview, preview_text};
-use crate::plan::edit_job;
+use crate::job_builders::{edit_job, pinned_to, with_group};
 
-fn block(cluster: &mut Cluster, job: Job) {
+fn add_blocked_job(cluster: &mut Cluster, job: Job) {
     let id = job.key.to_string();
     cluster.evaluations.insert(id.clone(), PendingEvaluation { id, key: job.key.clone(), blocked: true });
     cluster.put_job(job);
@@ -20,7 +19,7 @@ fn block(cluster: &mut Cluster, job: Job) {
 fn fragmented_cluster() -> Cluster {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 6, 1000), &["a", "a", "b", "b", "c", "c"]);
-    block(&mut cluster, service("report", 1, 3000));
+    add_blocked_job(&mut cluster, service("report", 1, 3000));
     cluster
 }
 
@@ -69,7 +68,7 @@ fn an_allocation_that_holds_the_static_port_is_moved() {
     };
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, on_port(service("proxy", 2, 100)), &["a", "b"]);
-    block(&mut cluster, pinned_to(on_port(service("site", 1, 100)), "a"));
+    add_blocked_job(&mut cluster, pinned_to(on_port(service("site", 1, 100)), "a"));
     let plan = preview(&cluster, "allow=proxy-0").plan.unwrap();
     assert_eq!((plan.moves[0].to.as_str(), plan.before.blocked, plan.after.blocked), ("c", Some(1), Some(0)));
 }
@@ -90,8 +89,8 @@ fn nothing_moves_for_capacity_that_a_job_of_higher_priority_would_take() {
     for (priority, moves) in [(50, 1), (51, 0)] {
         let mut cluster = cluster(["a", "b"].map(node));
         deploy(&mut cluster, service("web", 2, 1500), &["a", "b"]);
-        block(&mut cluster, service("report", 1, 3000));
-        block(&mut cluster, Job { kind: JobKind::Batch, priority, ..service("render", 1, 3000) });
+        add_blocked_job(&mut cluster, service("report", 1, 3000));
+        add_blocked_job(&mut cluster, Job { kind: JobKind::Batch, priority, ..service("render", 1, 3000) });
         assert_eq!(preview(&cluster, "goal=unblock").plan.unwrap().moves.len(), moves, "{priority}");
     }
 }

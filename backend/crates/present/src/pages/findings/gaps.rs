@@ -57,6 +57,7 @@ impl Presenter<'_> {
                 "Other allocations run there without this system job, and Nomad still reports it as healthy.",
             ),
         };
+        // The subject is part of the finding's ID in the API. "room" stands for any shortage of capacity.
         let subject = if kind.is_some() { format!("{}/{cause}", job.key.path()) } else { "room".to_owned() };
         let title = format!("{who} missing from {node_list}: {cause}");
         Some(Finding {

@@ -130,9 +130,9 @@ impl Presenter<'_> {
                     AbsenceKind::Down => singular_or_plural(*node_count, "was down", "were down"),
                     AbsenceKind::Ineligible => singular_or_plural(*node_count, "was ineligible", "were ineligible"),
                 };
-                let node_count = count(*node_count, "other node");
+                let other_nodes = count(*node_count, "other node");
                 node.and(format!(
-                    " received most of its allocations while {node_count} {away}. Nomad does not move them afterwards."
+                    " received most of its allocations while {other_nodes} {away}. Nomad does not move them afterwards."
                 ))
             }
             ImbalanceCause::Moved { how, jobs, allocs, at } => {

@@ -36,7 +36,7 @@ impl Presenter<'_> {
         self.findings_report(&self.system_jobs(NodeListing::None))
     }
 
-    /// Requests the usage readings of the current batch.
+    /// Requests the usage readings that are due. The cluster is sampled in batches, to find impossible readings.
     pub fn sample_usage(&self) {
         let suspects = findings::suspect_readings(self.analysis, &self.state.readings, &|job| self.audience.sees(job));
         for probe in findings::probes_due(self.analysis, &suspects, self.state.now) {

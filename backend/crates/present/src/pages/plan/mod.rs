@@ -59,14 +59,14 @@ impl Presenter<'_> {
         touched.iter().filter_map(|id| after.cluster().nodes.get(id)).map(|node| self.cell(after, node)).collect()
     }
 
-    /// Searches for moves that would close a gap, if `plans` is above zero, and decrements it. Returns `None` if no
-    /// plan may be offered.
-    pub(crate) fn remedy_for_gap(&self, job: &JobKey, node: &Node, plans: &mut usize) -> Option<GapRemedy> {
-        let Some(left) = plans.checked_sub(1) else {
+    /// Searches for moves that would close a gap, if `plans_left` is above zero, and decrements it. Returns `None`
+    /// if no plan may be offered.
+    pub(crate) fn remedy_for_gap(&self, job: &JobKey, node: &Node, plans_left: &mut usize) -> Option<GapRemedy> {
+        let Some(remaining) = plans_left.checked_sub(1) else {
             let message = "Moving other allocations away might free enough capacity.".to_owned();
             return self.is_complete().then_some(GapRemedy { moves: None, message });
         };
-        *plans = left;
+        *plans_left = remaining;
         self.check_can_plan().ok()?;
         self.cached_remedy((job.clone(), node.id.clone()), || self.search_for_remedy(job, node))
     }

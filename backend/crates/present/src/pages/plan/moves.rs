@@ -1,6 +1,5 @@
 //! The sentence that explains each move of a plan.
 
-use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
 use plimsoll_engine::plan::{MovePurpose, PlannedMove};
 use plimsoll_shared::domain::Move;
@@ -9,11 +8,11 @@ use plimsoll_shared::text::{self, number, singular_or_plural};
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Adds the reason to a stored move, and hides the names of the neighbouring jobs that the reader may not see.
+    /// Adds the reason to a stored move.
     pub(super) fn explain_move(&self, stored: &mut Move, planned: &PlannedMove) {
         stored.why = self.describe_purpose(planned);
-        let neighbours = planned.sticky_neighbours.iter().map(|job| self.audience.visible_name(job));
-        stored.sticky_neighbours = neighbours.sorted().dedup().collect();
+        // All hidden jobs share one name, so list it only once.
+        stored.sticky_neighbours.dedup();
     }
 
     fn describe_purpose(&self, PlannedMove { alloc, to, purpose, .. }: &PlannedMove) -> String {

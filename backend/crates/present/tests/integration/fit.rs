@@ -43,10 +43,10 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
     assert_eq!(report.answer.headline, "web is blocked: 2 allocations are not placed");
     let lead = "No node can run another allocation of web. closed has the capacity, but is ineligible. Closest: near is 4 MB short";
     assert!(report.answer.detail.starts_with(lead), "{}", report.answer.detail);
-    let outlooks =
+    let statuses =
         [FitStatus::Exhausted, FitStatus::Exhausted, FitStatus::Filtered, FitStatus::Unavailable, FitStatus::Excluded];
     let ranked = report.groups[0].nodes.iter().map(|node| (&*node.name, node.outlook));
-    itertools::assert_equal(ranked, ["near", "far", "bare", "closed", "apart"].into_iter().zip(outlooks));
+    itertools::assert_equal(ranked, ["near", "far", "bare", "closed", "apart"].into_iter().zip(statuses));
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{service, system};
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_present::{NodeListing, ReasonDetail};
 use plimsoll_shared::api::FindingKind;
@@ -10,12 +9,12 @@ use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
 
-use crate::findings::{findings_of_kind, findings_report, render_finding, state_after};
-use crate::plan::edit_job;
+use super::{findings_of_kind, findings_report, render_finding, state_after};
+use crate::job_builders::edit_job;
 use crate::scenario::{START, Scenario, ScenarioSteps};
 use crate::{page_at, with_presenter};
 
-fn shop() -> JobKey {
+fn shop_key() -> JobKey {
     JobKey::new("default", "shop")
 }
 
@@ -36,7 +35,7 @@ fn with_shop(scenario: &mut Scenario, edited: usize, edit: fn(&mut Alloc)) -> &m
 }
 
 fn with_deployment(scenario: &mut Scenario, status: DeploymentStatus) -> &mut Scenario {
-    scenario.cluster.put_deployment(Deployment { key: shop(), status, job_version: Some(0), ..Deployment::default() });
+    scenario.cluster.put_deployment(Deployment { key: shop_key(), status, job_version: Some(0), ..Deployment::default() });
     scenario
 }
 
@@ -69,7 +68,7 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
         |s| {
             s.run_job(Job { version: 1, ..service("shop", 2, 100) }, &["a"]);
             let status = DeploymentStatus::Failed;
-            s.cluster.put_deployment(Deployment { key: shop(), status, job_version: Some(1), ..Deployment::default() });
+            s.cluster.put_deployment(Deployment { key: shop_key(), status, job_version: Some(1), ..Deployment::default() });
             s
         },
         |s| s.run_job(service("shop", 2, 100), &[]),
@@ -86,7 +85,7 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
     });
     insta::assert_snapshot!(rendered.format("\n").to_string());
     let fit =
-        with_presenter(&state_after(cases[0]), |presenter| presenter.job_fit(&shop(), ReasonDetail::Decisive)).unwrap();
+        with_presenter(&state_after(cases[0]), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive)).unwrap();
     assert!(fit.answer.detail.contains("Nomad will not reschedule them"), "{}", fit.answer);
     let Page::Job(page) = page_at(&state_after(cases[4]), "/jobs/default/shop") else { panic!() };
     assert_eq!((page.answer.tone, page.answer.headline.as_str()), (Status::Bad, "shop runs 0 of 2 allocations"));
@@ -104,16 +103,16 @@ fn a_service_that_is_starting_or_stopped_raises_no_finding() {
         ("slow to pass its checks once", |s| with_shop(s, 1, |alloc| alloc.healthy = Some(false))),
         ("just submitted", |s| {
             let now = s.run_job(service("shop", 2, 100), &[]).now();
-            edit_job(&mut s.cluster, shop(), |job| job.submitted_at = Some(now));
+            edit_job(&mut s.cluster, shop_key(), |job| job.submitted_at = Some(now));
             s
         }),
         ("about to be evaluated", |s| {
-            s.cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: shop(), blocked: false });
+            s.cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: shop_key(), blocked: false });
             with_shop(s, 1, |alloc| alloc.status = AllocStatus::Failed)
         }),
         ("scaled down after a failure", |s| {
             with_shop(s, 1, |alloc| alloc.status = AllocStatus::Failed);
-            edit_job(&mut s.cluster, shop(), |job| job.groups[0].count = 1);
+            edit_job(&mut s.cluster, shop_key(), |job| job.groups[0].count = 1);
             s
         }),
         ("stopped", |s| s.run_job(Job { stopped: true, ..service("shop", 2, 100) }, &[])),
@@ -163,7 +162,7 @@ fn a_finished_batch_job_is_not_reported_as_purged() {
     let mut scenario = Scenario::with_nodes(&["a"]);
     scenario.run_job(Job { kind: JobKind::Batch, ..service("shop", 1, 10) }, &["a"]);
     scenario.cluster.edit_alloc(&"shop-0".into(), |alloc| alloc.status = AllocStatus::Complete);
-    scenario.cluster.jobs.remove(&shop());
+    scenario.cluster.jobs.remove(&shop_key());
     let Page::Blank(answer) = page_at(&scenario.state(), "/jobs/default/shop") else { panic!() };
     assert_eq!(answer.headline, "shop has finished");
 }
@@ -176,7 +175,7 @@ fn a_constraint_that_compares_numbers_as_text_is_pointed_out() {
         scenario.edit_node("a", |node| node.attributes = values.map(|(key, value)| (key.into(), value.into())).into());
         scenario.run_job(Job { constraints: vec![Constraint::new(left, ">=", right)], ..service("shop", 1, 10) }, &[]);
         let fit =
-            with_presenter(&scenario.state(), |presenter| presenter.job_fit(&shop(), ReasonDetail::Decisive)).unwrap();
+            with_presenter(&scenario.state(), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive)).unwrap();
         let reason = &fit.groups[0].nodes[0].reasons[0];
         format!("{} {}", reason.message, reason.advice.text)
     };
@@ -193,13 +192,13 @@ fn a_constraint_that_compares_numbers_as_text_is_pointed_out() {
 fn a_higher_count_that_waits_for_promotion_is_not_a_failure() {
     let mut scenario = Scenario::with_nodes(&["a", "b"]);
     with_shop(&mut scenario, 0, |_| {});
-    edit_job(&mut scenario.cluster, shop(), |job| {
+    edit_job(&mut scenario.cluster, shop_key(), |job| {
         job.version = 1;
         job.groups[0].count = 4;
     });
     let unpromoted = ["shop".to_owned()].into();
     scenario.cluster.put_deployment(Deployment {
-        key: shop(),
+        key: shop_key(),
         job_version: Some(1),
         unpromoted,
         ..Deployment::default()
