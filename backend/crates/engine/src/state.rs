@@ -70,11 +70,11 @@ impl BackgroundTask {
 
 impl RegionState {
     /// Analyses a new revision of the cluster, with the runs' fences added. Returns whether anything changed.
-    /// `watched` means that Plimsoll has been connected since the previous revision.
-    pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, watched: bool) -> bool {
+    /// `was_connected` means that Plimsoll has been connected since the previous revision.
+    pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, was_connected: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
         let changed = self.analysis.as_ref().is_none_or(|previous| *previous.cluster() != cluster);
-        let watched = watched && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
+        let was_connected = was_connected && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
         cluster.region_info.region.clone_into(&mut self.region);
         for namespace in cluster.namespaces().filter(|_| changed) {
             if !self.past_namespaces.contains(namespace) {
@@ -85,10 +85,10 @@ impl RegionState {
         let old = self.analysis.take().unwrap_or_default();
         let new = self.analysis.insert(old.advance(cluster));
         if changed && !matches!(self.sync_status, SyncStatus::Snapshot { .. }) {
-            self.gap_history = self.gap_history.advance(&old, new, now, watched);
+            self.gap_history = self.gap_history.advance(&old, new, now, was_connected);
         }
         if changed {
-            self.activity = self.activity.advance(old.cluster(), new.cluster(), now, watched);
+            self.activity = self.activity.advance(old.cluster(), new.cluster(), now, was_connected);
         }
         changed
     }

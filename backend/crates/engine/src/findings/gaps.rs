@@ -93,8 +93,8 @@ pub fn failed_sysbatch<'a>(
     let gaps = jobs.flat_map(|(job, coverage)| {
         let is_blocked = analysis.cluster().is_blocked(&job.key);
         let is_failure = move |reason: &Reason| match reason {
-            Reason::Pending { task_failure: trouble, .. } => {
-                trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some())
+            Reason::Pending { task_failure, .. } => {
+                task_failure.as_ref().is_some_and(|failure| failure.fault.is_some())
             }
             _ => reason.kind() == ReasonKind::Failed || (is_blocked && reason.is_exhausted_resource()),
         };
@@ -142,7 +142,7 @@ pub struct PreemptionOpportunity<'a> {
 }
 
 pub fn preemption_opportunities<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>]) -> Vec<PreemptionOpportunity<'a>> {
-    let is_off = analysis.cluster().region_info.forbids_preemption(JobKind::System);
+    let is_preemption_off = analysis.cluster().region_info.forbids_preemption(JobKind::System);
     // Give every system job the highest priority, so that the simulation never preempts one.
     let protected = LazyCell::new(|| {
         let mut cluster = analysis.cluster().clone();
@@ -158,7 +158,7 @@ pub fn preemption_opportunities<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>])
             Some((node, lowest_priority_that_preempts(&protected, job, node, analysis.load(&node.id), verdict)?))
         });
         let (nodes, priorities): (Vec<_>, Vec<_>) =
-            needs.filter(|(_, needed)| is_off || *needed > job.priority).unzip();
+            needs.filter(|(_, needed)| is_preemption_off || *needed > job.priority).unzip();
         let present: BTreeSet<_> =
             nodes.iter().flat_map(|node| analysis.load(&node.id).allocs()).map(|alloc| &alloc.key).collect();
         let other_system_jobs = analysis.system_jobs().map(|(other, _)| other);

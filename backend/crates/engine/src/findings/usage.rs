@@ -65,8 +65,8 @@ pub fn probes_due(analysis: &Analysis, suspects: &[SuspectReading], now: Timesta
         .skip(batch * MAX_PROBES_PER_BATCH)
         .take(MAX_PROBES_PER_BATCH)
         .map(|(node, alloc)| (node, alloc.map(|alloc| &**alloc).filter(|alloc| is_running(alloc))));
-    let watched = suspects.iter().take(MAX_PROBES_PER_BATCH).map(|suspect| (suspect.node, suspect.alloc));
-    let probes = due.chain(watched).flat_map(|(node, alloc)| {
+    let suspected = suspects.iter().take(MAX_PROBES_PER_BATCH).map(|suspect| (suspect.node, suspect.alloc));
+    let probes = due.chain(suspected).flat_map(|(node, alloc)| {
         [Probe::Host(node.id.clone())].into_iter().chain(alloc.map(|alloc| Probe::Alloc(alloc.id.clone())))
     });
     probes.unique().collect()

@@ -57,15 +57,15 @@ impl ActivityLog {
         entry.sequence > 1 && self.entries.last().is_some_and(|last| last.sequence == entry.sequence)
     }
 
-    /// Returns the log with the changes from `old` to `new` added. `watched` means that Plimsoll was connected the
-    /// entire time between the two revisions, so the changes happened just now.
-    pub fn advance(&self, old: &Cluster, new: &Cluster, now: Timestamp, watched: bool) -> Self {
+    /// Returns the log with the changes from `old` to `new` added. `was_connected` means that Plimsoll was connected
+    /// the entire time between the two revisions, so the changes happened just now.
+    pub fn advance(&self, old: &Cluster, new: &Cluster, now: Timestamp, was_connected: bool) -> Self {
         let is_first = self.since.is_none();
         let nodes = new.changed_nodes(old).flat_map(|(before, after)| node_changes(before, after, is_first));
         let allocs = new.changed_allocs(old).filter_map(|(before, after)| alloc_change(before, after));
         // Changes at the same time are logged in causal order: a drain, then a stop, then a placement.
         let changes = nodes.chain(allocs).filter(|(.., at)| at.is_some() || !is_first);
-        let when = |at: &Option<Timestamp>| at.filter(|_| !watched).map_or(now, |at| at.min(now));
+        let when = |at: &Option<Timestamp>| at.filter(|_| !was_connected).map_or(now, |at| at.min(now));
         let order = |(kind, .., at): &Change| Reverse((when(at), *kind == ActivityEventKind::Placed));
         let latest =
             changes.enumerate().k_smallest_by_key(MAX_ENTRIES + 1, |(index, change)| (order(change), Reverse(*index)));
@@ -79,7 +79,7 @@ impl ActivityLog {
             log.entries.push_front(Arc::new(ActivityEntry {
                 sequence: log.last_sequence,
                 at: when(&at),
-                has_exact_time: watched || at.is_some(),
+                has_exact_time: was_connected || at.is_some(),
                 kind,
                 node: node.clone(),
                 node_name: known.or_else(logged).unwrap_or(node.short()).to_owned(),

@@ -24,9 +24,9 @@ struct OpenGap {
 }
 
 impl GapHistory {
-    /// Returns the history with the changes from `old` to `new` applied. `watched` means that Plimsoll was connected
-    /// the entire time between the two revisions, so a new gap opened just now.
-    pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, watched: bool) -> Self {
+    /// Returns the history with the changes from `old` to `new` applied. `was_connected` means that Plimsoll was
+    /// connected the entire time between the two revisions, so a new gap opened just now.
+    pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, was_connected: bool) -> Self {
         let no_gaps = OrdMap::new();
         let jobs = new.tracked_jobs().map(|(job, coverage)| {
             let before = old.coverage(&job.key).map_or(&no_gaps, |coverage| coverage.nodes(CoverageState::Missing));
@@ -36,7 +36,7 @@ impl GapHistory {
                     DiffItem::Remove(node, _) => drop(gaps.remove(node)),
                     DiffItem::Add(node, verdict) | DiffItem::Update { new: (node, verdict), .. } => {
                         let opened =
-                            || OpenGap { since: MissingSince { at: now, exact: watched }, failures: Vec::new() };
+                            || OpenGap { since: MissingSince { at: now, exact: was_connected }, failures: Vec::new() };
                         gaps.entry(node.clone()).or_insert_with(opened).record_failures(verdict);
                     }
                 }
@@ -90,11 +90,11 @@ impl OpenGap {
     fn record_failures(&mut self, verdict: &CoverageVerdict) {
         self.failures.retain(|failure| verdict.unplaced_groups().any(|group| failure.group.as_deref() == Some(group)));
         for CoverageCause { group, reason } in &verdict.causes {
-            if let Reason::Failed { task_failure: trouble, .. } = reason {
+            if let Reason::Failed { task_failure, .. } = reason {
                 self.failures.retain(|failure| failure.group != *group);
                 self.failures.push(CoverageCause {
                     group: group.clone(),
-                    reason: Reason::Failed { alloc: None, task_failure: trouble.clone() },
+                    reason: Reason::Failed { alloc: None, task_failure: task_failure.clone() },
                 });
             }
         }

@@ -41,7 +41,7 @@ pub struct NodeMark {
 impl TimelineBuffer {
     /// Records the current values. Pass `None` while Nomad is unreachable, which leaves a break in the lines.
     pub fn record_point(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
-        let level = analysis.filter(|analysis| analysis.cluster().is_complete()).map(measure_level);
+        let level = analysis.filter(|analysis| analysis.cluster().is_complete()).map(measure_values);
         self.started_at = self.started_at.or(analysis.map(|_| now));
         let at = self.points.last().map_or(now, |last| last.at.max(now));
         if self.started_at.is_some() && self.points.last().is_none_or(|last| last.level != level) {
@@ -97,7 +97,7 @@ fn is_same_interval(one: Timestamp, other: Timestamp) -> bool {
     one.0 / RESOLUTION_MILLIS == other.0 / RESOLUTION_MILLIS
 }
 
-fn measure_level(analysis: &Analysis) -> TimelineValues {
+fn measure_values(analysis: &Analysis) -> TimelineValues {
     let count = |state| analysis.system_jobs().map(|(_, coverage)| coverage.count(state)).sum::<usize>();
     let imbalance = text::rounded_percent(imbalance_by_pool(analysis).into_values().fold(0.0, f64::max)) as u32;
     TimelineValues {

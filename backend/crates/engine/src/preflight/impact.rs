@@ -75,8 +75,8 @@ impl RunImpact {
         // Moves of one job never overlap, so the run takes at least as long as its slowest job.
         let [typical_duration, max_duration] = [0, 1].map(|case| {
             let each = || jobs.values().map(|totals| totals[case]);
-            let shared = each().fold(Duration::ZERO, Duration::saturating_add) / pace.parallel.max(1) as u32;
-            each().fold(shared, Duration::max)
+            let if_parallel = each().fold(Duration::ZERO, Duration::saturating_add) / pace.parallel.max(1) as u32;
+            each().fold(if_parallel, Duration::max)
         });
         let fences = fences.into_iter().map(|(node, (times, millis))| NodeFence { node: node.into(), times, millis });
         Self {

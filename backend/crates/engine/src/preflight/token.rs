@@ -9,16 +9,16 @@ use plimsoll_shared::time::Timestamp;
 use super::{RunImpact, check};
 use crate::run::MIN_TOKEN_LIFETIME;
 
-fn missing_rights(rules: &AclRules, plan: &Plan, state: &str) -> Vec<String> {
+fn missing_rights(rules: &AclRules, plan: &Plan, state_namespace: &str) -> Vec<String> {
     let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
     let stops = namespaces.filter(|namespace| !rules.allow_in_namespace(namespace, "alloc-lifecycle"));
-    let variables = JOURNAL_CAPABILITIES.iter().filter(|right| !rules.allow_on_journal(state, right));
+    let variables = JOURNAL_CAPABILITIES.iter().filter(|right| !rules.allow_on_journal(state_namespace, right));
     let variables = Some(text::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
     let fences = (!rules.allow_nodes(PolicyLevel::Write)).then(|| "node write".to_owned());
     fences
         .into_iter()
         .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
-        .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state}")))
+        .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state_namespace}")))
         .collect()
 }
 

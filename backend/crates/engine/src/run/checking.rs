@@ -107,7 +107,8 @@ impl Run {
         done: &[usize],
         fenced: &[NodeId],
     ) -> Result<ValidatedMove, MoveBlocker> {
-        // A replacement on an unplanned node may have used a later move's capacity. Then no destination is exact.
+        // A replacement on an unplanned node may have used a later move's capacity. If there is one, later moves are no
+        // longer held to their exact destinations.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
         let adjusted = |MoveRecord { planned, tracking, .. }: &MoveRecord| Move {

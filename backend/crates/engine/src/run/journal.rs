@@ -24,7 +24,8 @@ const TRUNCATION_LIMITS: [usize; 3] = [400, 120, 36];
 #[error("{problem}")]
 pub struct JournalError {
     problem: HeaderProblem,
-    /// The run is over and left no node fenced. Every format shows this with `"phase": "ended"` and `"down"`.
+    /// The run is over and left no node fenced. Every format shows this in the same way: `phase` is `"ended"`, and no
+    /// node in `fence` has `"down": false`. `down` is the stored name for "lifted".
     pub ended_unfenced: bool,
 }
 

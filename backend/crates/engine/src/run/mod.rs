@@ -1,7 +1,7 @@
 //! A run applies an approved plan. It is a pure state machine: [`Run::next`] returns the next action, a driver
 //! performs it, and [`Run::observe`] receives the result. The serialized [`Run`] is the journal.
 //!
-//! The top row of the diagram makes one move at a time, with the method in `stop_first/`. Only those phases have a
+//! The phases from `Fencing` to `Lifting` make one move at a time, and are in `stop_first/`. Only those phases have a
 //! *fence*: nodes that are briefly ineligible, to steer a replacement. All other phases are independent of how a move
 //! is made, and [`Run::advance`] chooses between them.
 //!

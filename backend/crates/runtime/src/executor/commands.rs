@@ -188,6 +188,7 @@ impl Executor {
             return Err(CommandError::NotPaused(id.clone(), command));
         }
         let request = CommandRequest { pause_number: pause_number(&run), ..request };
+        // The audit log calls a command an `order`.
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
         // With an operator's token, always write the Variable, so that Nomad's ACLs decide whether it is allowed.
         if let Some(sender) = sender.filter(|_| self.token_owner == TokenOwner::Process) {

@@ -73,7 +73,8 @@ impl ClusterApi for NomadCluster {
     async fn read_cluster(&self) -> Result<Cluster> {
         let mut store = self.store.lock().await;
         store.set_metadata(RegionMetadata::fetch(&self.client).await?);
-        // Nomad's lists are not read atomically. A job updated between two looks like a stalled update, so retry.
+        // Nomad's lists are not read atomically. A job that is updated between two of them looks like a stalled
+        // update, so list again.
         for _ in 0..MAX_LISTING_ATTEMPTS {
             let listing = Listing::fetch(&self.client, store.fetched(), store.cluster()).await?;
             let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();

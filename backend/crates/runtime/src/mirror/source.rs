@@ -42,7 +42,7 @@ pub type Subscription = BoxStream<'static, Result<EventBatch>>;
 /// Converts each allocation of a list as it arrives.
 pub type ConvertAlloc<'a> = &'a (dyn Fn(AllocRecord) -> Decoded<ListedAlloc> + Sync);
 
-/// Everything that the mirror reads from Nomad. Each method is documented on the [`Client`] method of the same name.
+/// Everything that the mirror reads from Nomad. For details, see the [`Client`] methods of the same names.
 #[async_trait]
 pub trait ClusterSource: Send + Sync {
     async fn server_info(&self) -> Result<ServerInfo>;

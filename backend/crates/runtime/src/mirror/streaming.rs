@@ -68,7 +68,7 @@ impl Mirror {
         let mut batches_during_resync = Vec::new();
         loop {
             self.publish(SyncStatus::Streaming);
-            let sees_all = self.store.cluster().region_info.visibility == Visibility::Complete;
+            let is_all_visible = self.store.cluster().region_info.visibility == Visibility::Complete;
             let mut follow_ups = FollowUps::default();
             let batches = tokio::select! {
                 first = reader.queue.recv() => {
@@ -96,7 +96,7 @@ impl Mirror {
                     Vec::new()
                 }
                 // With partial visibility, missed writes are expected: the stream may omit the hidden namespaces.
-                () = missed_write.notified(), if resync.is_empty() && sees_all => {
+                () = missed_write.notified(), if resync.is_empty() && is_all_visible => {
                     resync_at = resync_at.min(self.next_list_at);
                     continue;
                 }

@@ -51,13 +51,13 @@ async fn stepping_makes_one_move_for_each_command_from_any_replica() {
     let (id, task) = harness.start(stepping).await;
     let other = harness.replica();
     assert!(matches!(other.send_command(&id, RunCommand::Resume, "two").await, Err(CommandError::NotPaused(..))));
-    for made in 1..=3 {
+    for moves in 1..=3 {
         sleep(Duration::from_secs(60)).await;
         assert_eq!(
             (run_summary(&*harness.wait_for_pause().await).tally.healthy, harness.stopped().len()),
-            (made, made)
+            (moves, moves)
         );
-        other.send_command(&id, if made < 3 { RunCommand::Step } else { RunCommand::Resume }, "two").await.unwrap();
+        other.send_command(&id, if moves < 3 { RunCommand::Step } else { RunCommand::Resume }, "two").await.unwrap();
     }
     assert_eq!(run_summary(&task.await.unwrap()).tally.healthy, 6);
     assert!(matches!(other.send_command(&id, RunCommand::Stop, "two").await, Err(CommandError::Over(_))));

@@ -51,7 +51,7 @@ async fn parallel_moves_share_fences_and_reach_the_same_balance() {
 #[tokio::test(start_paused = true)]
 async fn a_command_or_an_unhealthy_group_ends_a_shared_fence_between_two_stops() {
     let harness = with_four_empty_nodes();
-    let (id, _driving) = harness.start(Pace { parallel: 4, step: false }).await;
+    let (id, _task) = harness.start(Pace { parallel: 4, step: false }).await;
     while harness.stopped().is_empty() {
         sleep(Duration::from_millis(5)).await;
     }

@@ -45,10 +45,10 @@ impl RiskyState {
     /// Puts the job of a randomly chosen allocation into this state.
     fn apply_to_random_job(self, nomad: &mut Simulator, random: &mut Rng) {
         let cluster = nomad.cluster().clone();
-        let is_eligible = |alloc: &&Arc<Alloc>| {
+        let is_candidate = |alloc: &&Arc<Alloc>| {
             alloc.is_healthy() && cluster.is_service_or_batch(alloc) != (self == Self::FailedSystemDeployment)
         };
-        let Some(alloc) = random.choice(cluster.allocs().filter(is_eligible).collect_vec()) else { return };
+        let Some(alloc) = random.choice(cluster.allocs().filter(is_candidate).collect_vec()) else { return };
         let mut job = Job::clone(&cluster.jobs[&alloc.key]);
         if self == Self::CrashLoop {
             nomad.tasks_down.insert(alloc.id.clone());
