@@ -30,12 +30,14 @@ const EXIT_STOPPED: u8 = 3;
 const EXIT_STILL_FENCED: u8 = 4;
 
 const AFTER_HELP: &str = "\
-Each move fences a few nodes (makes them ineligible), stops one allocation, makes the nodes eligible
-again, and waits until the replacement is healthy. Ctrl-C ends the run once the nodes are eligible.
-If something goes wrong, the run pauses and asks what to do. Without a terminal, it ends instead.
+Each move fences a few nodes (makes them ineligible), stops one allocation, makes the nodes
+eligible again, and waits until the replacement is healthy. Ctrl-C ends the run once the nodes are
+eligible. If something goes wrong, the run pauses and asks what to do. Without a terminal, it ends
+instead.
 
 Exit code:
-  0  Each move was made, no longer needed or out of date, and nothing got worse; or the plan is empty
+  0  Each move was made, no longer needed or out of date, and nothing got worse; or the plan is
+     empty
   1  The run halted, skipped a move that was not safe, moved nothing, or made something worse
   2  The run did not start: the plan is unreadable or stale, the pre-flight failed, or you said no
   3  The run was stopped: by Ctrl-C, by an operator, or by --time-limit

@@ -33,9 +33,9 @@ const ACLS_REQUIRED: &str = "--viewers token needs a Nomad with ACLs on, because
 
 const AFTER_HELP: &str = "\
 Keys:
-  PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. The single-use
-                         link that is printed to a terminal at start does the same. With ACLs on,
-                         operators can sign in with their own tokens instead.
+  PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. The
+                         single-use link that is printed to a terminal at start does the same.
+                         With ACLs on, operators can sign in with their own tokens instead.
   PLIMSOLL_COOKIE_KEY    Replicas with the same key accept each other's sign-ins. They share
                          sign-outs in the Variable plimsoll/sign-outs, even with --read-only.
   PLIMSOLL_BADGE_KEY     With --viewers token, gives access to the badges and nothing else.
@@ -142,7 +142,9 @@ impl ServeArgs {
     }
 }
 
-/// Waits for Nomad to answer, since it may start after Plimsoll. No token is accepted until then.
+/// Whether Nomad has ACLs off. Without a token cache, returns false at once.
+///
+/// This waits for Nomad to answer, since it may start after Plimsoll. No token is accepted until then.
 async fn acls_are_off(token_cache: Option<Arc<TokenCache>>) -> bool {
     let Some(token_cache) = token_cache else { return false };
     loop {

@@ -45,6 +45,7 @@ pub struct SourceArgs {
     pub state: StateArgs,
 }
 
+// The flag that says where in Nomad runs are recorded. A doc comment here could end up in the help text.
 #[derive(Args)]
 pub struct StateArgs {
     /// The namespace whose Variables hold the lock and the journals of runs

@@ -16,7 +16,8 @@ const AFTER_HELP: &str = "\
 Exit code:
   0  Every allocation fits on another node. With --strict: for certain, and no service goes down
   1  An allocation would be lost, or the drain would hang
-  2  Unknown: Nomad is unreachable, the token sees only part of the cluster, or there is no such node
+  2  Unknown: Nomad is unreachable, the token sees only part of the cluster, or there is no such
+     node
 
 Example:
   plimsoll what-if --drain node-03 --strict --accept downtime && nomad node drain -enable -yes NODE_ID";

@@ -28,9 +28,11 @@ const TOKEN_REJECTED: &str =
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
     /// Anyone may call the route, because it reveals nothing about the cluster.
-    Nothing,
+    #[serde(rename = "nothing")]
+    Public,
     /// Anyone may call the route, but a caller who must sign in is only told how to do that.
-    Anybody,
+    #[serde(rename = "anybody")]
+    OptionalSignIn,
     Viewer,
     /// A viewer, or a caller with the badge key.
     Badge,
@@ -77,15 +79,16 @@ pub async fn authorize(
 ) -> ApiResult<Response> {
     let headers = request.headers();
     let uri = request.uri();
-    // Read the region exactly as the handler does. Otherwise a token could be checked in one region and used in another.
+    // Read the region exactly as the handler does. Otherwise a token could be checked in one region and used in
+    // another.
     let region = match Query::<ViewParams>::try_from_uri(uri) {
-        Ok(params) if permission == Permission::Anybody => params.page_url()?.region,
+        Ok(params) if permission == Permission::OptionalSignIn => params.page_url()?.region,
         _ => requested_region(uri),
     };
     // An authenticating proxy may add its own bearer token. Ignore it where it would block a page.
     let bearer = bearer_token(headers).filter(|bearer| match permission {
         Permission::Operator => !app.auth.anonymous_role.may_write(),
-        Permission::Anybody => SecretId::parse(bearer).is_some(),
+        Permission::OptionalSignIn => SecretId::parse(bearer).is_some(),
         _ => app.auth.requires_sign_in(),
     });
     let cookie = app.auth.cookies.decrypt(headers).into_iter().next();
@@ -210,7 +213,7 @@ impl App {
 
     fn check_permission(&self, audience: &Audience, permission: Permission, uri: &Uri) -> ApiResult<()> {
         let has_role = match permission {
-            Permission::Nothing | Permission::Anybody => true,
+            Permission::Public | Permission::OptionalSignIn => true,
             // The badge's handler returns an image that asks the caller to sign in.
             Permission::Badge => true,
             Permission::Viewer | Permission::Metrics => audience.role != Role::Unauthenticated,

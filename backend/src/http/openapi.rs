@@ -57,8 +57,8 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         "summary": route.summary,
         "x-needs": route.permission,
         "security": match route.permission {
-            Permission::Nothing => json!([]),
-            Permission::Anybody => json!([{}, {"cookie": []}]),
+            Permission::Public => json!([]),
+            Permission::OptionalSignIn => json!([{}, {"cookie": []}]),
             Permission::Badge => json!([{"bearer": []}, {"cookie": []}, {"badgeKey": []}]),
             Permission::Viewer | Permission::Metrics | Permission::Operator => json!([{"bearer": []}, {"cookie": []}]),
         },
@@ -90,7 +90,7 @@ fn parameters(route: &Route) -> Vec<Value> {
         let name = without_braces(variable);
         parameters.push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
     }
-    let uses_region = route.permission != Permission::Nothing || route.body.is_some();
+    let uses_region = route.permission != Permission::Public || route.body.is_some();
     let region = uses_region.then(|| Parameter::optional("region"));
     for Parameter { name, is_list, is_required } in route.parameters.accepted.iter().chain(&region) {
         let schema =

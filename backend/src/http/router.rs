@@ -80,7 +80,7 @@ fn with_middleware(app: &Arc<App>, route: Route) -> MethodRouter<Arc<App>> {
         .route_layer(DefaultBodyLimit::max(route.body_limit))
         .route_layer(map_request_with_state(route.body_limit, reject_large_body))
         .route_layer(map_request_with_state(Arc::new(route.parameters), parameters::check));
-    if route.permission == Permission::Nothing {
+    if route.permission == Permission::Public {
         handler
     } else {
         handler.route_layer(from_fn_with_state((app.clone(), (route.permission, route.resource)), authorize))

@@ -113,7 +113,7 @@ async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
     send(app, &format!("GET {path}"), &[], &Value::Null).await
 }
 
-/// A route's method and path, with names from the test cluster in variable of its variables.
+/// A route's method and path, with names from the test cluster in place of its variables.
 fn example_request(Route { method, path, .. }: &Route) -> String {
     let names =
         [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];

@@ -31,7 +31,7 @@ pub enum MessageCompression {
 pub struct EncodedRevision {
     view: ViewRevision,
     patch: Option<EncodedMessage>,
-    /// The full view, once for each kind of compression. It is encoded on demand, as most subscribers need only patches.
+    /// The full view, once for each kind of compression. It is encoded on demand: most subscribers need only patches.
     full: [OnceCell<Message>; 2],
 }
 
@@ -60,10 +60,8 @@ impl EncodedRevision {
         client_revision: Option<u64>,
         compression: MessageCompression,
     ) -> Option<Message> {
-        if let Some(patch) = self
-            .patch
-            .as_ref()
-            .filter(|_| client_revision.is_some_and(|client_revision| client_revision + 1 == self.revision()))
+        if let Some(patch) = &self.patch
+            && client_revision.is_some_and(|number| number + 1 == self.revision())
         {
             return Some(patch.message(compression));
         }

@@ -98,7 +98,8 @@ async fn send_updates(
             changed = revisions.changed() => {
                 let Ok(latest) = changed.map(|()| revisions.borrow_and_update().clone()) else { return };
                 let Some(latest) = latest else { continue };
-                let Some(message) = latest.message(client_revision.replace(latest.revision()), compression).await else { return };
+                let Some(message) = latest.message(client_revision, compression).await else { return };
+                client_revision = Some(latest.revision());
                 message
             }
             received = socket.recv() => match received {

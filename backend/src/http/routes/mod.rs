@@ -1,6 +1,7 @@
 //! The route table: who may call each route, and what it accepts and returns.
 //!
-//! Both the router and the OpenAPI description are built from this table. Only the pages and their assets are not in it.
+//! Both the router and the OpenAPI description are built from this table. It has every route except for the pages
+//! and their assets.
 
 mod badge;
 mod heatmap;
@@ -130,31 +131,33 @@ fn export_routes() -> Vec<Route> {
 
 fn server_routes() -> Vec<Route> {
     vec![
-        get("/api/v1/session", session::current, "Who is signed in").requires(Permission::Anybody).returns::<Session>(),
+        get("/api/v1/session", session::current, "Who is signed in")
+            .requires(Permission::OptionalSignIn)
+            .returns::<Session>(),
         post("/api/v1/session", session::sign_in, "Sign in, and get a cookie")
-            .requires(Permission::Nothing)
+            .requires(Permission::Public)
             .accepts::<Credential>()
             .body_limit(SIGN_IN_BODY_LIMIT)
             .status(204),
-        delete("/api/v1/session", session::sign_out, "Sign out").requires(Permission::Nothing).status(204),
+        delete("/api/v1/session", session::sign_out, "Sign out").requires(Permission::Public).status(204),
         get("/api/v1/view", live::poll, "A page's data. Its format changes between builds, so do not depend on it")
-            .requires(Permission::Anybody)
+            .requires(Permission::OptionalSignIn)
             .query::<ViewParams>()
             .returns_media_type("application/json"),
         get("/api/v1/live", live::socket, "A page's data, with live updates over a WebSocket")
-            .requires(Permission::Anybody)
+            .requires(Permission::OptionalSignIn)
             .query::<ViewParams>()
             .query::<live::SocketParams>()
             .status(101),
         get("/api/v1/openapi.json", openapi_json, "This description")
-            .requires(Permission::Nothing)
+            .requires(Permission::Public)
             .returns_media_type("application/json"),
         get("/healthz", "ok\n", "Whether the process is running")
-            .requires(Permission::Nothing)
+            .requires(Permission::Public)
             .lenient()
             .returns_media_type("text/plain"),
         get("/readyz", reads::ready, "Whether the server has read its own region")
-            .requires(Permission::Nothing)
+            .requires(Permission::Public)
             .lenient()
             .returns_media_type("text/plain"),
     ]

@@ -23,6 +23,9 @@ use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::{Path, Query, requested_region};
 use crate::http::strict_json::StrictJson;
 
+/// A query whose error the handler returns itself, so that an invalid body is reported first.
+type QueryResult<T> = ApiResult<Query<T>>;
+
 /// The name of an authorized operator, and the executor that makes their writes in the requested region.
 pub struct WriteContext {
     name: String,
@@ -68,19 +71,19 @@ impl WriteContext {
 /// that would make the writes.
 pub async fn preflight(
     context: WriteContext,
-    Query(params): Query<RunParams>,
+    params: QueryResult<RunParams>,
     StrictJson(plan): StrictJson<Plan>,
 ) -> ApiResult<Json<Preflight>> {
-    Ok(Json(context.executor.preflight(plan, &context.start_options(params)?).await?))
+    Ok(Json(context.executor.preflight(plan, &context.start_options(params?.0)?).await?))
 }
 
 /// The body is the plan as it was previewed.
 pub async fn start_run(
     context: WriteContext,
-    Query(params): Query<RunParams>,
+    params: QueryResult<RunParams>,
     StrictJson(plan): StrictJson<Plan>,
 ) -> ApiResult<(StatusCode, Json<RunStarted>)> {
-    let (id, _) = context.executor.start(plan, context.start_options(params)?).await?;
+    let (id, _) = context.executor.start(plan, context.start_options(params?.0)?).await?;
     Ok((StatusCode::CREATED, Json(RunStarted { id })))
 }
 
@@ -109,9 +112,10 @@ pub struct DryRunParams {
 /// The body is the change as it was previewed. With `dry_run`, only the checks before the write are made.
 pub async fn configure_scheduler(
     context: WriteContext,
-    Query(DryRunParams { dry_run }): Query<DryRunParams>,
+    params: QueryResult<DryRunParams>,
     StrictJson(change): StrictJson<SchedulerChange>,
 ) -> ApiResult<Json<SchedulerChangeResult>> {
+    let Query(DryRunParams { dry_run }) = params?;
     let obstacle = if dry_run {
         context.executor.may_configure(&change).await.err().map(|error| error.to_string())
     } else {

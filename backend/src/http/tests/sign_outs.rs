@@ -12,6 +12,9 @@ use tokio::time::sleep;
 
 use super::*;
 
+const READ: usize = 0;
+const WRITE: usize = 1;
+
 #[derive(Default)]
 struct MemoryStore {
     variable: watch::Sender<Option<(String, u64)>>,
@@ -24,6 +27,7 @@ impl MemoryStore {
         *self.errors.lock().unwrap() = [reads, writes];
     }
 
+    /// Waits briefly, and fails if `errors` has an error for this kind of call, [`READ`] or [`WRITE`].
     async fn simulate_call(&self, kind: usize) -> Result<()> {
         sleep(Duration::from_millis(10)).await;
         self.errors.lock().unwrap()[kind].clone().map_or(Ok(()), Err)
@@ -37,11 +41,11 @@ impl MemoryStore {
 #[async_trait]
 impl SignOutStore for MemoryStore {
     async fn read(&self, _: Option<&SecretId>) -> Result<Option<(String, u64)>> {
-        self.simulate_call(0).await.map(|()| self.variable.borrow().clone())
+        self.simulate_call(READ).await.map(|()| self.variable.borrow().clone())
     }
 
     async fn write(&self, text: &str, index: u64, _: Option<&SecretId>) -> Result<u64> {
-        self.simulate_call(1).await?;
+        self.simulate_call(WRITE).await?;
         if self.variable.borrow().as_ref().map_or(0, |stored| stored.1) != index {
             return Err(Error::Conflict);
         }
@@ -50,7 +54,7 @@ impl SignOutStore for MemoryStore {
     }
 
     async fn wait_for_change(&self, index: u64) -> Result<()> {
-        self.simulate_call(0).await?;
+        self.simulate_call(READ).await?;
         drop(self.variable.subscribe().wait_for(|stored| stored.as_ref().map_or(0, |stored| stored.1) != index).await);
         Ok(())
     }

@@ -37,7 +37,7 @@ async fn call_every_route(cluster: &Cluster, access: &TokenAccess) -> Vec<(Strin
         |settings: &_| Regions::from_demo(cluster.clone(), settings).with_token_validator(AcceptAll(access.clone()));
     let app = app_with(Role::Unauthenticated, keys(), server_config(), regions);
     let mut responses = Vec::new();
-    for route in routes::all().iter().filter(|route| route.permission != Permission::Nothing) {
+    for route in routes::all().iter().filter(|route| route.permission != Permission::Public) {
         let line = (example_request(route).replace("/view", "/view?link=/").replace("/search", "/search?q=e"))
             .replace("/allocations/id", "/allocations/autoscaler-0");
         let response = send(&app, &line, &[TOKEN], &Value::Null).await;
