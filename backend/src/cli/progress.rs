@@ -118,7 +118,7 @@ fn pause_prompt(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec
     });
     let question = match io::stdin().is_terminal() {
         true => "Type one of these:".to_owned(),
-        false => format!("Decide on the run's page, or with `plimsoll runs {} ORDER`:", summary.id),
+        false => format!("Decide on the run's page, or with `plimsoll runs {} COMMAND`:", summary.id),
     };
     let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.command.into_str(), choice.effect));
     [String::new(), summary.answer.to_string()].into_iter().chain(proposal).chain([question]).chain(choices).collect()

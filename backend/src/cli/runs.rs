@@ -39,7 +39,7 @@ pub struct RunsArgs {
     id: Option<String>,
     /// Send this command to the run, whichever process is running it, and wait until the run confirms it
     #[arg(value_parser = PossibleValuesParser::new(RunCommand::VARIANTS.iter().map(RunCommand::into_str)).try_map(parse_command))]
-    order: Option<RunCommand>,
+    command: Option<RunCommand>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -55,7 +55,7 @@ impl RunsArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let id = self.id.as_ref().map(RunId::from);
         if let Some(id) = &id
-            && let Some(command) = self.order
+            && let Some(command) = self.command
         {
             self.send_command(id, command).await?;
             return Ok(ExitCode::SUCCESS);

@@ -137,11 +137,7 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
         let painter = self.painter;
         let palette = &self.painter.palette;
         let is_empty = rect.width < MIN_LABELLED_CELL_WIDTH && cell.status == SchedulingStatus::Ready;
-        let Some(value) = self
-            .scale
-            .value(cell)
-            .filter(|_| highlighted_allocs.is_none_or(|count| count == 0))
-        else {
+        let Some(value) = self.scale.value(cell).filter(|_| highlighted_allocs.is_none_or(|count| count == 0)) else {
             return match highlighted_allocs {
                 Some(1..) => painter.fill(rect, palette.accent).map(|()| text_colour_on(palette.accent)),
                 _ if cell.status.is_up() => painter.no_data_frame(rect, is_empty).map(|()| palette.muted),
@@ -175,9 +171,7 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
         match highlighted_allocs {
             _ if has_labels => self.labels(cell, rect, highlighted_allocs, text_colour),
             _ if cell.status != SchedulingStatus::Ready => Ok(()),
-            Some(count @ 1..100) if rect.width >= 15 => {
-                centred(&count.to_string(), FontStyle::Bold)
-            }
+            Some(count @ 1..100) if rect.width >= 15 => centred(&count.to_string(), FontStyle::Bold),
             Some(1..) => painter.fill(Rect { x: x - 1, y: y - 1, width: 2, height: 2 }, text_colour),
             None if rect.width >= 40 && self.scale.value(cell).is_some() => {
                 centred(&self.scale.cell_label(cell), FontStyle::Normal)

@@ -149,7 +149,7 @@ impl TimelineChart {
                         );
                     }
                     None => {
-                        painter.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?
+                        painter.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?;
                     }
                 }
             }
@@ -181,9 +181,9 @@ impl TimelineChart {
         colour: RGBAColor,
     ) -> DrawResult<B> {
         let x = self.x(at);
-        PANELS.iter().try_for_each(|(top, height)| {
-            painter.area.draw(&PathElement::new([(x, *top), (x, top + height)], colour))
-        })
+        PANELS
+            .iter()
+            .try_for_each(|(top, height)| painter.area.draw(&PathElement::new([(x, *top), (x, top + height)], colour)))
     }
 
     fn draw_time_axis<B: DrawingBackend>(&self, painter: &Painter<B>) -> DrawResult<B> {

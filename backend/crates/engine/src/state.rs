@@ -74,7 +74,8 @@ impl RegionState {
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, was_connected: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
         let changed = self.analysis.as_ref().is_none_or(|previous| *previous.cluster() != cluster);
-        let was_connected = was_connected && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
+        let was_connected =
+            was_connected && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
         cluster.region_info.region.clone_into(&mut self.region);
         for namespace in cluster.namespaces().filter(|_| changed) {
             if !self.past_namespaces.contains(namespace) {

@@ -108,7 +108,7 @@ impl Variables {
     /// Tests whether the token may read run journals. Nomad filters lists silently, so this requests a journal by name.
     /// That journal does not have to exist.
     pub(crate) async fn may_read_journals(&self) -> Result<bool> {
-        self.request(Method::GET, "plimsoll/runs/0").is_allowed().await
+        self.request(Method::GET, "plimsoll/runs/0").probe_permission().await
     }
 
     fn request(&self, method: Method, path: &str) -> Request<'_> {

@@ -60,13 +60,13 @@ impl Client {
 
     /// Tests whether the token may read all node pools, by asking for one that only a rule for `*` can cover.
     pub(crate) async fn may_read_pools(&self) -> Result<bool> {
-        self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").is_allowed().await
+        self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").probe_permission().await
     }
 }
 
 impl Request<'_> {
     /// Tests whether Nomad allows the request. The object need not exist, because Nomad checks permissions first.
-    pub(crate) async fn is_allowed(self) -> Result<bool> {
+    pub(crate) async fn probe_permission(self) -> Result<bool> {
         match self.send().await.none_if_not_found() {
             Err(Error::Denied(..)) => Ok(false),
             other => other.map(|_| true),

@@ -64,8 +64,7 @@ fn chart(timeline: Memo<Timeline>) -> impl IntoView {
         chart.draw(&area, theme, hovered).ok()
     });
     let on_key = move |event: KeyboardEvent| {
-        let times =
-            chart.with(|chart| chart.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>());
+        let times = chart.with(|chart| chart.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>());
         let current = hovered.get();
         let next = match event.key().as_str() {
             "ArrowLeft" => times.into_iter().rfind(|at| current.is_none_or(|current| *at < current)).or(current),

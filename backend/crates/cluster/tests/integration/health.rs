@@ -55,7 +55,7 @@ fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks
         check_after(|allocs| allocs[1].tasks.clear()),
         check_after(|allocs| allocs[1].check_problem = Some(HealthProblem::CheckFails("Consul"))),
         check_after(|allocs| {
-            allocs[1].check_problem = Some(HealthProblem::ChecksUnknown("its client does not answer".into()))
+            allocs[1].check_problem = Some(HealthProblem::ChecksUnknown("its client does not answer".into()));
         }),
         check_after(|allocs| drop(allocs.pop())),
     ];

@@ -116,8 +116,9 @@ fn largest_nodes(state: &SearchState, nodes: Vec<NodeIx>) -> Vec<NodeIx> {
     let largest_service =
         |node: NodeIx| state.allocs_of_kind(node, JobKind::Service).map(|alloc| size_key(state[alloc].size)).max();
     let fullest = same_size.iter().max_by_key(|node| (size_key(state[**node].allocated), Reverse(**node)));
-    let with_largest_service =
-        same_size.iter().max_by_key(|node| (largest_service(**node), size_key(state[**node].allocated), Reverse(**node)));
+    let with_largest_service = same_size
+        .iter()
+        .max_by_key(|node| (largest_service(**node), size_key(state[**node].allocated), Reverse(**node)));
     fullest.into_iter().chain(with_largest_service).copied().dedup().collect()
 }
 

@@ -67,6 +67,7 @@ fn count_blocked_allocs(state: &SearchState) -> usize {
 /// How far the furthest node in scope is from its average, in percentage points with one decimal.
 fn max_deviation(state: &SearchState) -> f64 {
     let nodes = state.nodes().filter(|node| state[*node].in_scope);
-    let deviations = nodes.filter_map(|node| Some(state.load_ranges.of(node)?.deviation(state[node].allocated))).flatten();
+    let deviations =
+        nodes.filter_map(|node| Some(state.load_ranges.of(node)?.deviation(state[node].allocated))).flatten();
     (deviations.map(f64::abs).fold(0.0, f64::max) * 1e3).round() / 10.0
 }

@@ -111,7 +111,7 @@ impl RunImpact {
                  slow to become healthy."
             ),
             format!(
-                "It fences {names} (makes them briefly ineligible) for about {each} per move, or up to {} longer if \
+                "It fences (makes briefly ineligible) {names} for about {each} per move, or up to {} longer if \
                  Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most {}.",
                 text::format_duration(SCHEDULER_TIMEOUT),
                 text::count(self.max_fence, "node")

@@ -18,7 +18,9 @@ fn missing_rights(rules: &AclRules, plan: &Plan, state_namespace: &str) -> Vec<S
     fences
         .into_iter()
         .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
-        .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state_namespace}")))
+        .chain(
+            variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state_namespace}")),
+        )
         .collect()
 }
 

@@ -197,8 +197,8 @@ impl Descheduler<'_> {
                     && underloaded.iter().any(|underloaded| is_feasible(job, model.nodes[*underloaded]))
                 {
                     (0..2).for_each(|resource| {
-                        used[node][resource] = used[node][resource] - size(job)[resource];
-                        budget[resource] = budget[resource] - size(job)[resource];
+                        used[node][resource] -= size(job)[resource];
+                        budget[resource] -= size(job)[resource];
                     });
                     evicted.push(alloc);
                 }

@@ -49,11 +49,11 @@ pub fn run(seeds: Range<u64>) {
         match (start.max_deviation() > TOLERANCE).then(|| solve(&integer_program(&start))) {
             None => others.push("already balanced"),
             Some(SolverResult::Optimal(minimum)) if is_reached => {
-                proven.push((spec.history, moves as f64 / minimum as f64))
+                proven.push((spec.history, moves as f64 / minimum as f64));
             }
             Some(SolverResult::AtLeast(minimum)) if is_reached => bounded.push(moves as f64 / minimum as f64),
             Some(SolverResult::Optimal(_)) => {
-                others.push("MISSED: balance can be reached, if the moves have a valid order")
+                others.push("MISSED: balance can be reached, if the moves have a valid order");
             }
             Some(SolverResult::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
             Some(SolverResult::Infeasible) if is_reached => panic!("the program is wrong for {spec:?}"),

@@ -89,7 +89,9 @@ fn the_report_gives_each_destination_or_why_there_is_none() {
             });
         },
         |c| {
-            edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].features = [GroupFeature::StickyDisk].into())
+            edit_job(c, JobKey::new("default", "web"), |job| {
+                job.groups[0].features = [GroupFeature::StickyDisk].into()
+            });
         },
         |c| deploy(c, Job { kind: JobKind::Batch, ..service("report", 1, 100) }, &["a"]),
         |c| deploy(c, service("single", 1, 100), &["a"]),
@@ -226,7 +228,7 @@ fn a_job_preempts_too_little_on_a_node_that_has_its_own_allocations() {
 fn the_reason_names_the_closest_nodes_and_only_jobs_that_compete_for_them() {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     (0..9).for_each(|number| {
-        cluster.put_node(Node { pool: format!("pool-{}", number % 3), ..node(&format!("other-{number}")) })
+        cluster.put_node(Node { pool: format!("pool-{}", number % 3), ..node(&format!("other-{number}")) });
     });
     cluster.put_node(Node {
         host_volumes: [("data".into(), HostVolume { id: None, read_only: false })].into(),

@@ -29,7 +29,7 @@ pub enum Comparison {
 }
 
 /// The specification of a cluster of up to 8 nodes and 30 service allocations.
-pub fn small_recipe(seed: u64) -> ClusterSpec {
+pub fn small_cluster_spec(seed: u64) -> ClusterSpec {
     let mut random = fastrand::Rng::with_seed(seed);
     let history = ClusterHistory::ALL[seed as usize % ClusterHistory::ALL.len()];
     let nodes = random.usize(3..=8);
@@ -95,9 +95,12 @@ impl ExhaustiveSearch {
         // Allocations of one job on one node are interchangeable, so only the first is tried.
         let unmoved =
             (0..model.allocs.len()).filter(|alloc| model.allocs[*alloc].location == model.allocs[*alloc].source);
-        let distinct = unmoved.unique_by(|alloc| (&model.allocs[*alloc].job.key, model.allocs[*alloc].source)).collect_vec();
-        let mut allowed =
-            distinct.into_iter().cartesian_product(0..model.nodes.len()).filter(|(alloc, to)| model.allows(*alloc, *to));
+        let distinct =
+            unmoved.unique_by(|alloc| (&model.allocs[*alloc].job.key, model.allocs[*alloc].source)).collect_vec();
+        let mut allowed = distinct
+            .into_iter()
+            .cartesian_product(0..model.nodes.len())
+            .filter(|(alloc, to)| model.allows(*alloc, *to));
         allowed.any(|(alloc, to)| {
             let mut next = model.clone();
             next.apply_move(alloc, to);

@@ -91,7 +91,10 @@ fn a_sticky_disk_is_fenced_only_on_the_source_and_only_with_consent() {
     let mut cluster = stacked_cluster();
     deploy_neighbour(&mut cluster, "a", &[GroupFeature::StickyDisk]);
     let without_consent = stacking_plan(&cluster, PlanOptions::default());
-    assert_eq!((&without_consent.moves[..], &without_consent.unmet[0].offer[0].consent[..]), (&[][..], &[Consent::StickyNeighbour][..]));
+    assert_eq!(
+        (&without_consent.moves[..], &without_consent.unmet[0].offer[0].consent[..]),
+        (&[][..], &[Consent::StickyNeighbour][..])
+    );
     let allowed = stacking_plan(&cluster, PlanOptions { allow: vec!["web.web[0]".into()], ..PlanOptions::default() });
     assert_eq!(allowed.moves[0].consent, [Consent::StickyNeighbour]);
     assert!(allowed.moves[0].consent_warning("it").ends_with("Do not deploy db during the run."));

@@ -11,7 +11,7 @@ use plimsoll_shared::domain::{Goal, Plan};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_recipe};
+use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_cluster_spec};
 use crate::reference_model::{ReferenceModel, is_feasible};
 
 /// Builds a cluster, then changes the class of some nodes and gives some jobs a `spread` or the opt-out key.
@@ -214,7 +214,7 @@ fn a_search_that_exhausts_its_budget_still_ends_with_the_fewest_moves() {
     let options = PlanOptions { goals: Some([Goal::Coverage].into()), ..PlanOptions::default() };
     // Exhaustive search takes too long on these to repeat it here.
     for (seed, fewest) in [(1513, 6), (2498, 7)] {
-        let plan = plan(&small_recipe(seed).build(), &options).unwrap();
+        let plan = plan(&small_cluster_spec(seed).build(), &options).unwrap();
         assert_eq!((plan.moves.len(), plan.after.covered), (fewest, plan.after.expected), "seed {seed}");
     }
 }
@@ -223,13 +223,13 @@ fn a_search_that_exhausts_its_budget_still_ends_with_the_fewest_moves() {
 fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
     // Eight moves would close its gaps.
     let options = PlanOptions { goals: Some([Goal::Coverage].into()), ..PlanOptions::default() };
-    let proposal = propose(&Analysis::new(small_recipe(910).build()), &options).unwrap();
+    let proposal = propose(&Analysis::new(small_cluster_spec(910).build()), &options).unwrap();
     assert_eq!(proposal.unmet.iter().map(|unmet| &unmet.reason).collect_vec(), [&UnmetReason::BudgetExhausted]);
 }
 
 #[test]
 fn gaps_are_closed_in_as_few_moves_as_exhaustive_search_needs() {
-    let results = (0..100).map(|seed| compare_with_exhaustive_search(small_recipe(seed), 3_000)).counts();
+    let results = (0..100).map(|seed| compare_with_exhaustive_search(small_cluster_spec(seed), 3_000)).counts();
     assert_eq!([Comparison::TooLong, Comparison::Missed].map(|failure| results.get(&failure)), [None, None]);
     assert!(results[&Comparison::Minimal] >= 40 && results[&Comparison::Impossible] >= 3, "{results:?}");
 }

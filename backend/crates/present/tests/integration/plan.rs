@@ -98,7 +98,7 @@ fn immovable_allocations_stay_and_the_reason_is_given() {
         |c| {
             drop(
                 c.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: cache_key(), blocked: true }),
-            )
+            );
         },
         |c| {
             deploy(c, system("logs", 1), &["node-12"]);

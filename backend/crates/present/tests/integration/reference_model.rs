@@ -98,9 +98,8 @@ impl<'a> ReferenceModel<'a> {
         let rack = |node: usize| self.nodes[node].meta.get("rack");
         is_feasible(job, self.nodes[node])
             && !(has_distinct_hosts(job) && self.sibling_nodes(alloc).contains(&node))
-            && max_per_rack(job).is_none_or(|limit| {
-                self.sibling_nodes(alloc).filter(|at| rack(*at) == rack(node)).count() < limit
-            })
+            && max_per_rack(job)
+                .is_none_or(|limit| self.sibling_nodes(alloc).filter(|at| rack(*at) == rack(node)).count() < limit)
     }
 
     /// Whether the allocation may move to that node. No allocation moves twice.
@@ -121,9 +120,9 @@ impl<'a> ReferenceModel<'a> {
         self.allocs[alloc].location = to;
         for missing_job in std::mem::take(&mut self.missing_system_jobs[from]) {
             if self.has_capacity(from, missing_job) {
-                self.add(from, missing_job, 1)
+                self.add(from, missing_job, 1);
             } else {
-                self.missing_system_jobs[from].push(missing_job)
+                self.missing_system_jobs[from].push(missing_job);
             }
         }
     }

@@ -36,18 +36,20 @@ fn the_preview_says_what_would_unblock_the_service() {
         |c| edit_job(c, report_key(), |job| job.groups[0].tasks[0].memory = 5000),
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.groups[0].features = [GroupFeature::LocalMounts].into()
-            })
+                job.groups[0].features = [GroupFeature::LocalMounts].into();
+            });
         },
         |c| {
-            edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].features = [GroupFeature::StickyDisk].into())
+            edit_job(c, JobKey::new("default", "web"), |job| {
+                job.groups[0].features = [GroupFeature::StickyDisk].into()
+            });
         },
         |c| {
             c.put_deployment(Deployment {
                 key: report_key(),
                 status: DeploymentStatus::Failed,
                 ..Deployment::default()
-            })
+            });
         },
         |c| edit_job(c, report_key(), |job| job.kind = JobKind::Batch),
     ];

@@ -80,7 +80,7 @@ impl FenceWriter<'_> {
         match self.api.node(&fenced.node).await {
             Ok(Some(node)) if fence_write.is_in_effect_on(&node) => {}
             Ok(_) => {
-                _ = error.set(unanswered.unwrap_or_else(|| format!("somebody else has just changed {}", fenced.name)))
+                _ = error.set(unanswered.unwrap_or_else(|| format!("somebody else has just changed {}", fenced.name)));
             }
             Err(read_error) => _ = error.set(read_error.to_string()),
         }

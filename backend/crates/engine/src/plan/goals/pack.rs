@@ -80,8 +80,9 @@ fn purpose(state: &SearchState, mv: CandidateMove, later: &[CandidateMove]) -> O
 fn add_moves(draft: &mut Draft) {
     let state = &draft.state;
     let nodes = state.nodes().filter(|node| state[*node].in_scope && could_be_emptied(state, *node));
-    let size_key =
-        |node: &NodeIx| (state[*node].capacity.memory(), state[*node].non_system_count, state[*node].allocated.memory());
+    let size_key = |node: &NodeIx| {
+        (state[*node].capacity.memory(), state[*node].non_system_count, state[*node].allocated.memory())
+    };
     let by_size = nodes.sorted_by_key(size_key).collect_vec();
     // With a move limit, it is best to start with the nodes that have the fewest allocations. Without one, the smallest
     // nodes take the least capacity away. The order that empties more nodes is kept.
@@ -185,8 +186,9 @@ fn explain_next_node(draft: &mut Draft) -> Option<UnmetGoal> {
     let in_use = state
         .nodes()
         .filter(|node| state[*node].in_scope && state[*node].schedulable && state[*node].non_system_count > 0);
-    let difficulty =
-        |node: &NodeIx| (!could_be_emptied(state, *node), state[*node].non_system_count, state[*node].allocated.memory());
+    let difficulty = |node: &NodeIx| {
+        (!could_be_emptied(state, *node), state[*node].non_system_count, state[*node].allocated.memory())
+    };
     let nodes = in_use.sorted_by_key(difficulty).take(MAX_RETRIED_SEARCHES).collect_vec();
     let easiest = *nodes.first()?;
     if draft.capped_goals.contains(&GOAL) {

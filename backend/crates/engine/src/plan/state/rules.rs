@@ -117,7 +117,9 @@ impl SearchState<'_> {
                 self.capacity_failures(alloc, id, &self.load(id, |other| other.role != AllocRole::ReservedPlaceholder));
             reasons.iter().all(Reason::is_unknown).then_some(reasons.is_empty())
         } else {
-            (node.allocated + node.stopping - node.held_for_placeholders + group.size).fits_in(node.capacity).then_some(true)
+            (node.allocated + node.stopping - node.held_for_placeholders + group.size)
+                .fits_in(node.capacity)
+                .then_some(true)
         };
         is_certain
             .filter(|_| !self.breaks_distinct(alloc, id))

@@ -35,11 +35,17 @@ pub fn reroute(
 }
 
 /// Makes the first change that gains anything, both in the state and in the list of moves.
-fn improve(state: &mut SearchState, moves: &mut [CandidateMove], reroutable: &[usize], budget: &mut usize) -> Option<Gain> {
+fn improve(
+    state: &mut SearchState,
+    moves: &mut [CandidateMove],
+    reroutable: &[usize],
+    budget: &mut usize,
+) -> Option<Gain> {
     let is_underloaded =
         |node: &NodeIx| state.load_ranges.of(*node).is_some_and(|range| range.is_below(state[*node].allocated));
     let underloaded = state.nodes().filter(is_underloaded).take(MAX_REROUTED_MOVES).collect_vec();
-    let nodes = reroutable.iter().map(|index| moves[*index].to).chain(underloaded.iter().copied()).unique().collect_vec();
+    let nodes =
+        reroutable.iter().map(|index| moves[*index].to).chain(underloaded.iter().copied()).unique().collect_vec();
     for &index in reroutable {
         let mv = moves[index];
         let could_gain = could_do_better(state, mv);

@@ -35,7 +35,12 @@ fn with_shop(scenario: &mut Scenario, edited: usize, edit: fn(&mut Alloc)) -> &m
 }
 
 fn with_deployment(scenario: &mut Scenario, status: DeploymentStatus) -> &mut Scenario {
-    scenario.cluster.put_deployment(Deployment { key: shop_key(), status, job_version: Some(0), ..Deployment::default() });
+    scenario.cluster.put_deployment(Deployment {
+        key: shop_key(),
+        status,
+        job_version: Some(0),
+        ..Deployment::default()
+    });
     scenario
 }
 
@@ -68,7 +73,12 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
         |s| {
             s.run_job(Job { version: 1, ..service("shop", 2, 100) }, &["a"]);
             let status = DeploymentStatus::Failed;
-            s.cluster.put_deployment(Deployment { key: shop_key(), status, job_version: Some(1), ..Deployment::default() });
+            s.cluster.put_deployment(Deployment {
+                key: shop_key(),
+                status,
+                job_version: Some(1),
+                ..Deployment::default()
+            });
             s
         },
         |s| s.run_job(service("shop", 2, 100), &[]),
@@ -85,7 +95,8 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
     });
     insta::assert_snapshot!(rendered.format("\n").to_string());
     let fit =
-        with_presenter(&state_after(cases[0]), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive)).unwrap();
+        with_presenter(&state_after(cases[0]), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive))
+            .unwrap();
     assert!(fit.answer.detail.contains("Nomad will not reschedule them"), "{}", fit.answer);
     let Page::Job(page) = page_at(&state_after(cases[4]), "/jobs/default/shop") else { panic!() };
     assert_eq!((page.answer.tone, page.answer.headline.as_str()), (Status::Bad, "shop runs 0 of 2 allocations"));
@@ -107,7 +118,9 @@ fn a_service_that_is_starting_or_stopped_raises_no_finding() {
             s
         }),
         ("about to be evaluated", |s| {
-            s.cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: shop_key(), blocked: false });
+            s.cluster
+                .evaluations
+                .insert("e".into(), PendingEvaluation { id: "e".into(), key: shop_key(), blocked: false });
             with_shop(s, 1, |alloc| alloc.status = AllocStatus::Failed)
         }),
         ("scaled down after a failure", |s| {
@@ -174,8 +187,8 @@ fn a_constraint_that_compares_numbers_as_text_is_pointed_out() {
         let values = [("memory.totalbytes", "17179869184"), ("driver.docker.version", "10.1.0"), ("os.name", "debian")];
         scenario.edit_node("a", |node| node.attributes = values.map(|(key, value)| (key.into(), value.into())).into());
         scenario.run_job(Job { constraints: vec![Constraint::new(left, ">=", right)], ..service("shop", 1, 10) }, &[]);
-        let fit =
-            with_presenter(&scenario.state(), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive)).unwrap();
+        let fit = with_presenter(&scenario.state(), |presenter| presenter.job_fit(&shop_key(), ReasonDetail::Decisive))
+            .unwrap();
         let reason = &fit.groups[0].nodes[0].reasons[0];
         format!("{} {}", reason.message, reason.advice.text)
     };

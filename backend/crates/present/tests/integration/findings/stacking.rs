@@ -11,7 +11,8 @@ use crate::scenario::Scenario;
 
 #[test]
 fn a_service_that_depends_on_one_datacenter_or_node_is_reported() {
-    let in_two_datacenters = |job: Job| Job { datacenters: vec!["dc1".into(), "dc2".into()], ..with_distinct_hosts(job) };
+    let in_two_datacenters =
+        |job: Job| Job { datacenters: vec!["dc1".into(), "dc2".into()], ..with_distinct_hosts(job) };
     let run_two_groups = |scenario: &mut Scenario, attribute: &str, nodes: [&str; 2]| {
         let mut job = spread_over(attribute, service("ledger", 1, 100));
         scenario.run_job(job.clone(), &nodes[..1]);

@@ -128,7 +128,7 @@ async fn no_node_is_fenced_when_a_periodic_sysbatch_job_launches() {
     let times = Arc::new(Mutex::new(Vec::new()));
     let periodic = Some(Periodic { crons: vec!["*/6 * * * * * *".into()], time_zone: String::new() });
     harness.with_nomad(|nomad| {
-        nomad.edit(|cluster| cluster.put_job(Job { is_parent: true, periodic, ..sysbatch("sweep") }))
+        nomad.edit(|cluster| cluster.put_job(Job { is_parent: true, periodic, ..sysbatch("sweep") }));
     });
     let seen = times.clone();
     let clock = harness.clock;

@@ -35,7 +35,7 @@ fn start_deployment(cluster: &mut Cluster, key: JobKey) {
 
 fn set_server_versions(harness: &Harness, versions: &[&str]) {
     edit(harness, |cluster| {
-        Arc::make_mut(&mut cluster.region_info).servers = versions.iter().map(|version| version.to_string()).collect()
+        Arc::make_mut(&mut cluster.region_info).servers = versions.iter().map(|version| version.to_string()).collect();
     });
 }
 
@@ -60,7 +60,7 @@ async fn each_check_says_what_is_wrong_and_a_failed_one_means_no_write() {
         ("no rights", |harness| harness.nomad.state().world.token.rights = TokenRights::Granted(AclRules::default())),
         ("an exact namespace overrides a pattern", |harness| grant(harness, &[("*", STOP), ("shop", "read-job")])),
         ("the most specific pattern applies", |harness| {
-            grant(harness, &[("*", "deny"), ("s*o*p", STOP), ("sh*x", "deny")])
+            grant(harness, &[("*", "deny"), ("s*o*p", STOP), ("sh*x", "deny")]);
         }),
         ("deny wins", |harness| grant(harness, &[("shop", STOP), ("shop", "deny")])),
         ("a token that cannot be read", |harness| harness.nomad.state().world.token = Default::default()),
@@ -68,28 +68,28 @@ async fn each_check_says_what_is_wrong_and_a_failed_one_means_no_write() {
         ("a token for five minutes", |harness| expire_token_in(harness, 300)),
         ("a token for an hour", |harness| expire_token_in(harness, 3_600)),
         ("a stale mirror", |harness| {
-            harness.executor.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: "no leader".into() })
+            harness.executor.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: "no leader".into() });
         }),
         ("a drain of the destination", |harness| edit(harness, |cluster| drain(cluster, "node-01"))),
         ("a drain nearby", |harness| edit(harness, |cluster| drain(cluster, "node-07"))),
         ("a deployment of the job", |harness| {
-            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "cache")))
+            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "cache")));
         }),
         ("another deployment", |harness| {
-            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "other")))
+            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "other")));
         }),
         ("a starting allocation in the group", |harness| set_health(harness, "cache-1", None)),
         ("an unhealthy allocation in the group", |harness| set_health(harness, "cache-1", Some(false))),
         ("a task that is down", |harness| harness.with_nomad(|nomad| _ = nomad.tasks_down.insert("cache-1".into()))),
         ("checks in Consul", |harness| {
-            edit_cache(harness, |group| group.features = [GroupFeature::ConsulChecks].into())
+            edit_cache(harness, |group| group.features = [GroupFeature::ConsulChecks].into());
         }),
         ("a long shutdown", |harness| {
             edit_cache(harness, |group| group.shutdown_delay_seconds = 600);
             expire_token_in(harness, 300);
         }),
         ("a failed system job", |harness| {
-            harness.with_nomad(|nomad| edit_job(nomad, "autoscaler", |job| job.version = 1))
+            harness.with_nomad(|nomad| edit_job(nomad, "autoscaler", |job| job.version = 1));
         }),
         ("1.6", |harness| set_server_versions(harness, &["1.6.5"])),
         ("an upgrade", |harness| set_server_versions(harness, &["1.10.5", "2.0.1"])),
@@ -120,7 +120,7 @@ async fn the_preflight_describes_the_impact_and_names_the_lock_holder() {
     let preflight = harness.executor.preflight(harness.plan.clone(), &started_by("one")).await.unwrap();
     insta::assert_snapshot!(preflight.touches.join("\n"), @r"
     The run stops 2 allocations of shop/cache, one at a time. That takes about 20 s, or up to 10 min if replacements are slow to become healthy.
-    It fences node-03, node-04, node-05, node-06 and 7 more (makes them briefly ineligible) for about 0.2 s per move, or up to 5 s longer if Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most 64 nodes.
+    It fences (makes briefly ineligible) node-03, node-04, node-05, node-06 and 7 more for about 0.2 s per move, or up to 5 s longer if Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most 64 nodes.
     Fencing causes 42 eligibility writes and about 25 evaluations in Nomad. A node keeps only its last ten events, and each write adds one.
     ");
     let (id, _run) = harness.start(Pace { step: true, ..Pace::default() }).await;

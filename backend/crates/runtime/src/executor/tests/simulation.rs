@@ -178,7 +178,7 @@ impl InvariantChecker {
                 nomad.edit(|cluster| cluster.put_node(node));
             }
             RandomChange::FailAlloc => {
-                nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed))
+                nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed));
             }
             RandomChange::StopAlloc => drop(nomad.stop(&alloc.id)),
             RandomChange::UpdateJob => update(nomad, &alloc.key.job),

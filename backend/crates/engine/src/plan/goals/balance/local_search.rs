@@ -282,7 +282,8 @@ impl LocalSearch<'_, '_> {
             let (here, elsewhere): (Vec<_>, Vec<_>) =
                 self.movable.iter().partition(|alloc| state[**alloc].source == node);
             leaving += fewest_to_cover(state, &here, from_fn(|resource| allocated.0[resource] - range.high[resource]));
-            arriving += fewest_to_cover(state, &elsewhere, from_fn(|resource| range.low[resource] - allocated.0[resource]));
+            arriving +=
+                fewest_to_cover(state, &elsewhere, from_fn(|resource| range.low[resource] - allocated.0[resource]));
         }
         leaving.max(arriving)
     }
@@ -341,7 +342,8 @@ fn sum_of_squares(state: &SearchState, nodes: &[NodeIx]) -> i64 {
 /// How much a move from the allocation's source lowers [`sum_of_squares`].
 fn sum_of_squares_gain(state: &SearchState, CandidateMove { alloc, to, .. }: CandidateMove) -> i64 {
     let closer = |node: NodeIx, change: Amounts| {
-        squared_distance(state, node, state[node].allocated) - squared_distance(state, node, state[node].allocated + change)
+        squared_distance(state, node, state[node].allocated)
+            - squared_distance(state, node, state[node].allocated + change)
     };
     closer(state[alloc].source, Amounts::ZERO - state[alloc].size) + closer(to, state[alloc].size)
 }

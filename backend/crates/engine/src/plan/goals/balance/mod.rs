@@ -106,7 +106,8 @@ fn purpose(state: &SearchState, mv: CandidateMove) -> MovePurpose {
         |node: NodeIx, resource: usize, amount: i64| amount as f64 / state[node].capacity.0[resource].max(1) as f64;
     // A node can be far from average in a resource that the allocation hardly uses, so its size is a factor too.
     let effect_on = |node: NodeIx, resource: usize| {
-        let deviation = state.load_ranges.of(node).map_or(0.0, |range| range.deviation(state[node].allocated)[resource]);
+        let deviation =
+            state.load_ranges.of(node).map_or(0.0, |range| range.deviation(state[node].allocated)[resource]);
         deviation * share_of(node, resource, size.0[resource])
     };
     let effect = |resource: usize| effect_on(source, resource) - effect_on(mv.to, resource);
