@@ -142,7 +142,7 @@ impl CheckArgs {
 fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
     let jobs = report.jobs.iter().chain(&report.sysbatch).collect_vec();
     if jobs.is_empty() {
-        return vec!["No system job is visible to this token.".to_owned()];
+        return vec!["No system jobs were found.".to_owned()];
     }
     let rows = jobs.iter().map(|job| {
         let kind = if job.sysbatch { " (sysbatch)" } else { "" };

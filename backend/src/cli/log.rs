@@ -37,7 +37,7 @@ fn filter_directives(value: &str) -> Result<String> {
     let parts = || value.split(',').map(str::trim);
     ensure!(
         parts().filter_map(|part| part.rsplit('=').next()).all(|level| level.parse::<LevelFilter>().is_ok()),
-        "PLIMSOLL_LOG should be error, warn, info, debug or trace, or a list such as warn,plimsoll=debug"
+        "PLIMSOLL_LOG should be error, warn, info, debug or trace, or a list such as info,tower_http=debug"
     );
     Ok(if parts().any(|part| part.starts_with("audit=")) { value.to_owned() } else { format!("{value},audit=info") })
 }

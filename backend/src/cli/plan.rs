@@ -199,7 +199,7 @@ fn describe_summary(plan: &Plan) -> Vec<String> {
         paragraphs.push(lines);
     }
     if !plan.pinned.is_empty() {
-        let mut lines = vec!["Cannot be moved:".to_owned()];
+        let mut lines = vec!["Not moved:".to_owned()];
         for (reason, groups) in plan.pinned_by_reason() {
             let jobs = text::list(groups.iter().map(|group| &group.key).unique(), MAX_LISTED);
             lines.push(format!("   {jobs}: each {reason}."));

@@ -10,7 +10,7 @@ const MAX_EVENTS: usize = 8;
 pub fn activity(activity: Memo<Activity>) -> impl IntoView {
     let since = move || {
         let since = clock_time(activity.read().watched_since?);
-        Some(view! { <p class="muted">{format!("History starts at {since}.")}</p> })
+        Some(view! { <p class="muted">{format!("The history of stops starts at {since}.")}</p> })
     };
     let events = Memo::new(move |_| activity.read().events.clone());
     let list = |events: Vec<ActivityEvent>| {

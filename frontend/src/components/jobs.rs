@@ -26,7 +26,7 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
     };
     view! {
         <ul class="jobs">{jobs.iter().map(row).collect_view()}</ul>
-        {jobs.is_empty().then(|| view! { <p class="empty">"No system jobs are visible to this token."</p> })}
+        {jobs.is_empty().then(|| view! { <p class="empty">"No system jobs were found."</p> })}
     }
 }
 

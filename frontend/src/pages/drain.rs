@@ -63,7 +63,7 @@ pub fn what_if_switch() -> impl IntoView {
     view! {
         <div class="segments" role="group" aria-label="Question">
             <a href=router.href(PageRoute::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
-                "Lose nodes"
+                "Drain nodes"
             </a>
             <a
                 href=router.href(PageRoute::WhatIf(FitQuery::default()))

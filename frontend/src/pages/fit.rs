@@ -114,7 +114,7 @@ fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> impl In
         {reason_card(
             FitStatus::Exhausted,
             "Exhausted",
-            "These nodes only need more free capacity. The closest fit is first.",
+            "These nodes have too little capacity. The closest fit is first.",
         )}
         {reason_card(
             FitStatus::Filtered,

@@ -68,8 +68,8 @@ impl Goal {
 
     pub fn description(self) -> &'static str {
         match self {
-            Self::Coverage => "Free capacity for missing system jobs",
-            Self::Unblock => "Free capacity for blocked services",
+            Self::Coverage => "Free up capacity for missing system jobs",
+            Self::Unblock => "Free up capacity for blocked services",
             Self::Stacking => "Spread allocations that share a node, and restore each job's spread",
             Self::Drift => "Move allocations to nodes that match their constraints and affinities",
             Self::Balance => "Bring each node's load close to the average",
@@ -154,10 +154,10 @@ impl Consent {
         match self {
             Self::Downtime => "is the only allocation of its group, so a move means downtime",
             Self::LocalMounts => "mounts paths from its node, which Nomad does not move with it",
-            Self::StaticPort => "has a static port, which clients may expect on this node",
+            Self::StaticPort => "has a static port, which callers may expect at this node's address",
             Self::Device => "uses a device",
             Self::StickyNeighbour => {
-                "is on a node where another job has a sticky disk, whose data is lost if that job is deployed during the move"
+                "shares its node with another job's sticky disk, which loses its data if that job is deployed during the move"
             }
         }
     }

@@ -69,7 +69,7 @@ impl Plan {
 /// A sentence about the load that fences put on Nomad. A node counts once for each time that it is fenced.
 pub fn fence_cost(fenced_nodes: usize, evaluations: usize) -> String {
     format!(
-        "Fencing causes {} and about {} in Nomad. A node keeps only its last ten events, and each write adds one.",
+        "Fencing causes {} and about {} in Nomad. Each write adds a node event, and Nomad keeps only the last ten.",
         text::count(2 * fenced_nodes, "eligibility write"),
         text::count(evaluations, "evaluation")
     )
@@ -136,7 +136,7 @@ impl Move {
     /// Describes where the replacement will be placed, with the probability.
     pub fn describe_destination(&self) -> String {
         let to = &self.to;
-        let sure = text::percent(self.chance);
+        let chance = text::percent(self.chance);
         let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
         let likeliest = if stands_out {
             format!("most likely {to} ({})", text::percent(self.chance_of_to))
@@ -144,8 +144,8 @@ impl Move {
             format!("such as {to}")
         };
         match self.choices {
-            choices if choices <= 1 || self.chance_of_to == self.chance => format!("{to} ({sure} sure)"),
-            choices => format!("one of {} ({sure} sure), {likeliest}", text::count(choices, "node")),
+            choices if choices <= 1 || self.chance_of_to == self.chance => format!("{to} ({chance} chance)"),
+            choices => format!("one of {} ({chance} chance), {likeliest}", text::count(choices, "node")),
         }
     }
 }

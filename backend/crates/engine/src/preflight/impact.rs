@@ -111,8 +111,8 @@ impl RunImpact {
                  slow to become healthy."
             ),
             format!(
-                "It fences (makes briefly ineligible) {names} for about {each} per move, or up to {} longer if \
-                 Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most {}.",
+                "It fences {names} for about {each} per move, or up to {} longer if \
+                 Nomad's scheduler is slow. A fenced node is ineligible. Each fence is chosen again just before its move, and covers at most {}.",
                 text::format_duration(SCHEDULER_TIMEOUT),
                 text::count(self.max_fence, "node")
             ),

@@ -117,7 +117,7 @@ impl Run {
             later.tracking.destination =
                 destinations.as_ref().and_then(|by_alloc| by_alloc.get(&later.planned.alloc)).cloned();
         }
-        self.add_log_line(now, format!("{label} is placed on {node}: {}.", placement.description()));
+        self.add_log_line(now, format!("{label} was placed on {node} ({}).", placement.description()));
         self.transient.consecutive_misses =
             if placement.is_acceptable() { 0 } else { self.transient.consecutive_misses + 1 };
         // A single miss does not pause the run: each later move is checked against the actual placements.

@@ -5,7 +5,7 @@ use plimsoll_cluster::coverage::CoverageCause;
 use plimsoll_cluster::fit::{PlacementRequest, Reason};
 use plimsoll_cluster::model::{Group, Job, Node};
 use plimsoll_shared::api::{
-    BlockedJob, FitReport, FitStatus, GroupFit, Headline, NodeFit, ReasonGroup, ReasonGroupOrder, join_labels,
+    BlockedJob, FitReport, FitStatus, GroupFit, Headline, NodeFit, ReasonGroup, ReasonGroupOrder,
 };
 use plimsoll_shared::domain::{ReasonKind, Status};
 use plimsoll_shared::ids::JobKey;
@@ -216,12 +216,10 @@ fn describe_closest_nodes(group: &GroupFit) -> Option<String> {
     let (best, others) = nodes.split_first()?;
     let lead = format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "));
     let others = ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, others.iter().copied(), |node| &node.reasons);
-    let others = others.iter().take(MAX_REASON_GROUPS_DESCRIBED).map(|reason_group| {
-        match reason_group.labels == join_labels(&best.reasons) {
-            true => format!("The same applies to {}.", node_names(reason_group)),
-            false => format!("{}: {}.", node_names(reason_group), reason_group.labels),
-        }
-    });
+    let others = others
+        .iter()
+        .take(MAX_REASON_GROUPS_DESCRIBED)
+        .map(|reason_group| format!("{}: {}.", node_names(reason_group), reason_group.labels));
     Some([lead].into_iter().chain(others).join(" "))
 }
 

@@ -108,9 +108,12 @@ impl Presenter<'_> {
                 format!("{} of {} are nearly full", text::number(full.len() as i64), text::count(all, "node"))
             }
         };
-        let detail = match cells {
-            [] => "Nodes appear here when they join.".to_owned(),
-            _ => format!("In total, {}", describe_allocated(totals.memory, totals.cpu, totals.uncertain)),
+        let total = format!("In total, {}", describe_allocated(totals.memory, totals.cpu, totals.uncertain));
+        let detail = match (&full[..], cells) {
+            (_, []) => "Nodes appear here when they join.".to_owned(),
+            // The map shows memory by default, so it would not explain this headline.
+            ([only], _) if only.memory.share() < Some(NEARLY_FULL_SHARE) => format!("It has little CPU left. {total}"),
+            _ => total,
         };
         // Binpack fills nodes on purpose, so full nodes are neither good nor bad.
         Headline::new(self.downgrade_if_incomplete(Status::Neutral), headline, detail)

@@ -34,11 +34,11 @@ impl Presenter<'_> {
         let mut shortage = None;
         if let Reason::Insufficient { dimension, needs, allocatable, .. } = cause.reason {
             let holders = self.resource_holders(node, dimension);
-            if let Some((first, others)) = holders.split_first() {
+            if !holders.is_empty() {
                 let unit = dimension.unit();
-                let others =
-                    others.iter().map(|holder| format!(", {} {} {unit}", holder.name, number(holder.amount))).join("");
-                message += &format!(" {} holds {} {unit}{others}.", first.name, number(first.amount));
+                let amounts =
+                    holders.iter().map(|holder| format!("{} ({} {unit})", holder.name, number(holder.amount)));
+                message += &format!(" Allocated to: {}.", amounts.format(", "));
             }
             shortage = Some(ResourceShortage { unit: dimension.unit().to_owned(), allocatable, needs, holders });
         }
@@ -81,7 +81,7 @@ impl Presenter<'_> {
             ),
             Reason::NodePool { wanted } => (
                 format!("in the pool {}", node.pool),
-                format!("is in the pool {}, and the job runs in {wanted}", node.pool),
+                format!("is in the node pool “{}”, but the job's pool is “{wanted}”", node.pool),
             ),
             Reason::Constraint(rule) => (
                 format!("not {}", self.visible_constraint(rule)),

@@ -61,7 +61,7 @@ fn all_pages(state: &RegionState, audience: &Audience) -> String {
 fn eleven_of_twelve_is_explained() {
     insta::assert_snapshot!(coverage_text(eleven_of_twelve()), @r"
     autoscaler 11/12 (Bad)
-    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. shop/cache holds 3,996 MB.
+    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. Allocated to: shop/cache (3,996 MB).
     Moving one allocation would free enough capacity.
     ");
 }
@@ -85,7 +85,7 @@ fn every_reason_is_listed_with_the_jobs_that_hold_the_capacity() {
     agent 0/1 (Bad)
     n has no docker driver.
     n has given port 80 (http) to old.
-    n is 128 MB short of memory: the job needs 64 MB, and its 1,096 MB are over-allocated by 64. old holds 700 MB, a 400 MB, b 30 MB, 2 other jobs 30 MB.
+    n is 128 MB short of memory: the job needs 64 MB, and its 1,096 MB are over-allocated by 64. Allocated to: old (700 MB), a (400 MB), b (30 MB), 2 other jobs (30 MB).
     ");
 }
 
@@ -100,9 +100,9 @@ fn an_unavailable_node_is_listed_and_a_lost_allocation_does_not_count() {
     b is marked ineligible.
     c is down.
     nowhere 0/0 (Warning)
-    a is in the pool default, and the job runs in gpu.
-    b is in the pool default, and the job runs in gpu.
-    c is in the pool default, and the job runs in gpu.
+    a is in the node pool “default”, but the job's pool is “gpu”.
+    b is in the node pool “default”, but the job's pool is “gpu”.
+    c is in the node pool “default”, but the job's pool is “gpu”.
     ");
 }
 
@@ -155,7 +155,7 @@ fn allocations_in_a_hidden_namespace_show_as_unnamed_load() {
     assert!(["shop", "cache", "kiosk"].iter().all(|word| !pages.contains(word)), "{pages}");
     insta::assert_snapshot!(coverage_text_for(&audience, cluster), @r"
     autoscaler 11/12 (Bad)
-    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. other work holds 3,996 MB.
+    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. Allocated to: other work (3,996 MB).
     Moving one allocation would free enough capacity.
     ");
 }

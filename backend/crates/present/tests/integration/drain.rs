@@ -90,7 +90,7 @@ fn the_report_gives_each_destination_or_why_there_is_none() {
         },
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.groups[0].features = [GroupFeature::StickyDisk].into()
+                job.groups[0].features = [GroupFeature::StickyDisk].into();
             });
         },
         |c| deploy(c, Job { kind: JobKind::Batch, ..service("report", 1, 100) }, &["a"]),

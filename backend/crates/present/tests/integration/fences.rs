@@ -168,15 +168,15 @@ fn the_odds_count_the_reschedule_penalty_and_the_node_limit() {
     let mut cluster = cluster(["a", "b", "c", "d", "e"].map(node));
     deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
     add_affinity_for_b(&mut cluster);
-    assert_eq!(destination(&cluster), "b (100% sure)");
+    assert_eq!(destination(&cluster), "b (100% chance)");
 
     let mut limited = cluster.clone();
     Arc::make_mut(&mut limited.region_info).scheduler =
         Some(SchedulerConfiguration { node_limit: Some(2), ..SchedulerConfiguration::default() });
-    assert_eq!(destination(&limited), "one of 4 nodes (100% sure), most likely b (50%)");
+    assert_eq!(destination(&limited), "one of 4 nodes (100% chance), most likely b (50%)");
 
     ["web-0", "web-1"].iter().for_each(|id| cluster.edit_alloc(&id.into(), |alloc| alloc.failed_on = vec!["b".into()]));
-    assert_eq!(destination(&cluster), "one of 4 nodes (100% sure), most likely c (33%)");
+    assert_eq!(destination(&cluster), "one of 4 nodes (100% chance), most likely c (33%)");
 }
 
 #[test]

@@ -214,6 +214,22 @@ fn a_move_for_balance_names_the_resource_that_it_changes() {
 }
 
 #[test]
+fn a_move_for_balance_that_rounds_to_nothing_does_not_show_equal_percentages() {
+    let mut cluster = with_spread_algorithm(cluster(["a", "b"].map(node)));
+    let mut tiny = service("tiny", 2, 1);
+    tiny.groups[0].tasks[0].cpu = 32;
+    deploy(&mut cluster, tiny, &["a"; 2]);
+    // The nodes are at 60.4% and 39.6%, just outside the tolerance.
+    for (node, cpu) in [("a", 2_352), ("b", 1_584)] {
+        let mut batch = Job { kind: JobKind::Batch, ..service(&format!("batch-{node}"), 1, 10) };
+        batch.groups[0].tasks[0].cpu = cpu;
+        deploy(&mut cluster, batch, &[node]);
+    }
+    let moves = plan(&cluster, &options_for_goals(&[Goal::Balance])).unwrap().moves;
+    assert_eq!(moves[0].why, "Moves less than 1% of the CPU of a to b.");
+}
+
+#[test]
 fn a_cluster_with_every_node_down_is_not_called_balanced() {
     let down = |name| Node { status: NodeStatus::Down, ..node(name) };
     let answer = preview(&with_spread_algorithm(cluster(["a", "b"].map(down))), "").answer;

@@ -24,6 +24,20 @@ fn node_page(cluster: &Cluster, name: &str) -> NodePage {
 }
 
 #[test]
+fn the_headline_says_when_a_node_is_full_only_by_cpu() {
+    let headline = |cpu, memory| {
+        let mut cluster = cluster(["a", "b"].map(node));
+        let mut job = service("web", 1, memory);
+        job.groups[0].tasks[0].cpu = cpu;
+        deploy(&mut cluster, job, &["a"]);
+        let Page::Placement(page) = page_at(&region_state(cluster), "/placement") else { panic!() };
+        page.answer.to_string()
+    };
+    assert!(headline(3_900, 100).starts_with("a is nearly full. It has little CPU left. In total"));
+    assert!(headline(100, 4_000).starts_with("a is nearly full. In total"));
+}
+
+#[test]
 fn each_metric_has_its_figure_or_says_why_not() {
     let instances =
         [("a", true), ("b", true), ("c", false)].map(|(id, healthy)| DeviceInstance { id: id.into(), healthy });

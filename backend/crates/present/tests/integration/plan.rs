@@ -42,7 +42,7 @@ fn deployment(key: JobKey, status: DeploymentStatus) -> Deployment {
 fn one_move_that_fences_only_its_source_closes_the_gap() {
     let plan = coverage_plan(&eleven_of_twelve());
     let [only] = &plan.moves[..] else { panic!("{plan:?}") };
-    assert_eq!(only.describe_destination(), "one of 11 nodes (100% sure), such as node-01");
+    assert_eq!(only.describe_destination(), "one of 11 nodes (100% chance), such as node-01");
     assert_eq!((only.from.as_str(), &only.fence[..], only.chance), ("node-12", &["node-12".to_owned()][..], 1.0));
     assert_eq!((plan.before.covered, plan.after.covered, plan.after.expected), (11, 12, 12));
 }
@@ -134,7 +134,7 @@ fn plimsoll_does_not_move_its_own_job_and_respects_its_limits() {
         .unwrap();
     assert_eq!(
         (exact.moves[0].fence.len(), exact.moves[0].describe_destination().as_str()),
-        (11, "node-01 (100% sure)")
+        (11, "node-01 (100% chance)")
     );
 }
 
@@ -238,7 +238,7 @@ fn a_plan_warns_of_a_blocked_job_that_could_take_the_freed_capacity() {
         .insert("e".into(), PendingEvaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
     assert_eq!(
         coverage_plan(&cluster).warnings,
-        ["hungry is also waiting for capacity, and could take it first on node-12."]
+        ["hungry is blocked, and may take the capacity that this plan frees on node-12."]
     );
 }
 

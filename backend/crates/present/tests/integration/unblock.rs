@@ -41,7 +41,7 @@ fn the_preview_says_what_would_unblock_the_service() {
         },
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.groups[0].features = [GroupFeature::StickyDisk].into()
+                job.groups[0].features = [GroupFeature::StickyDisk].into();
             });
         },
         |c| {

@@ -32,7 +32,7 @@ impl Presenter<'_> {
             all.iter().any(|entry| entry.outcome == AllocOutcome::NoNode) && cluster.region_info.scheduler.is_none();
         let lists = [
             (
-                "These jobs have data or mounts on their node, which may not move with them",
+                "These jobs have local data or mounts that might stay behind on the node",
                 jobs(&|alloc| cluster.group_of(alloc).is_some_and(has_local_data)),
             ),
             (

@@ -68,7 +68,7 @@ impl Presenter<'_> {
             },
         };
         let severity = if fixability > Fixability::NotByMoves { Severity::Warning } else { Severity::Info };
-        let title = format!("Load is uneven in the pool {}", imbalanced.pool);
+        let title = format!("Load is uneven in the node pool “{}”", imbalanced.pool);
         Some(Finding {
             cause: Some(main_cause),
             pool: Some(imbalanced.pool.clone()),

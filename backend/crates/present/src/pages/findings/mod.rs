@@ -141,7 +141,7 @@ impl Presenter<'_> {
                     Severity::Info => count(findings, "note"),
                 },
             );
-        let rest = if others.is_empty() { String::new() } else { format!(" Also below: {}.", text::list(counts, 3)) };
+        let rest = if others.is_empty() { String::new() } else { format!(" Also found: {}.", text::list(counts, 3)) };
         Headline { detail: (lead.detail + &rest).trim().to_owned(), ..lead }
     }
 

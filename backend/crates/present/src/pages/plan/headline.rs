@@ -59,7 +59,10 @@ impl Presenter<'_> {
         let attempted = plan.gaps.iter().filter(|gap| !gap.key.is_hidden()).count() + plan.left.len();
         let gaps = self.count_gaps_in(&plan.objective.scope).saturating_sub(attempted);
         (has_coverage_goal && gaps > 0).then(|| {
-            format!("Freeing capacity would not close {}. The coverage page explains why.", count(gaps, "gap"))
+            format!(
+                "{} would stay open, because more free capacity would not help. The coverage page explains why.",
+                count(gaps, "gap")
+            )
         })
     }
 
@@ -167,10 +170,10 @@ fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)>
     let goals = plan.moves.iter().map(|planned| planned.goal).sorted().dedup().collect_vec();
     let achievement = |goal: &Goal| match goal {
         Goal::Coverage => match &plan.gaps[..] {
-            [gap] => ("free", format!("capacity for {} on {}", gap.key, gap.node)),
-            gaps => ("free", format!("capacity for {}", count(gaps.len(), "missing system allocation"))),
+            [gap] => ("free", format!("up capacity for {} on {}", gap.key, gap.node)),
+            gaps => ("free", format!("up capacity for {}", count(gaps.len(), "missing system allocation"))),
         },
-        Goal::Unblock => ("free", format!("capacity for {}", text::list(&proposal.unblocked, 3))),
+        Goal::Unblock => ("free", format!("up capacity for {}", text::list(&proposal.unblocked, 3))),
         Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
             0 if after.off_spread < before.off_spread => ("restore", "a job's spread".to_owned()),
             0 => ("spread", "stacked allocations".to_owned()),

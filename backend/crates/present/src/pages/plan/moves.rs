@@ -36,6 +36,10 @@ impl Presenter<'_> {
             MovePurpose::Balances { memory, from: source_shares, to: destination_shares } => {
                 let change = |shares: &[f64; 2]| shares.map(text::percent).join(" to ");
                 let resource = if *memory { "memory" } else { "CPU" };
+                let rounds_the_same = |[before, after]: &[f64; 2]| text::percent(*before) == text::percent(*after);
+                if rounds_the_same(source_shares) && rounds_the_same(destination_shares) {
+                    return format!("Moves less than 1% of the {resource} of {from} to {to}.");
+                }
                 format!(
                     "Changes the allocated {resource} on {from} from {}, and on {to} from {}.",
                     change(source_shares),

@@ -112,8 +112,10 @@ impl Presenter<'_> {
         let jobs = jobs.into_iter().map(|key| self.audience.visible_key(key)).unique().collect_vec();
         let verb = singular_or_plural(jobs.len(), "is", "are");
         let nodes = text::list(nodes.into_iter().unique(), 4);
-        let warning =
-            format!("{} {verb} also waiting for capacity, and could take it first on {nodes}.", text::list(&jobs, 4));
+        let warning = format!(
+            "{} {verb} blocked, and may take the capacity that this plan frees on {nodes}.",
+            text::list(&jobs, 4)
+        );
         (!jobs.is_empty()).then_some(warning)
     }
 

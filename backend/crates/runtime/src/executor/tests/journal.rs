@@ -66,7 +66,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     1 move approved by a test.
     Fenced node-12 (briefly ineligible).
     Stopped shop/cache.cache[0] on node-12.
-    shop/cache.cache[0] is placed on node-05: an acceptable node.
+    shop/cache.cache[0] was placed on node-05 (an acceptable node).
     All fenced nodes are eligible again.
     The old allocation of shop/cache.cache[0] has ended.
     shop/cache.cache[0] is healthy.
