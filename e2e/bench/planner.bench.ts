@@ -25,7 +25,7 @@ interface Row {
   /** The same cluster at ten times the size. */
   large: Measured;
   /** The same cluster, planned with the largest fence limit. */
-  largestFence: Measured;
+  wide: Measured;
 }
 
 /** Measures the milliseconds to download the lists, and each node and job. */
@@ -80,5 +80,5 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   console.log(`The fetch takes ${Math.round(fetched)} ms.`);
   console.table(Object.fromEntries(rows.map((row) => [row.name, scaling(row)])));
   console.log("With the largest fence:");
-  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.largestFence)])));
+  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.wide)])));
 });

@@ -36,7 +36,7 @@ for (const count of [200, 1_000]) {
     }
 
     await page.goto(`${url}/placement?metric=used_cpu`);
-    await expect(page.getByText("No usable figure")).toBeVisible();
+    await expect(page.getByText("No usable measurement")).toBeVisible();
     await saveScreenshots(page, `bench-${count}-unreachable`);
     const rate = async () => {
       const before = requests;

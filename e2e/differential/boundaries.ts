@@ -32,11 +32,11 @@ export function boundaryProbes(job: RandomJob, fit: Fit): Probe[] {
     const over = shrinkGroup(group, kind, shortfall - 1);
     const certain = kind === "disk" || group.Tasks.length === 1;
     return exact && over
-      ? [[exact, over].map((group, short) => ({ group, node, edge: { kind, short, certain } }))]
+      ? [[exact, over].map((group, short) => ({ group, node, boundary: { kind, short, certain } }))]
       : [];
   });
   const chosen = MEASURED_KINDS.flatMap((kind) =>
-    pairs.filter(([{ edge: boundary }]) => boundary.kind === kind).slice(0, MAX_BOUNDARIES),
+    pairs.filter(([{ boundary }]) => boundary.kind === kind).slice(0, MAX_BOUNDARIES),
   );
   return chosen.flat().map((probe, index) => ({ ...probe, group: { ...probe.group, Name: `e${index}` } }));
 }

@@ -60,7 +60,7 @@ export async function rollingDrain(lab: Lab, page: Page, settings: Env, paceLabe
   const causes = async () =>
     (await getFindings(url)).filter(({ kind }) => kind === "imbalance").map(({ message }) => message);
   const drained = expect.stringMatching(
-    /^node-06 was drained at .* and came back at .*; \d allocations moved away/,
+    /^node-06 was drained at .* and came back at .*\. Nomad moved \d allocations away/,
   ) as unknown;
   expect(await causes()).toEqual(settings.ALGORITHM === "spread" ? [drained] : []);
 
@@ -69,9 +69,9 @@ export async function rollingDrain(lab: Lab, page: Page, settings: Env, paceLabe
   const balance = page.getByRole("checkbox", { name: /^Balance/ });
   if (settings.ALGORITHM === "spread") await expect(balance).toBeChecked();
   else await balance.click();
-  await expect(headline(page)).toHaveText(/into the band/);
+  await expect(headline(page)).toHaveText(/within 10% of average/);
   const previewed = await panel(page, "Moves").getByRole("listitem").count();
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("radio", { name: paceLabel }).check();
 
   const watching = new AbortController();

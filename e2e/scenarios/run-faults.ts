@@ -17,12 +17,15 @@ const STEPS = [
 ];
 
 /** Two trials for each step: the fault comes before Nomad receives the request, or after Nomad has handled it. */
-const TRIALS = STEPS.flatMap((step) => [false, true].map((reachesNomad) => ({ step, arrives: reachesNomad }))).map(
+const TRIALS = STEPS.flatMap((step) => [false, true].map((reachesNomad) => ({ step, reachesNomad }))).map(
   (trial, number) => ({
     ...trial,
     name: `cell-${number}`,
   }),
 );
+
+/** How many processes read the cluster at a time. If all start at once, requests can time out on a busy machine. */
+const PARALLEL_STARTS = 4;
 
 type Trial = (typeof TRIALS)[number];
 
@@ -78,7 +81,10 @@ export async function injectAtEveryStep(lab: Lab, fault: Fault): Promise<Record<
   };
   const restarted = isNomadDown ? restart() : undefined;
 
+  const hasReadCluster = new Set<Trial>();
   const runTrial = async (trial: Trial, savedPlan: Plan) => {
+    const isNextToStart = () => TRIALS.indexOf(trial) < hasReadCluster.size + PARALLEL_STARTS;
+    await expect.poll(isNextToStart, { timeout: 90_000, intervals: [50] }).toBe(true);
     const step = requestNamer();
     const requestsToFail = new WeakSet<IncomingMessage>();
     const namespaceArgs = ["--state-namespace", trial.name];
@@ -89,36 +95,38 @@ export async function injectAtEveryStep(lab: Lab, fault: Fault): Promise<Record<
       return false;
     };
     const beforeRequest = async (request: IncomingMessage) => {
+      if (request.url?.includes("lock-acquire")) hasReadCluster.add(trial);
       // From the trial's step until the restart is over, Nomad is unreachable for this process.
       if (faulted.has(trial) && isNomadDown) return injectFault();
       if (step(request) === trial.step && !faulted.has(trial)) requestsToFail.add(request);
-      if (requestsToFail.has(request) && !trial.arrives) return injectFault();
+      if (requestsToFail.has(request) && !trial.reachesNomad) return injectFault();
       stops += Number(request.url?.includes("/stop"));
       return true;
     };
     const beforeResponse = (request: IncomingMessage) => !requestsToFail.has(request) || injectFault();
     const env = { NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest, beforeResponse, agent }) };
     const child = lab.start(["apply", "-", "--yes", ...namespaceArgs], env, JSON.stringify(savedPlan));
-    const [{ code }] = await Promise.all([child.exited, restarted]);
+    const [{ code, stdout, stderr }] = await Promise.all([child.exited, restarted]);
+    expect(faulted.has(trial), `apply ended before ${trial.step}:\n${stdout}${stderr}`).toBe(true);
     const recovered = await lab.run(["recover", ...namespaceArgs], env);
     expect(recovered.code, recovered.stderr).toBe(0);
     const { runs } = JSON.parse((await lab.run(["runs", "--json", ...namespaceArgs], env)).stdout) as Runs;
     expect(runs.map((run) => run.outcome)).not.toContain(null);
-    return { code, stops, state: namespaceArgs, outcome: runs.at(0)?.outcome ?? "never started" };
+    return { code, stops, namespaceArgs, outcome: runs.at(0)?.outcome ?? "never started" };
   };
   const results = await Promise.all(TRIALS.map((trial, number) => runTrial(trial, plans[number])));
   await waitForAllFaults();
   expect(await nomad.ineligibleNodes(), "nodes left fenced").toEqual([]);
 
   // If an operator applies the plan again, each move is still made exactly once.
-  for (const [number, { stops, state: namespaceArgs }] of results.entries()) {
+  for (const [number, { stops, namespaceArgs }] of results.entries()) {
     const { name } = TRIALS[number];
     const retry = await applyPlan(lab, nomad, plans[number], ...namespaceArgs);
     expect([stops, retry.code], `${JSON.stringify(TRIALS[number])}: ${retry.stderr}`).toEqual(stops ? [1, 2] : [0, 0]);
     expect(await nomad.allocs(name)).toHaveLength(3);
   }
   return Object.fromEntries(
-    TRIALS.map(({ step, arrives: reachesNomad }, number) => [
+    TRIALS.map(({ step, reachesNomad }, number) => [
       `${reachesNomad ? "after" : "before"} ${step}`,
       results[number].outcome,
     ]),

@@ -156,7 +156,7 @@ export interface Findings {
 }
 
 export interface Timeline {
-  startedAt: number | null;
+  began: number | null;
   points: { at: number; level: { imbalance: number; covered: number; expected: number } | null }[];
   marks: { at: number; kind: string; text: string }[];
 }

@@ -110,7 +110,7 @@ export class FaultHarness {
   async expectStale(cause: RegExp): Promise<void> {
     const { page, plimsoll } = this;
     await expect(notices(page)).toContainText(cause);
-    await expect(notices(page)).toContainText(/This picture is .* old\./);
+    await expect(notices(page)).toContainText(/This data is .* old\./);
     await expect(panel(page, "System jobs")).toContainText("agent");
     await expect(page.locator(".mark.good")).toHaveCount(0);
     expect((await getJson<Coverage>(`${plimsoll.url}/api/v1/coverage`)).complete).toBe(false);

@@ -79,8 +79,8 @@ test("a link opens its page after sign-in, and a revoked or expired token is sig
   // The cookie is SameSite=Strict, so it is not sent with a link from another site. The page must still load.
   await page.goto(`data:text/html,<a href="${url}/rebalance">Runbook</a>`);
   await page.getByRole("link").click();
-  await page.getByRole("button", { name: "Sign in to carry it out" }).click();
-  await expect(page.getByRole("dialog")).toContainText("which may only look");
+  await page.getByRole("button", { name: "Sign in to apply" }).click();
+  await expect(page.getByRole("dialog")).toContainText("with read-only access");
   await saveScreenshots(page, "sign-in-as-operator");
   await page.keyboard.press("Escape");
 
@@ -131,7 +131,7 @@ test("an operator applies a plan with their own token, and a user of another nam
   const traffic = recordTraffic(otherUser);
   await otherUser.goto(`${url}/nodes/full`);
   await completeSignIn(otherUser, await nomad.createToken(ONE_NAMESPACE));
-  await expect(notices(otherUser)).toContainText("Your token reads only the jobs in default.");
+  await expect(notices(otherUser)).toContainText("Your token can read only the jobs in default.");
   await expect(otherUser.getByRole("row", { name: /other work/ })).toHaveCount(3);
   await auditPage(otherUser, "one-namespace-node");
   for (const path of [
@@ -152,14 +152,14 @@ test("an operator applies a plan with their own token, and a user of another nam
   await page.goto(`${url}/rebalance?job=autoscaler`);
   await completeSignIn(page, await nomad.createTokenWithFields({ Name: "day shift" }, readPolicy("operate")));
   await expect(notices(page)).toBeEmpty();
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toContainText("Done", { timeout: 90_000 });
   await expect(page.getByText(/day shift \(\w{8}\)/).first()).toBeVisible();
   expect(await nomad.healthyNodes("autoscaler")).toHaveLength(4);
 
   await otherUser.goto(page.url());
-  await expect(headline(otherUser)).toHaveText("Done: the plan was carried out");
+  await expect(headline(otherUser)).toHaveText("Done: the plan was applied");
   await saveScreenshots(otherUser, "one-namespace-run");
   const ids = (await nomad.allocs("cache")).map(({ ID }) => ID.slice(0, 8));
   expect(
@@ -230,7 +230,7 @@ test("a token sees no more than Nomad allows it to, and the page explains why", 
   await panel(page, "Allocations").getByRole("link", { name: alloc.NodeName }).click();
   await expect(headline(page)).toHaveText(`Your jobs have 1 allocation on ${alloc.NodeName}`);
   await panel(page, "Allocations").getByRole("link", { name: "autoscaler" }).click();
-  await expect(headline(page)).toContainText(`runs on ${alloc.NodeName}`);
+  await expect(headline(page)).toContainText(`is running on ${alloc.NodeName}`);
   await page.getByRole("link", { name: "Plimsoll", exact: true }).click();
   await expect(panel(page, "Jobs")).toContainText("2 not placed");
   await auditPage(page, "only-jobs-overview");
@@ -254,7 +254,7 @@ test("a token sees no more than Nomad allows it to, and the page explains why", 
 
   browserConsole.allow(/400/);
   await page.goto(`${url}/coverage?regoin=eu`);
-  await expect(headline(page)).toHaveText("This link has a mistake");
+  await expect(headline(page)).toHaveText("This link is not valid");
   await saveScreenshots(page, "mistyped-link");
 });
 
@@ -303,8 +303,8 @@ test("a sign-out revokes its cookie on every replica and after a restart, or rep
   const stored = JSON.stringify(await nomad.api("var/plimsoll/sign-outs"));
   expect([viewer, operator].filter((secret) => stored.includes(secret))).toEqual([]);
   const doctor = async (NOMAD_TOKEN: string) => (await lab.run(["doctor"], { ...nomad.env, NOMAD_TOKEN })).stdout;
-  expect(await doctor(viewer)).toContain("It may not save sign-outs");
-  expect(await doctor(writer)).toContain("It may save sign-outs");
+  expect(await doctor(viewer)).toContain("The token may not save sign-outs");
+  expect(await doctor(writer)).toContain("The token may save sign-outs");
 
   browserConsole.allow(/502|ERR_FAILED/);
   await page.goto(reading);
@@ -465,7 +465,7 @@ test("if the operator's token is revoked while nodes are fenced, the server's to
   const { url, child } = await lab.serve(env);
   await page.goto(`${url}/rebalance?job=autoscaler`);
   await signIn(page, token);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
 
   // The run itself must lift the fence. It must not be left for recovery after the lock expires.

@@ -38,7 +38,7 @@ const runAdvisedCommand = (nomad: Nomad, command: string) => nomad.runCli(...com
 test("during a smaller canary, the what-if uses the size of the old version", async ({ lab }) => {
   const { nomad, runCli } = await startCase(lab, "drain-during-smaller-canary");
   const live = await runCli("what-if --drain a --strict");
-  expect(live).toEqual(exitsWith(1, /Until the canary is promoted.* old version, 0\..*it needs 6,000 MB/));
+  expect(live).toEqual(exitsWith(1, /Until the canary is promoted.* old version, 0\..*the job needs 6,000 MB/));
   for (const flags of [[], ["--anonymize"]]) {
     const { stdout } = await lab.run(["snapshot", ...flags], nomad.env);
     const { nodes } = JSON.parse(stdout) as { nodes: { name: string; total: { memory: number } }[] };
@@ -80,7 +80,7 @@ test("a canary that is drained with the only old allocation is missing until the
 test("the what-if warns that a drain kills a long batch job", async ({ lab }) => {
   const { nomad, runCli } = await startCase(lab, "drain-under-long-batch");
   expect(await runCli("what-if --drain a --strict")).toEqual(
-    exitsWith(1, /batch work does not move.*kills it for good/),
+    exitsWith(1, /a batch allocation does not move.*killed and not replaced/),
   );
   await nomad.drain("a", -1);
   await expect.poll(() => nomad.allocs("render")).toMatchObject([{ DesiredStatus: "stop", ClientStatus: "complete" }]);
@@ -95,7 +95,7 @@ test("the what-if names the service that a drained allocation preempts", async (
     { job: "checkout", outcome: "moves", to: "b" },
   ]);
   await page.goto(`${(await lab.serve(nomad.env)).url}/what-if?drain=a`);
-  await expect(panel(page, "Lost")).toContainText(/wiki.*Evicted by checkout/);
+  await expect(panel(page, "Lost allocations")).toContainText(/wiki.*Preempted by checkout/);
   await expect(panel(page, "Services that stay down").getByRole("link")).toHaveText(["wiki"]);
   await expect(panel(page, "Services that go down").getByRole("link")).toHaveText(["checkout"]);
   await saveScreenshots(page, "drain-evicts");
@@ -148,7 +148,7 @@ test("a main task that is down while its sidecar runs is detected from both list
   await nomad.deploy(service("mesh", 2, 64, { job: { Meta: { "lab.tasks": "crash" } }, group: { Tasks } }), 2);
   await waitForFinding(server.url, {
     kind: "failing",
-    message: expect.stringMatching(/1 of 2.*main\[1] waits to restart/),
+    message: expect.stringMatching(/1 of 2.*main\[1] is waiting to restart/),
   });
   await expectMirrored(lab, server, nomad);
 });
@@ -178,7 +178,7 @@ test("groups that all run on one node are reported, and the advised constraint s
   const { nomad, findings } = await startCase(lab, "groups-share-one-node");
   const [finding] = await findings();
   expect(finding.title).toBe("The groups of ledger all run on a");
-  expect(finding.message).toContain("Nomad spreads each group by itself");
+  expect(finding.message).toContain("Nomad spreads each group separately");
   const { Constraints } = await parseAdvisedHcl(nomad, finding.prevention[0].hcl);
   await nomad.update({ ...(await nomad.api<Job>("job/ledger")), Constraints });
   await expect.poll(() => nomad.healthyNodes("ledger")).toEqual(["a", "b", "c"]);
@@ -199,7 +199,7 @@ test("jobs that are blocked by a drain are reported, and the advised command unb
   await expect.poll(async () => (await nomad.nodes()).some((node) => node.Drain)).toBe(false);
   const [finding] = await findings();
   expect(finding).toMatchObject({ kind: "blocked", cause: "drain", nodes: ["a"] });
-  expect(finding.remedy.text).toBe("Make a eligible again once its maintenance is over.");
+  expect(finding.remedy.text).toBe("Make a eligible again when its maintenance is over.");
   await runAdvisedCommand(nomad, finding.remedy.commands[0]);
   await expect.poll(() => nomad.healthyNodes("shop", "mail")).toEqual(["a", "a", "b", "b"]);
 });

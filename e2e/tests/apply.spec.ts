@@ -28,7 +28,7 @@ test("at a terminal, apply asks for confirmation, shows progress, steps, and sto
   expect(code, stdout).toBe(3);
   expect(stdout).toMatch(/\[=+> +\] 1\/4 +\d+s Moving/);
   expect(stdout).toMatch(
-    /2\. .* from a: landed on [bc] \(.*\); healthy\.[^]*3\. .*not made[^]*Stacked copies: 4 to 2 \(previewed: 0\)/,
+    /2\. .* from a: placed on [bc] \(.*\); healthy\.[^]*3\. .*not made[^]*Stacked allocations: 4 to 2 \(previewed: 0\)/,
   );
   expect((await nomad.api<[]>("allocations")).length).toBe(8);
   expect(await nomad.ineligibleNodes()).toEqual([]);
@@ -58,7 +58,7 @@ test("a stale move is skipped, unrelated changes are ignored, and another cluste
   const { code, stdout } = await applyPlan(lab, nomad, savedPlan);
   expect(code, stdout).toBe(0);
   expect(stdout).toMatch(
-    /1 move is stale, and will be skipped: api has been updated or scaled since version 0[^]*Done: 1 allocation moved/,
+    /1 move is out of date, and will be skipped: api has been updated or scaled since version 0[^]*Done: 1 allocation moved/,
   );
   expect((await nomad.allocs("api")).length).toEqual(before.length);
   expect(new Set(await nomad.healthyNodes("web")).size).toBe(2);

@@ -16,10 +16,10 @@ test("check, plan and apply close a gap", async ({ lab }) => {
 autoscaler  3/4       Missing from full.
 
 autoscaler
-  1 node: short of memory
-    full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
-    Preemption does not help: the priorities are too close. The job has 50, and needs 60 to evict anything in its way.
-    Move other work away, or ask for less.
+  1 node: out of memory
+    full is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. Allocated to: shop/cache (3,996 MB).
+    Preemption does not help: the job's priority is 50, and it needs at least 60 to preempt anything on this node.
+    Move other allocations away, or reduce the job's resources.
     $ nomad node status -region=global ${await nomad.nodeId("full")}\n`,
     stderr: "",
   });
@@ -111,7 +111,7 @@ test("no move is planned that would let Nomad preempt an unrelated job", async (
   await lab.addNodes(nomad, { name: "spare", memory: 16384 });
   await nomad.deploy(systemJob("agent", 2000), 1);
   expect((await lab.run(["plan"], nomad.env)).stdout).toContain(
-    "Nomad could evict bystander.main[0] to take the rest for agent",
+    "Nomad could preempt bystander.main[0] to get the rest for agent",
   );
 
   // Confirm that the risk is real: scaling down frees the same capacity as the first of the two moves would.
@@ -136,7 +136,9 @@ test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
   );
   const { code, stdout } = await apply.exited;
   expect(code, stdout).toBe(3);
-  expect(stdout).toMatch(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/);
+  expect(stdout).toMatch(
+    /Fenced full \(briefly ineligible\)\.[^]*All fenced nodes are eligible again\.[^]*The run was stopped/,
+  );
   expect(await nomad.ineligibleNodes()).toEqual([]);
 });
 
@@ -154,7 +156,7 @@ test("nodes that a crash leaves fenced count as eligible, are reported, and are 
   const listed = (await lab.run(["runs"], nomad.env)).stdout;
   expect(listed).toContain("If its process has died, `plimsoll recover` cleans up.");
   expect((await lab.run(["runs", listed.split(" ")[0]], nomad.env)).stdout).toMatch(
-    /from full: begun\.[^]*may have full, spare-2 and spare-3 fenced/,
+    /from full: started\.[^]*may have full, spare-2 and spare-3 fenced/,
   );
   expect((await lab.run(["plan"], nomad.env)).stderr).toMatch(/A run has .*full.* fenced.*plimsoll recover/);
 
@@ -171,10 +173,10 @@ test("nodes that a crash leaves fenced count as eligible, are reported, and are 
   // An operator changes the eligibility of one node. After that, recovery must leave the node as it is.
   await nomad.setEligibility("spare-3", "eligible");
   await nomad.setEligibility("spare-3", "ineligible");
-  await page.getByRole("link", { name: "Follow it" }).click();
+  await page.getByRole("link", { name: "View the run" }).click();
   await lab.serve(nomad.env);
   await expect(headline(page)).toHaveText("The run was interrupted", { timeout: 90_000 });
-  await expect(panel(page, "Log")).toContainText("The fence is down.");
+  await expect(panel(page, "Log")).toContainText("Lifted the fence.");
   await expect(notices(page)).toBeEmpty();
   expect(await nomad.ineligibleNodes()).toEqual(["spare-3"]);
   expect(await nomad.allocs("cache")).toHaveLength(3);

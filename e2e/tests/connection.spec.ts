@@ -83,7 +83,7 @@ test("renewed certificates and a renewed token are picked up without a restart",
 
   // Simulate a renewal that is half done: the certificate does not match the key.
   install({ NOMAD_CLIENT_CERT: otherCluster.env.NOMAD_CLIENT_CERT });
-  await child.waitForOutput(/mirroring Nomad[^]*keeping the credentials/);
+  await child.waitForOutput(/mirroring Nomad[^]*cannot reload the credentials/);
   await nomad.deploy(systemJob("before", 16), 1);
   await expect(page.getByRole("link", { name: "before" }).first()).toBeVisible();
 
@@ -166,11 +166,11 @@ test("with incomplete data, every page shows a notice, and no plan is offered", 
   const { url } = await lab.serve(env);
   for (const path of ["/placement", "/coverage", "/coverage/default/autoscaler", "/nodes/spare-1", "/rebalance", "/"]) {
     await page.goto(url + path);
-    await expect(notices(page)).toContainText("The token sees only part of the cluster.");
+    await expect(notices(page)).toContainText("Plimsoll's token can read only part of the cluster.");
     await expect(page.locator(".lead .mark")).not.toHaveClass(/good/);
     if (path === "/rebalance") await expect(headline(page)).toHaveText("No plan is offered");
   }
-  await expect(page.getByText("full cannot be judged")).toBeVisible();
+  await expect(page.getByText("full cannot be checked")).toBeVisible();
   await saveScreenshots(page, "partial");
   expect(await lab.run(["plan", "--json"], env)).toMatchObject({ code: 2, stdout: "" });
 

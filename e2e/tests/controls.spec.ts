@@ -57,14 +57,14 @@ test("a run's buttons stay in place, are disabled while sending, and clear an ol
   const query = "goal=stacking&max_moves=5&max_fence=60&exact=true";
   await page.goto(`${url}/rebalance?${query}`);
   await signIn(page);
-  await button(page, "Carry it out…").click();
+  await button(page, "Apply plan…").click();
   await button(page, "Move 5 allocations").click();
   const buttons = ["Pause", "Next move", "Resume", "Stop the run"].map((name) => button(page, name));
   const [pause, next, resume, stop] = buttons;
   const positions = () => Promise.all(buttons.map((each) => each.boundingBox()));
-  await expect(panel(page, "Log")).toContainText("The fence is down.");
+  await expect(panel(page, "Log")).toContainText("All fenced nodes are eligible again.");
   await pause.click();
-  await expect(page.locator(".lead")).toContainText(/Paused.*Left alone/);
+  await expect(page.locator(".lead")).toContainText(/Paused.*Unless it is resumed/);
   const before = await positions();
 
   const refused = await holdNextRequest(page, /\/step$/);
@@ -87,7 +87,7 @@ test("a run's buttons stay in place, are disabled while sending, and clear an ol
   expect(await positions()).toEqual(before);
 
   await next.dblclick();
-  await expect(panel(page, "Log").getByText("The fence is down.")).toHaveCount(3);
+  await expect(panel(page, "Log").getByText("All fenced nodes are eligible again.")).toHaveCount(3);
   await stop.click();
   await expect(page.locator(".lead")).toContainText(/was stopped.*3 of 5 moves finished.*has become healthy/);
   await saveScreenshots(page, "run-healthy-since");
@@ -112,8 +112,8 @@ test("the confirmation keeps its consent field and error in view, and counts the
 
   for (const [name, size] of Object.entries({ laptop: LAPTOP, phone: PHONE })) {
     await page.setViewportSize(size);
-    await button(page, "Carry it out…").click();
-    await expect(panel(page, "Pre-flight")).toContainText("It stops 3 allocations");
+    await button(page, "Apply plan…").click();
+    await expect(panel(page, "Pre-flight")).toContainText("The run stops 3 allocations");
     await expectInView(consent);
     await expect(consent).toHaveValue("");
     await expect(confirm).toBeDisabled();
@@ -129,17 +129,17 @@ test("the confirmation keeps its consent field and error in view, and counts the
     await button(page, "Cancel").click();
   }
 
-  await button(page, "Carry it out…").click();
+  await button(page, "Apply plan…").click();
   await expect(confirm).toHaveText("Move 3 allocations");
   for (const [job, left] of [
     ["api", "2 allocations"],
     ["web", "1 allocation"],
   ]) {
     await nomad.api(`job/${job}`, undefined, "DELETE");
-    await expect(panel(page, "Pre-flight")).toContainText(`It stops ${left}`);
+    await expect(panel(page, "Pre-flight")).toContainText(`The run stops ${left}`);
     await expect(confirm).toHaveText(`Move ${left}`);
   }
-  await expect(dialog.getByText("stale, will be skipped")).toHaveCount(2);
+  await expect(dialog.getByText("out of date, will be skipped")).toHaveCount(2);
   await auditPage(page, "confirm-stale");
 });
 
@@ -171,7 +171,7 @@ test("the evaluation dialog shows the newest preview, and shows a failure even a
   await open.click();
   await page.keyboard.press("Escape");
   await open.click();
-  await expect(dialog).toContainText("It starts a copy on a.");
+  await expect(dialog).toContainText("It starts an allocation on a.");
   await slow.release("this answer is out of date");
 
   const write = await holdNextRequest(page, /\/evaluation$/);

@@ -31,13 +31,15 @@ test("a crash is reported with its last event, even after garbage collection, an
 
   await nomad.register(systemJob("agent", 64, { task, group }));
   const missing = panel(page, "Missing");
-  await expect(missing).toContainText(/node-01 ran a copy that failed\. The last event of main is “.*Exit Code: 3/);
+  await expect(missing).toContainText(
+    /node-01 ran an allocation that failed\. The last event of main is “.*Exit Code: 3/,
+  );
   await expect(missing).toContainText(/Missing for \d+ s, since [\d: -]+\./);
   expect((await lab.run(["check"], nomad.env)).stdout).toContain("Exit Code: 3");
   await saveScreenshots(page, "job-failed");
 
   await expect.poll(() => nomad.api("system/gc", {}).then(() => nomad.allocs("agent"))).toEqual([]);
-  await expect(missing).toContainText(/that Nomad has since collected\..*Exit Code: 3/);
+  await expect(missing).toContainText(/and has since been garbage-collected\..*Exit Code: 3/);
   await expect(headline(page)).toHaveText("agent 0/1");
   expect((await lab.run(["check"], nomad.env)).code).toBe(1);
 
@@ -45,7 +47,7 @@ test("a crash is reported with its last event, even after garbage collection, an
   await signIn(page);
   await missing.getByRole("button", { name: "Evaluate again…" }).click();
   const dialog = page.getByRole("dialog", { name: "Evaluate again" });
-  await expect(dialog).toContainText("It starts a copy on node-01.");
+  await expect(dialog).toContainText("It starts an allocation on node-01.");
   await dialog.getByRole("button", { name: "Evaluate 1 job" }).click();
   await expect(dialog).toContainText("of agent is complete.");
   await expect(headline(page)).toHaveText("agent 1/1");
@@ -70,7 +72,8 @@ test("a node is not covered if the main task crashes while its sidecar runs", as
   const RestartPolicy = { Attempts: 100, Delay: 3e9, Interval: 600e9, Mode: "delay" };
   await nomad.register(systemJob("agent", 64, { group: { Tasks, RestartPolicy, ...NO_DEPLOYMENT } }));
 
-  const crashed = /node-01 has a copy that is pending after a fault\. The last event of main is .*Exit Code: 3/;
+  const crashed =
+    /node-01 has an allocation that is pending after a task failure\. The last event of main is .*Exit Code: 3/;
   const coverageJson = async () => (await fetch(`${url}/api/v1/coverage/default/agent`)).text();
   await expect.poll(coverageJson).toMatch(crashed);
   await expect.poll(async () => (await lab.run(["check"], nomad.env)).stdout).toMatch(crashed);
@@ -102,9 +105,11 @@ test("an evaluation preempts only on the nodes that its preview named", async ({
   await page.goto(
     `${(await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) })).url}/coverage/default/agent`,
   );
-  await expect(panel(page, "Missing")).toContainText("a would take the job now, but Nomad has not looked again.");
   await expect(panel(page, "Missing")).toContainText(
-    "Preemption is off for system jobs. Switched on, it would make room.",
+    "a could run the job now, but Nomad has not evaluated the job again.",
+  );
+  await expect(panel(page, "Missing")).toContainText(
+    "Preemption is off for system jobs. Turning it on would free enough capacity.",
   );
   await page.getByRole("link", { name: "Coverage" }).click();
   const all = page.getByRole("button", { name: "Evaluate all again…" });
@@ -113,19 +118,19 @@ test("an evaluation preempts only on the nodes that its preview named", async ({
   await dialog.getByRole("button", { name: "Sign in to evaluate" }).click();
   await page.getByLabel("Operator key").fill(OPERATOR_KEY);
   await page.keyboard.press("Enter");
-  await expect(dialog.getByRole("listitem")).toHaveText("agentIt starts a copy on a.");
+  await expect(dialog.getByRole("listitem")).toHaveText("agentIt starts an allocation on a.");
 
   await nomad.configureScheduler({ PreemptionConfig: { SystemSchedulerEnabled: true } });
   await dialog.getByRole("button", { name: "Evaluate 1 job" }).click();
   await expect(dialog.getByRole("alert")).toContainText(
-    "may evict work of a lower priority on b, which the preview did not say",
+    "may preempt lower-priority allocations on b, which the preview did not show",
   );
   expect(await nomad.allocs("agent")).toEqual([]);
 
   await expect(async () => {
     await page.keyboard.press("Escape");
     await all.click();
-    await expect(dialog).toContainText("It may evict work of a lower priority on b.", { timeout: 1000 });
+    await expect(dialog).toContainText("It may preempt lower-priority allocations on b.", { timeout: 1000 });
   }).toPass();
   await saveScreenshots(page, "evaluate");
   await dialog.getByRole("button", { name: "Evaluate 1 job" }).click();
@@ -172,10 +177,12 @@ test("equal reasons are grouped, the worst node is the first column, and copied 
     "1 node: no docker driver",
   ]);
   await expect(panel(page, "Unavailable")).toContainText("closed is marked ineligible.");
-  await expect(panel(page, "Excluded")).toContainText("apart is in the pool gpu, and the job runs in default.");
+  await expect(panel(page, "Excluded")).toContainText(
+    "apart is in the node pool “gpu”, but the job's pool is “default”.",
+  );
   await saveScreenshots(page, "job-sick");
   await missing.getByRole("button", { name: "Explain each" }).click();
-  await expect(missing).toContainText("sick-5 has an unhealthy docker driver, which says “Unhealthy”.");
+  await expect(missing).toContainText("sick-5 has an unhealthy docker driver, which reports “Unhealthy”.");
   const ui = `${nomad.address}/ui/clients/${await nomad.nodeId("sick-1")}?region=global`;
   await expect(missing.getByRole("link", { name: "Open in Nomad" }).first()).toHaveAttribute("href", ui);
 
@@ -225,7 +232,7 @@ test("a pending allocation counts as starting, and as stuck when its grace perio
   ]);
 
   // Nothing changes in Nomad from here on, so only Plimsoll's timer can update the page.
-  await expect(panel(page, "Missing")).toContainText("slow has a copy that is stuck pending");
+  await expect(panel(page, "Missing")).toContainText("slow has an allocation that is stuck pending");
   expect(Date.now()).toBeGreaterThanOrEqual((createdAt ?? Infinity) + GRACE_PERIOD);
   await expect(headline(page)).toHaveText("agent 0/1");
 });
@@ -264,7 +271,7 @@ test("with an Enterprise quota, a node on which the job fits is reported as unkn
   const rewrite = (body: string) => body.replaceAll('"Quota":""', '"Quota":"lean"');
   const { stdout } = await lab.run(["check"], { NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) });
   expect(stdout).toContain(
-    "one cannot be judged: the job fits, but Plimsoll does not evaluate its namespace's quota, lean.",
+    "one cannot be checked: the job fits, but Plimsoll does not evaluate its namespace's quota, lean.",
   );
 });
 

@@ -57,7 +57,7 @@ test("behind nginx every link stays under the base path, and pages are live", as
   }
   await signIn(page);
   expect(await page.context().cookies()).toMatchObject([{ path: "/plimsoll/" }]);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toContainText("Done", { timeout: 90_000 });
   await expect(page).toHaveURL(new RegExp(`^${site}/rebalance/runs/`));

@@ -22,7 +22,7 @@ test("a node's capacity matches the scheduler's, and duplicate names and purged 
   await nomad.deploy(web, 1);
   await page.goto(`${(await lab.serve(nomad.env, "--resync", "1s")).url}/nodes/a`);
   await expect
-    .poll(async () => (await tableRows(panel(page, "Room"))).map((row) => row.slice(1, 5)))
+    .poll(async () => (await tableRows(panel(page, "Capacity"))).map((row) => row.slice(1, 5)))
     .toEqual([
       ["4,096", "96", "1,500", "2,500"],
       ["4,000", "500", "100", "3,400"],
@@ -31,11 +31,11 @@ test("a node's capacity matches the scheduler's, and duplicate names and purged 
 
   // Confirm with Nomad: one MB more than the free memory does not fit, and exactly the free memory does.
   await nomad.register(systemJob("too-big", 2501));
-  await expect(headline(page)).toHaveText("a lacks too-big");
+  await expect(headline(page)).toHaveText("a is missing too-big");
   await expect.poll(() => nomad.api<[]>('evaluations?filter=Status=="pending"')).toEqual([]);
   expect(await nomad.allocs("too-big")).toEqual([]);
   await nomad.deploy(service("just-right", 1, 2500), 1);
-  await expect(panel(page, "Room")).toContainText(/4,000\s*0\s*100%/);
+  await expect(panel(page, "Capacity")).toContainText(/4,000\s*0\s*100%/);
   await expect(panel(page, "Measured use")).toContainText("Nomad's servers cannot reach the client.");
   await auditPage(page, "node");
 
@@ -68,15 +68,15 @@ test("a job shows its spread, an allocation explains its placement, and the feed
   const { url } = await lab.serve(nomad.env);
   await page.goto(`${url}/jobs/shop/web`);
   const spread = panel(page, "Spread of main over ${meta.rack}");
-  await expect(headline(page)).toHaveText("shop/web has 4 copies on 4 nodes");
-  await expect(spread).toContainText("It is met.");
+  await expect(headline(page)).toHaveText("shop/web has 4 allocations on 4 nodes");
+  await expect(spread).toContainText("The spread is met.");
 
-  await panel(page, "Copies").getByRole("link", { name: "main[1]" }).click();
-  await expect(page.locator(".lead")).toContainText(/shop\/web\.main\[1\] runs on \w\d.*scored/);
+  await panel(page, "Allocations").getByRole("link", { name: "main[1]" }).click();
+  await expect(page.locator(".lead")).toContainText(/shop\/web\.main\[1\] is running on \w\d.*scored/);
   const recorded = await nomad.api<AllocWithScores>(`allocation/${page.url().split("/").at(-1)}`);
   const names = Object.fromEntries((await nomad.nodes()).map((node) => [node.ID, node.Name]));
   const label = (name: string) => (name === recorded.NodeName ? `${name} chosen` : name);
-  expect((await tableRows(panel(page, "Why it landed here"))).map((row) => row.slice(0, 2))).toEqual(
+  expect((await tableRows(panel(page, "Why Nomad placed it here"))).map((row) => row.slice(0, 2))).toEqual(
     recorded.Metrics.ScoreMetaData.map((it) => [label(names[it.NodeID]), it.NormScore.toFixed(3).replace("-", "−")]),
   );
   await auditPage(page, "allocation");
@@ -84,9 +84,9 @@ test("a job shows its spread, an allocation explains its placement, and the feed
   await page.goBack();
   await nomad.drain("b1");
   const feed = panel(page, "Recent activity").getByRole("listitem");
-  await expect(feed.first()).toHaveText(/placed.* on a\d, in place of the copy on b1\s*running/);
+  await expect(feed.first()).toHaveText(/placed.* on a\d, replacing the allocation on b1\s*running/);
   await expect(feed.nth(1)).toHaveText(/stopped.* on b1\s*running on a\d/);
-  await expect(spread).toContainText("1 copy would have to move to meet it.");
+  await expect(spread).toContainText("1 allocation would have to move to meet the spread.");
   expect((await tableRows(spread)).map((row) => row.filter(Boolean))).toEqual([
     ["a 50%", "3", "2"],
     ["b 50%", "1", "2"],
@@ -94,9 +94,11 @@ test("a job shows its spread, an allocation explains its placement, and the feed
   await auditPage(page, "job");
 
   await page.getByRole("link", { name: "Placement" }).click();
-  await expect(feed.filter({ hasText: "b1 has drained" })).toBeVisible();
+  await expect(feed.filter({ hasText: "b1 finished draining" })).toBeVisible();
   await nomad.register(systemJob("bully", 3800, { job: { ...onNode("b2").job, Priority: 90 } }));
-  await expect(feed.filter({ hasText: "room" })).toHaveText(/preemptedshop\/web.* on b2, to make room for bully\.main/);
+  await expect(feed.filter({ hasText: "capacity" })).toHaveText(
+    /preemptedshop\/web.* on b2, to free capacity for bully\.main/,
+  );
   await saveScreenshots(page, "activity");
 });
 
@@ -115,14 +117,14 @@ test("NaN and infinite scores are shown as not finite, and names that look like 
   const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) });
   await page.goto(`${url}/jobs/default/-Inf.0`);
   await nomad.deploy(service("-Inf.0", 2, 500), 2);
-  await expect(headline(page)).toHaveText("-Inf.0 has 2 copies on 2 nodes");
+  await expect(headline(page)).toHaveText("-Inf.0 has 2 allocations on 2 nodes");
 
   const [{ ID, NodeName }] = await nomad.allocs("-Inf.0");
   await page.goto(`${url}/allocations/${ID.slice(0, 8)}`);
-  await expect(headline(page)).toContainText(`runs on ${NodeName}`);
-  await expect(page.locator(".lead")).toContainText("is not a finite score, so the scores do not explain its choice");
+  await expect(headline(page)).toContainText(`is running on ${NodeName}`);
+  await expect(page.locator(".lead")).toContainText("is not a finite number, so the scores do not explain its choice");
   const chosen =
-    (await tableRows(panel(page, "Why it landed here"))).find(([name]) => name === `${NodeName} chosen`) ?? [];
+    (await tableRows(panel(page, "Why Nomad placed it here"))).find(([name]) => name === `${NodeName} chosen`) ?? [];
   expect([chosen[1], chosen[2], chosen.at(-1)]).toEqual(Array(3).fill("not a finite score"));
   await saveScreenshots(page, "allocation-not-finite");
   expect(await getJson(`${url}/api/v1/allocations/${ID}`)).toMatchObject({
@@ -139,5 +141,5 @@ test("NaN and infinite scores are shown as not finite, and names that look like 
   const [pinned] = await nomad.allocs("pinned");
   expect(await (await fetch(`${nomad.address}/v1/allocation/${pinned.ID}`)).text()).toContain('"NormScore":NaN');
   await page.goto(`${(await lab.serve(nomad.env)).url}/allocations/${pinned.ID}`);
-  await expect(page.locator(".lead")).toContainText("What Nomad recorded for stalled is not a finite score");
+  await expect(page.locator(".lead")).toContainText("The score that Nomad recorded for stalled is not a finite number");
 });

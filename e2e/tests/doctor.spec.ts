@@ -53,7 +53,7 @@ test("the printed policy fixes each token, and the policies in deploy need no fi
   });
   expect(code).toBe(1);
   expect(stdout).toMatch(/^WARNING +connection +cannot connect.*\nok +connection.*\nok +version +.*Nomad 1\.11\.3/);
-  expect(stdout).toContain('No policy can overrule the deny in namespace "shop"');
+  expect(stdout).toContain('No policy can override the deny rule in namespace "shop"');
   expect((await lab.run(["doctor"], { ...nomad.env, NOMAD_ADDR: dead })).code).toBe(2);
   expect((await lab.run(["doctor"], { ...nomad.env, NOMAD_CLIENT_CERT: "", NOMAD_CLIENT_KEY: "" })).stdout).toContain(
     "NOMAD_CLIENT_CERT",

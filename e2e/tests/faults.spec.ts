@@ -52,7 +52,7 @@ test("the mirror recovers from server failures and an expired token", async ({ l
     );
     const status = async (path: string) => (await fetch(`${early.url}/${path}`)).status;
     await otherUser.goto(early.url);
-    await expect(headline(otherUser)).toHaveText("There is no picture of the cluster yet");
+    await expect(headline(otherUser)).toHaveText("There is no cluster data yet");
     await expect(notices(otherUser)).toContainText(/Cannot connect to Nomad at .*check NOMAD_ADDR/);
     await expect(otherUser.locator(".mark.good")).toHaveCount(0);
     expect(await status("healthz")).toBe(200);
@@ -190,7 +190,7 @@ test("the mirror picks up changes that the event stream omits", async ({ lab, pa
   await harness.recoversFrom("a node is purged", async () => {
     const leaving = await lab.addNodes(nomad, "goes");
     await page.goto(`${harness.plimsoll.url}/nodes/goes`);
-    await expect(headline(page)).toHaveText("goes lacks no system job");
+    await expect(headline(page)).toHaveText("goes is ready, and no system job is missing");
     await leaving.stop();
     await nomad.purgeNode("goes");
     await expect(headline(page)).toHaveText("goes has left the cluster");

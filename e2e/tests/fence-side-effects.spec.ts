@@ -85,7 +85,7 @@ test("recovery keeps a fence if lifting it would roll out a version that has fai
   expect(code, stderr).toBe(2);
   expect(stderr).toContain("the fence stays until ingress is fixed");
   await page.goto((await lab.serve(nomad.env)).url);
-  await expect(notices(page)).toContainText(/Do not lift the fence yet.*Revert ingress/);
+  await expect(notices(page)).toContainText(/Do not lift the fence \(make the nodes eligible\) yet.*Revert ingress/);
   await saveScreenshots(page, "harmful-lift");
   expect(await nomad.ineligibleNodes()).toEqual(["5"]);
 
@@ -185,7 +185,7 @@ test("a fence waits for a periodic sysbatch launch, and a launch during a fence 
   await expect.poll(() => secondsSinceLaunch() > 10 && secondsSinceLaunch() < 13, { intervals: [100] }).toBe(true);
   const first = await lab.run(["apply", "-", "--yes"], env, JSON.stringify(savedPlan));
   expect(first.code, first.stdout).toBe(0);
-  expect(first.stdout).toContain("Waiting: a launch of sweep is too close");
+  expect(first.stdout).toContain("Waiting: sweep is due to launch around now");
   expect(fencedAt[0]).toBeGreaterThanOrEqual(2);
   const launched = (await nomad.api<{ JobID: string }[]>("allocations")).filter(({ JobID }) =>
     JobID.startsWith("sweep/"),

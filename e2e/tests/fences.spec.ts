@@ -39,7 +39,7 @@ test("with six of forty nodes empty, fences are small, cost what the plan says, 
   const singleMoveRun = await expectNoViolations(nomad, singleMovePlan, () => applyPlan(lab, nomad, singleMovePlan));
   const [{ fence, evaluations }] = singleMovePlan.moves;
   expect(singleMoveRun.stdout).toContain(
-    `Fencing makes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
+    `Fencing causes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
   );
   expect(singleMoveRun.code).toBe(0);
   expect(countEligibilityWrites(singleMoveRun.stderr)).toEqual(2 * fence.length);
@@ -50,7 +50,7 @@ test("with six of forty nodes empty, fences are small, cost what the plan says, 
     applyPlan(lab, nomad, largerPlan, "--parallel", "4"),
   );
   expect(parallelRun.code, parallelRun.stdout).toBe(0);
-  expect(parallelRun.stdout, "two stops behind one fence").toMatch(/Stopped .*\n.* is placed on .*\n.*Stopped /);
+  expect(parallelRun.stdout, "two stops behind one fence").toMatch(/Stopped .*\n.* was placed on .*\n.*Stopped /);
   expect(countEligibilityWrites(parallelRun.stderr)).toBeLessThan(
     largerPlan.moves.reduce((sum, move) => sum + 2 * move.fence.length, 0),
   );
@@ -98,7 +98,7 @@ test("an old fence is lifted only when an operator confirms it", async ({ lab, p
   expect((await lab.run(["apply", "-", "--yes"], env, savedPlan)).code).toBe(4);
   expect(await nomad.ineligibleNodes()).toEqual(fenced);
   await page.goto(url);
-  await expect(notices(page)).toContainText("Plimsoll does not lift it by itself");
+  await expect(notices(page)).toContainText("Plimsoll does not lift it automatically");
   await saveScreenshots(page, "old-fence");
 
   const terminal = lab.startAtTerminal(["recover"], env);
@@ -141,5 +141,5 @@ test("a server that cannot read the journals says that an ineligible node may be
   await expect(headline(page)).toContainText("autoscaler");
   await expect(notices(page)).toBeEmpty();
   await nomad.setEligibility("full", "ineligible");
-  await expect(notices(page)).toContainText("A run may have fenced full.");
+  await expect(notices(page)).toContainText("A rebalance run may have fenced full");
 });

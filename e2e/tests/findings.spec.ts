@@ -18,7 +18,7 @@ test("scripts/reproduce makes a rolling drain, and the finding names it as the c
   expect(code, stderr).toBe(0);
   expect(stdout).toMatch(/drained in turn: +(\d+ ){5}0\n/);
   expect(stdout).toMatch(
-    /\[imbalance\].*\n +node-06 was drained at .* and came back at .*; \d+ allocations moved away/,
+    /\[imbalance\].*\n +node-06 was drained at .* and came back at .*\. Nomad moved \d+ allocations away/,
   );
 });
 
@@ -37,7 +37,7 @@ test("a drain that ends without an event is still the cause, and an unplaced can
   }
   await waitForFinding(url, {
     cause: "drain",
-    message: matching(/^quiet-3 was drained at .*; 3 allocations moved away/),
+    message: matching(/^quiet-3 was drained at .*\. Nomad moved 3 allocations away/),
   });
 
   const group = { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] };
@@ -65,7 +65,7 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
     await expect(headline(page)).toHaveText("The placement is healthy");
     expect(await lab.run(["findings", "--fail-on", "info"], nomad.env)).toEqual({
       code: 0,
-      stdout: "The placement is healthy. 11 nodes take work. There are no system jobs.\n",
+      stdout: "The placement is healthy. 11 nodes are ready and eligible. There are no system jobs.\n",
       stderr: "",
     });
     await auditPage(page, "findings-none");
@@ -82,7 +82,7 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
     expect((await restart.allocsPerNode()).at(-1)).toBe(0);
     await Promise.all([nomad.deploy(stack.job("few", 3), 3), nomad.deploy(stack.job("many", 6), 6)]);
     await stack.addNodes(2);
-    const restartFinding = await imbalance(restart, "restart", /were restarted by hand on restart-\d/);
+    const restartFinding = await imbalance(restart, "restart", /were restarted manually on restart-\d/);
     const stacked = await waitForFinding(url, { kind: "stacking", nodes: expect.arrayContaining(["stack-1"]) });
     const rules = stacked.prevention.filter(({ text }) => text.startsWith("In stack-"));
 
@@ -123,10 +123,10 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
     await imbalance(
       reboot,
       "reboot",
-      /^reboot-3 went down at .*, as in a reboot, and came back at .*; Nomad replaced \d/,
+      /^reboot-3 went down at .*, probably for a reboot, and came back at .*\. Nomad replaced \d/,
     );
     await imbalance(grown, "new_node", /^grown-4 is new: it joined at /);
-    await expect(finding(page, "stacking")).toContainText(/stack-1 holds all 6 copies of stack-many/);
+    await expect(finding(page, "stacking")).toContainText(/stack-1 runs all 6 allocations of stack-many/);
     await expect(finding(page, "imbalance").first()).toContainText(/grown-4 is new: it joined at .*\d\d:\d\d:\d\d,/);
     await auditPage(page, "findings-imbalanced");
     const { code, stdout } = await lab.run(["findings", "--json", "--fail-on", "warning"], nomad.env);
@@ -166,9 +166,9 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
     expect(marksOfKind("join")[0]).toEqual(matching(/^grown-4\b.* joined$/));
     expect(marksOfKind("run").length).toBe(4);
     const chart = panel(page, "Timeline").getByRole("img");
-    await expect(panel(page, "Timeline")).toContainText("The record began at");
+    await expect(panel(page, "Timeline")).toContainText("History starts at");
     for (let step = 0; step < points.length + 3; step++) await chart.press("ArrowLeft");
-    await expect(chart).toHaveAccessibleName(/^At .*: imbalance 0 points/);
+    await expect(chart).toHaveAccessibleName(/^At .*: imbalance 0 percentage points/);
     await chart.blur();
     await saveScreenshots(page, "findings-fixed");
   });
@@ -196,7 +196,9 @@ test("a normal binpack cluster has no findings, until it runs out of capacity or
     await nomad.register(service("big", 1, 3000));
     const blocked = await waitForFinding(url, { kind: "blocked", severity: "critical", cause: "fragmentation" });
     await expect(headline(page)).toHaveText("big is blocked");
-    await expect(finding(page, "blocked")).toContainText("have 10,128 free between them, but at most 2,532 each");
+    await expect(finding(page, "blocked")).toContainText(
+      "have 10,128 MB free in total, but none has more than 2,532 MB",
+    );
     await applyRemedy(url, blocked);
     await expect.poll(() => getFindings(url)).toMatchObject([{ kind: "headroom" }]);
     await lab.addNodes(nomad, "spare");

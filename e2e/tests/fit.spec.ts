@@ -21,16 +21,16 @@ test("as many allocations fit as the what-if says, and the next one is blocked f
   );
   const { url } = await lab.serve(nomad.env);
   await page.goto(`${url}/what-if`);
-  await page.getByRole("link", { name: "Add work" }).click();
+  await page.getByRole("link", { name: "Add a job" }).click();
   await page.getByLabel("Memory (MB)").fill("plenty");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toHaveText("“plenty” is not an amount of memory");
   await saveScreenshots(page, "what-if-refused");
   await page.getByLabel("Memory (MB)").fill("1,000");
   await page.getByLabel("Driver").fill("raw_exec");
-  await page.getByRole("button", { name: "Find room" }).click();
+  await page.getByRole("button", { name: "Find nodes" }).click();
   await expect(page).toHaveURL(`${url}/what-if?memory=1%2C000&driver=raw_exec`);
-  await expect(headline(page)).toHaveText("6 copies fit, on 2 nodes");
+  await expect(headline(page)).toHaveText("6 allocations fit, on 2 nodes");
   await expect(panel(page, "Fits").getByRole("listitem")).toHaveText([/a\s*× 4/, /b\s*× 2/]);
   expect(await lab.run(["fit", "--memory", "1000", "--driver", "raw_exec"], nomad.env)).toMatchObject({
     code: 0,
@@ -39,10 +39,10 @@ test("as many allocations fit as the what-if says, and the next one is blocked f
 
   await nomad.register(service("shop:web", 7, 1000));
   await expect.poll(() => nomad.healthyNodes("web")).toEqual(["a", "a", "a", "a", "b", "b"]);
-  await expect(headline(page)).toHaveText("It fits nowhere");
+  await expect(headline(page)).toHaveText("The allocation fits on no node");
   await page.getByRole("link", { name: "Coverage" }).click();
   await panel(page, "Blocked jobs").getByRole("link", { name: "shop/web" }).click();
-  await expect(headline(page)).toHaveText("shop/web is blocked: 1 copy is not placed");
+  await expect(headline(page)).toHaveText("shop/web is blocked: 1 allocation is not placed");
   await expect(page.locator(".lead")).toContainText("Closest: b is 100 MB short of memory");
   await expect(panel(page, "Filtered")).toContainText("bare has no raw_exec driver.");
   await saveScreenshots(page, "job-blocked");
@@ -88,8 +88,8 @@ test("the placement check handles dynamic and sticky host volumes, on real clien
   const otherNode = firstNode === "node-01" ? "node-02" : "node-01";
   await labels("default/db").toEqual({ [firstNode]: "host volume data in use", [otherNode]: "fits" });
   await labels("default/db", withoutVolumeAccess).toEqual({
-    [firstNode]: "cannot be judged",
-    [otherNode]: "cannot be judged",
+    [firstNode]: "cannot be checked",
+    [otherNode]: "cannot be checked",
   });
 
   await nomad.register(serviceWithVolume("reader", { ReadOnly: true }));

@@ -47,7 +47,9 @@ test("on real clients, no allocation is stopped while another of its group has a
   const webPlan = await makePlan(lab, nomad, "--job", "web");
   await expectNoViolations(nomad, webPlan, async () => {
     const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(webPlan));
-    await run.waitForOutput(/warning +Moves wait[^]*Waiting: web\.main\[1\] has a task that is not running \(main\)/);
+    await run.waitForOutput(
+      /warning +Some moves will wait[^]*Waiting: web\.main\[1\] has a task that is not running \(main\)/,
+    );
     await run.stop("SIGINT");
   });
   expect(await nomad.allocs("web")).toHaveLength(2);
@@ -93,7 +95,7 @@ test("Consul checks count if Consul is reachable, and the pre-flight warns if it
   const savedPlan = JSON.stringify(await makePlan(lab, nomad));
   const preflight = async (env: object) =>
     (await lab.run(["apply", "-", "--dry-run"], { ...nomad.env, ...env }, savedPlan)).stdout;
-  expect(await preflight({})).toMatch(/unknown +The Consul checks of api\.main cannot be seen/);
+  expect(await preflight({})).toMatch(/unknown +The Consul checks of api\.main cannot be read/);
   expect(await preflight({ CONSUL_HTTP_ADDR: address })).toContain("check that CONSUL_HTTP_TOKEN has");
   expect(await preflight({ CONSUL_HTTP_ADDR: "unix:///nonexistent/consul.sock" })).toContain("check CONSUL_HTTP_ADDR");
 
@@ -105,7 +107,7 @@ test("Consul checks count if Consul is reachable, and the pre-flight warns if it
   await run.waitForOutput(/Waiting: api\.main\[1\] has a Consul check that is not passing/);
   expect(await nomad.allocs("api")).toHaveLength(2);
   await report(second, "passing");
-  await run.waitForOutput(/is placed on b/);
+  await run.waitForOutput(/was placed on b/);
   const replacement = (await nomad.allocs("api")).filter((alloc) => alloc.NodeName === "b");
   await report(replacement[0], "critical");
   const { code, stdout, stderr } = await run.exited;

@@ -21,17 +21,21 @@ test("a drain leaves the allocations unplaced that the what-if predicted", async
   const { url } = await lab.serve(nomad.env);
 
   await page.goto(`${url}/what-if`);
-  await expect(headline(page)).toHaveText("Which nodes would go?");
+  await expect(headline(page)).toHaveText("Which nodes would be drained?");
   await saveScreenshots(page, "drain-empty");
   await page.getByRole("group", { name: "Nodes to add" }).getByRole("link", { name: "a", exact: true }).click();
-  await expect(headline(page)).toHaveText("The work of a fits elsewhere");
-  await expect(panel(page, "Where it would fit").getByRole("row")).toHaveText([/To/, /api.*spare/, /web.*spare/]);
+  await expect(headline(page)).toHaveText("The allocations on a fit elsewhere");
+  await expect(panel(page, "Where the allocations would fit").getByRole("row")).toHaveText([
+    /To/,
+    /api.*spare/,
+    /web.*spare/,
+  ]);
   await saveScreenshots(page, "drain-fits");
   await page.getByRole("searchbox", { name: "Find a node" }).fill("b");
   await page.keyboard.press("Enter");
   await expect(page).toHaveURL(`${url}/what-if?drain=a&drain=b`);
   await expect(headline(page)).toHaveText("Without a and b, 2 allocations would have no node");
-  await expect(panel(page, "Lost")).toContainText("distinct_hosts");
+  await expect(panel(page, "Lost allocations")).toContainText("distinct_hosts");
   await saveScreenshots(page, "drain-unplaced");
 
   const runWhatIf = (...nodes: string[]) => lab.run(["what-if", "--json", "--drain", ...nodes], nomad.env);

@@ -14,7 +14,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
   const kinds: string[] = [];
   onFrame(page, ({ kind }) => kinds.push(kind));
   await page.goto(url);
-  await expect(headline(page)).toHaveText("No node takes work");
+  await expect(headline(page)).toHaveText("No node is ready and eligible");
   await expect(page.getByRole("status")).toHaveText("live");
   await saveScreenshots(page, "empty");
 
@@ -140,7 +140,7 @@ test("a job whose ID looks like one of Nomad's routes is read like any other", a
   const unaddressable = await lab.run(["check"], nomad.env);
   expect(unaddressable).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining("Left out: job .."),
+    stderr: expect.stringContaining("Skipped: job .."),
     stdout: expect.stringContaining("infra/summary"),
   });
 });
@@ -152,7 +152,7 @@ test("each federated region has its own cluster state", async ({ lab, page }) =>
   await other.deploy(systemJob("agent", 64), 1);
   const { url } = await lab.serve(home.env);
   await page.goto(url);
-  await expect(headline(page)).toHaveText("No node takes work");
+  await expect(headline(page)).toHaveText("No node is ready and eligible");
 
   await page.getByLabel("Region").selectOption("eu");
   await panel(page, "System jobs").getByRole("link", { name: "agent" }).click();

@@ -21,19 +21,19 @@ test("any name can be searched for, linked to and highlighted with the keyboard"
 
   await search("/", "節點");
   await page.keyboard.press("Enter");
-  await expect(headline(page)).toHaveText(`${node} lacks no system job`);
+  await expect(headline(page)).toHaveText(`${node} is ready, and no system job is missing`);
   await search("Control+k", "%41&");
   const hits = page.getByRole("listbox", { name: "Matches" }).getByRole("option");
   await expect(hits).toHaveText([/^job/, /^allocation/, /^allocation/]);
   await auditPage(page, "search");
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
-  await expect(headline(page)).toContainText(`${job}.main[0] runs on`);
+  await expect(headline(page)).toContainText(`${job}.main[0] is running on`);
   await panel(page, "About").getByRole("link", { name: job }).press("Enter");
   await page.reload();
-  await expect(headline(page)).toHaveText(`${job} has 2 copies on 2 nodes`);
+  await expect(headline(page)).toHaveText(`${job} has 2 allocations on 2 nodes`);
 
-  await page.getByRole("link", { name: "On the map" }).press("Enter");
+  await page.getByRole("link", { name: "Show on map" }).press("Enter");
   await page.getByLabel("Group by").selectOption("meta.r&d");
   await page.getByLabel("Filter").pressSequentially("a/b");
   await expect(page.getByRole("dialog")).toBeHidden();
@@ -42,7 +42,7 @@ test("any name can be searched for, linked to and highlighted with the keyboard"
   await expect(page.getByRole("button", { name: "Copied" })).toBeVisible();
   const copied = await page.evaluate(() => navigator.clipboard.readText());
   await page.goto(`${copied}&table=1`);
-  await expect(page.getByRole("columnheader", { name: `Copies of ${job}` })).toBeVisible();
+  await expect(page.getByRole("columnheader", { name: `Allocations of ${job}` })).toBeVisible();
   await expect(page.getByRole("rowheader")).toHaveText([`<i>"%`, node]);
   await expect(page.locator("main img, main i")).toHaveCount(0);
 
@@ -61,7 +61,7 @@ test("ten tabs of one browser all load, and all stay live", async ({ lab, contex
   for (let number = 0; number < 10; number++) {
     const tab = await context.newPage();
     await tab.goto(`${url}/placement?filter=-${number}`);
-    await expect(headline(tab)).toHaveText("No node is 90% full");
+    await expect(headline(tab)).toHaveText("Fullest node: 0%");
     tabs.push(tab);
   }
   await nomad.register(service("web", 1, 4000));
@@ -107,7 +107,7 @@ test("Back returns to the same scroll position on a long page", { tag: "@smoke" 
   const scrolled = () => page.evaluate(() => window.scrollY);
   const before = await scrolled();
   await link.click();
-  await expect(headline(page)).toHaveText("shop-12 lacks autoscaler");
+  await expect(headline(page)).toHaveText("shop-12 is missing autoscaler");
   expect(before).toBeGreaterThan(1000);
   expect(await scrolled()).toBe(0);
   await page.goBack();

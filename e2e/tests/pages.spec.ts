@@ -30,7 +30,7 @@ test("the demo needs no Nomad, says so on every page, and applies a plan", { tag
   await page.getByRole("link", { name: "Overview" }).click();
   await panel(page, "System jobs").getByRole("link", { name: "autoscaler" }).click();
   await page.getByRole("link", { name: "Review the move", exact: true }).click();
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toHaveText("Done: autoscaler now runs on shop-12");
   await expect(panel(page, "Coverage now")).toContainText("12/12");
@@ -48,8 +48,8 @@ test("search leads to a service's page, and from there to an allocation", { tag:
   await page.getByRole("combobox", { name: "Name or ID" }).fill("storefront");
   await page.getByRole("listbox", { name: "Matches" }).getByRole("option", { name: /^job/ }).click();
   await expect(page).toHaveURL(`${url}/jobs/shop/storefront`);
-  await panel(page, "Copies").getByRole("link", { name: "storefront[0]" }).first().click();
-  await expect(headline(page)).toContainText("shop/storefront.storefront[0] runs on");
+  await panel(page, "Allocations").getByRole("link", { name: "storefront[0]" }).first().click();
+  await expect(headline(page)).toContainText("shop/storefront.storefront[0] is running on");
 
   await page.goto(`${url}/jobs/shop/absent`);
   await expect(headline(page)).toContainText("There is no job");
@@ -76,7 +76,7 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
   await page.mouse.down();
   await page.mouse.up();
   await expect(page).toHaveURL(`${url}/nodes/${byDatacenter[0].name}`);
-  await expect(panel(page, "Room")).toContainText(/Memory MB\s*8,704\s*512/);
+  await expect(panel(page, "Capacity")).toContainText(/Memory MB\s*8,704\s*512/);
   await page.goBack();
   await expect(page.getByLabel("Colour by")).toHaveValue("cpu");
 });
@@ -97,13 +97,13 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await expect(headline(page)).toHaveText(`${job} 1/2`);
   await panel(page, "Missing").getByRole("link", { name: node }).click();
   await page.reload();
-  await expect(headline(page)).toHaveText(`${node} lacks ${job}`);
+  await expect(headline(page)).toHaveText(`${node} is missing ${job}`);
   await page.getByRole("link", { name: "Review the move", exact: true }).click();
   await page.reload();
-  await expect(headline(page)).toHaveText(`One move makes room for ${job} on ${node}`);
+  await expect(headline(page)).toHaveText(`One move frees up capacity for ${job} on ${node}`);
   await saveScreenshots(page, "odd-names");
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toHaveText(`Done: ${job} now runs on ${node}`);
   await expect(page.locator("main img")).toHaveCount(0);
@@ -141,7 +141,7 @@ test("an open confirmation warns when its plan is out of date, and a run can be 
     `${(await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) })).url}/rebalance?goal=coverage`,
   );
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   const confirm = page.getByRole("button", { name: "Move 1 allocation" });
   const spares = ["spare-1", "spare-2", "spare-3"];
   for (const name of spares) await nomad.setEligibility(name, "ineligible");
@@ -151,7 +151,7 @@ test("an open confirmation warns when its plan is out of date, and a run can be 
 
   await nomad.setEligibility("spare-2", "eligible");
   await confirm.click();
-  await expect(panel(page, "Log")).toContainText("The fence is down.");
+  await expect(panel(page, "Log")).toContainText("All fenced nodes are eligible again.");
   await page.getByRole("button", { name: "Stop the run" }).click();
   await expect(page.locator(".lead")).toContainText(/The run was stopped.*shop\/cache\.main\[0\]/);
   expect(await nomad.ineligibleNodes()).toEqual(["spare-1", "spare-3"]);
@@ -173,7 +173,7 @@ test(
     await expect(headline(page)).toHaveText("autoscaler 12/12");
 
     await child.stop();
-    await expect(notices(page)).toContainText("Plimsoll's server does not answer.");
+    await expect(notices(page)).toContainText("Plimsoll's server is not responding.");
     await expect(page.locator("main")).toHaveClass("stale");
     await saveScreenshots(page, "server-gone");
     await lab.serve(env, "--demo");
@@ -259,7 +259,7 @@ test("the sign-in link is printed only to a terminal, and works only once", asyn
   expect(await page.evaluate(() => document.cookie)).toBe("");
 
   await otherUser.goto(link);
-  await expect(otherUser.getByRole("alert")).toContainText("That sign-in link is used up");
+  await expect(otherUser.getByRole("alert")).toContainText("That sign-in link has already been used");
   await saveScreenshots(otherUser, "sign-in");
   await page.getByRole("button", { name: "Sign out" }).click();
   await expect(page.getByRole("banner").getByRole("button", { name: "Sign in" })).toBeVisible();

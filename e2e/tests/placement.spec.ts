@@ -6,7 +6,7 @@ import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Nomad, onNode, service, systemJob } from "../support/nomad.ts";
 import { auditPage, headline, panel, readHeatmap, saveScreenshots, tableRows } from "../support/pages.ts";
 
-const figures = (page: Page): Locator => page.getByRole("group", { name: "The heatmap's figures" });
+const figures = (page: Page): Locator => page.getByRole("group", { name: "The heatmap's values" });
 const canvas = (page: Page): Locator => page.getByRole("application");
 
 /** Starts twelve nodes in three racks. `shop/cache` is stacked on n01, so `agent` does not fit there. */
@@ -41,7 +41,7 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
 
   await test.step("each metric shows the value that follows from Nomad's numbers", async () => {
     await page.goto(`${url}/placement?view=nodes`);
-    await expect(page.getByRole("list", { name: "Legend" })).toHaveText(/lacks.*ineligible.*draining.*down/);
+    await expect(page.getByRole("list", { name: "Legend" })).toHaveText(/missing.*ineligible.*draining.*down/);
     await auditPage(page, "placement-12-nodes");
     const expected = {
       CPU: /CPU 78%\s+3,100 of 4,000 MHz/,
@@ -49,7 +49,7 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
       "Fullest of the three": /disk\s+78%/,
       Oversubscription: /memory_max\s+150%/,
       Devices: /Devices allocated\s+25%/,
-      "Distance from mean": /mean\s+\+\d\d/,
+      distance: /average\s+\+\d\d/,
     };
     for (const [metric, value] of Object.entries(expected)) {
       await page.getByLabel("Colour by").selectOption(metric);
@@ -104,14 +104,14 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
     await expect(page.getByRole("tooltip")).toContainText(/shop\/cache\.main\[0\].*Memory 1,300 MB/);
     await canvas(page).press("Enter");
     await expect(page).toHaveURL(`${url}/placement?job=shop%2Fcache`);
-    await expect(page.getByLabel("Light up")).toHaveValue("shop/cache");
-    await expect(page.getByRole("tooltip")).toContainText("Press to see why it landed here.");
+    await expect(page.getByLabel("Highlight")).toHaveValue("shop/cache");
+    await expect(page.getByRole("tooltip")).toContainText("Select to see why Nomad placed it here.");
     await saveScreenshots(page, "placement-12-highlighted");
 
     await page.getByRole("link", { name: "Nodes", exact: true }).click();
     const cells = await readHeatmap(panel(page, "Placement"));
     expect(cells.filter((cell) => cell.lightness < 150).map((cell) => cell.name)).toEqual(["n01"]);
-    expect(cells[0].tooltip).toMatch(/shop\/cache\s+3 copies/);
+    expect(cells[0].tooltip).toMatch(/shop\/cache\s+3 allocations/);
   });
 
   await test.step("the view of jobs on nodes lists stacked groups first", async () => {
@@ -120,7 +120,7 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
     await auditPage(page, "placement-12-jobs");
     await canvas(page).press("ArrowRight");
     await canvas(page).press("ArrowDown");
-    await expect(page.getByRole("tooltip")).toContainText(/shop\/cache.*On n01 3 copies/);
+    await expect(page.getByRole("tooltip")).toContainText(/shop\/cache.*On n01 3 allocations/);
     await page.getByRole("link", { name: "Table" }).click();
     await expect
       .poll(async () => (await tableRows(figures(page))).slice(0, 2))

@@ -39,18 +39,22 @@ test("the rebalance page fixes a cluster with several problems, and keeps its co
   const moves = panel(page, "Moves").getByRole("listitem");
 
   await page.goto(`${url}/rebalance`);
-  await expect(headline(page)).toHaveText(/6 moves separate 2 stacked copies.*resettle 1 drifted copy.*into the band/);
+  await expect(headline(page)).toHaveText(
+    /6 moves spread 2 stacked allocations.*relocate 1 drifted allocation.*within 10% of average/,
+  );
   await expect(moves.filter({ hasText: "search" })).toContainText("${node.class}");
-  await expect(panel(page, "Left alone")).toContainText(/max_parallel = 0.*db/);
+  await expect(panel(page, "Not moved")).toContainText(/max_parallel = 0.*db/);
   await saveScreenshots(page, "plan-every-goal");
 
   await test.step("changing any control makes a new plan", async () => {
     await page.getByRole("checkbox", { name: /^Balance/ }).click();
     await expect(page).toHaveURL(`${url}/rebalance?goal=coverage%2Cunblock%2Cstacking%2Cdrift`);
     await expect(moves).toHaveCount(4);
-    await moves.filter({ hasText: "search" }).getByRole("link", { name: "Exclude this copy" }).click();
-    await expect(panel(page, "Left undone")).toContainText("is excluded from this plan");
-    await page.getByRole("img", { name: /^Gain against moves: 3 moves/ }).click({ position: { x: 260, y: 100 } });
+    await moves.filter({ hasText: "search" }).getByRole("link", { name: "Exclude this allocation" }).click();
+    await expect(panel(page, "Unmet goals")).toContainText("is excluded from this plan");
+    await page
+      .getByRole("img", { name: /^Progress towards the goals: after 3 moves/ })
+      .click({ position: { x: 260, y: 100 } });
     await expect(page).toHaveURL(/max_moves=1&exclude=default%2Fsearch/);
     await page.reload();
     await expect(moves).toHaveCount(1);
@@ -69,7 +73,7 @@ test("the rebalance page fixes a cluster with several problems, and keeps its co
   expect(await getJson(`${url}/api/v1/plan?goal=stacking&namespace=shop&max_moves=1`)).toEqual(scoped);
 
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 6 allocations" }).click();
   await expect(headline(page)).toHaveText(/^Done/, { timeout: 120_000 });
   await saveScreenshots(page, "run-every-goal");
@@ -138,7 +142,7 @@ test("under binpack, balance is off with a note, and the pack goal empties nodes
   expect(await makePlan(lab, nomad)).toMatchObject({
     goals: ["coverage", "unblock", "stacking", "drift"],
     moves: [],
-    notes: [expect.stringContaining("uneven load is what was asked for")],
+    notes: [expect.stringContaining("uneven load is intended")],
   });
 
   expect((await makePlan(lab, nomad, "--goal", "pack")).empty, "one node is kept as headroom").toHaveLength(1);
@@ -170,7 +174,7 @@ test("a single-allocation service moves only with consent, which is asked for ag
   const stripped = { ...savedPlan, moves: savedPlan.moves.map((move) => ({ ...move, consent: [] })) };
   expect(await applyPlan(lab, nomad, savedPlan)).toMatchObject({
     code: 2,
-    stdout: expect.stringContaining("Skipping a move that lacks consent"),
+    stdout: expect.stringContaining("Skipping a move without consent"),
   });
   expect(await applyPlan(lab, nomad, stripped)).toMatchObject({
     code: 2,
@@ -180,11 +184,11 @@ test("a single-allocation service moves only with consent, which is asked for ag
   expect(await applyPlan(lab, nomad, savedPlan, "--allow", "wiki.main[0]")).toMatchObject({ code: 0 });
 
   await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
-  await expect(headline(page)).toHaveText("Room for agent on full needs your consent");
+  await expect(headline(page)).toHaveText("Freeing capacity for agent on full needs your consent");
   await saveScreenshots(page, "plan-consent");
   await panel(page, "Gaps that stay open").getByRole("link", { name: "Allow ledger.main[0] to move downtime" }).click();
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   const confirm = page.getByRole("button", { name: "Move 1 allocation" });
   await expect(confirm).toBeDisabled();
   await saveScreenshots(page, "plan-consent-dialog");
@@ -200,5 +204,5 @@ test("the preview warns about a blocked job that could use the freed capacity", 
   await nomad.register(service("rival", 1, 1000, { job: { Constraints: [onFull] } }));
   await expect
     .poll(async () => (await makePlan(lab, nomad, "--goal", "coverage")).warnings)
-    .toEqual(["rival is also waiting for room, and could take it first on full."]);
+    .toEqual(["rival is blocked, and may take the capacity that this plan frees on full."]);
 });

@@ -22,9 +22,9 @@ test("a token can read only its own regions, and an unreachable region does not 
   const both = { ...env, NOMAD_ADDR: `${eu.address},${home.address}` };
   const twoRegionServer = await lab.serve(both);
   await waitUntilReady(twoRegionServer.url);
-  expect((await lab.run(["doctor"], both)).stdout).toContain("The addresses are of the regions eu and global.");
+  expect((await lab.run(["doctor"], both)).stdout).toContain("The addresses belong to the regions eu and global.");
   expect((await lab.run(["doctor"], { ...env, NOMAD_TOKEN: local })).stdout).toContain(
-    "eu: NOMAD_TOKEN is not good there",
+    "eu: NOMAD_TOKEN is not valid there",
   );
 
   await page.goto(`${url}/coverage`);
@@ -51,7 +51,7 @@ test("a token can read only its own regions, and an unreachable region does not 
   lab.onCleanup(() => Promise.resolve(eu.signal("SIGCONT")));
   await home.deploy(systemJob("meanwhile", 64), 1);
   await expect(otherUser.getByRole("link", { name: "meanwhile" }).first()).toBeVisible();
-  await expect(notices(page)).toContainText("Nomad cannot be read.");
+  await expect(notices(page)).toContainText("Cannot read from Nomad.");
   await expect(page.getByRole("link", { name: "in-europe" }).first()).toBeVisible();
   await expect(otherUser.getByRole("status")).toHaveText("live");
 
@@ -61,7 +61,7 @@ test("a token can read only its own regions, and an unreachable region does not 
   await completeSignIn(otherUser, local);
   await expect(otherUser.getByRole("link", { name: "at-home" }).first()).toBeVisible();
   await otherUser.getByLabel("Region").selectOption("eu");
-  await expect(headline(otherUser)).toHaveText("Nomad cannot be asked about your token", { timeout: 60_000 });
+  await expect(headline(otherUser)).toHaveText("Nomad cannot be reached to check your token", { timeout: 60_000 });
   await saveScreenshots(otherUser, "region-lost");
   const { code, stdout } = await lab.run(["doctor"], env);
   expect(code, stdout).toBe(0);

@@ -14,7 +14,7 @@ test("under spread, a rolling drain is rebalanced one move at a time", async ({ 
 
 test("under binpack, a rolling drain is rebalanced with several jobs in parallel", async ({ lab, page }) => {
   test.setTimeout(420_000);
-  const { before, maxGroupsBelowCount } = await rollingDrain(lab, page, { ALGORITHM: "binpack" }, "Side by side");
+  const { before, maxGroupsBelowCount } = await rollingDrain(lab, page, { ALGORITHM: "binpack" }, "Parallel");
   expect(before[5]).toBe(0);
   expect(maxGroupsBelowCount).toBeGreaterThan(1);
   expect(maxGroupsBelowCount).toBeLessThanOrEqual(4);

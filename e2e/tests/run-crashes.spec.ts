@@ -3,6 +3,9 @@
 import { injectAtEveryStep } from "../scenarios/run-faults.ts";
 import { expect, test } from "../support/fixtures.ts";
 
+// One at a time: each starts 26 processes at once, and three times that would make their requests time out.
+test.describe.configure({ mode: "default" });
+
 test("kill -9 at any step leaves no fence, and nothing is stopped twice", async ({ lab }) => {
   expect(await injectAtEveryStep(lab, "kill -9")).toMatchObject({
     "before journal 1": "never started",

@@ -23,15 +23,15 @@ test("a run can be stepped from another replica, and continues after the browser
   const one = await lab.serve(nomad.env);
   const two = await lab.serve(nomad.env);
   await otherUser.goto(`${two.url}/rebalance/runs`);
-  await expect(headline(otherUser)).toHaveText("No run is on record");
+  await expect(headline(otherUser)).toHaveText("No runs yet");
   await saveScreenshots(otherUser, "runs-none");
 
   await page.goto(`${one.url}/${STACKING}`);
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
-  await page.getByRole("radio", { name: "Step by hand" }).check();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
+  await page.getByRole("radio", { name: "Step by step" }).check();
   await expect(panel(page, "Pre-flight")).toContainText(
-    /4 allocations of api and shop\/web, pausing.*It makes a.* ineligible/,
+    /4 allocations of api and shop\/web, pausing.*It fences a.* ineligible/,
   );
   await saveScreenshots(page, "preflight");
   await page.getByRole("button", { name: "Move 4 allocations" }).click();
@@ -51,11 +51,9 @@ test("a run can be stepped from another replica, and continues after the browser
 
   await otherUser.getByRole("button", { name: "Resume" }).click();
   await expect(headline(otherUser)).toHaveText("Done: 4 allocations moved");
-  await expect(panel(otherUser, "Result").getByRole("row", { name: "Stacked copies" }).getByRole("cell")).toHaveText([
-    "4",
-    "0",
-    "0",
-  ]);
+  await expect(
+    panel(otherUser, "Result").getByRole("row", { name: "Stacked allocations" }).getByRole("cell"),
+  ).toHaveText(["4", "0", "0"]);
   await expect(panel(otherUser, "Moves")).toContainText(/by the operator key at 127.0.0.1.*fenced for/);
   // The two empty nodes tie, so Nomad may take either first.
   const moves = (await panel(otherUser, "Moves").textContent()) ?? "";
@@ -103,23 +101,23 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   const { url } = await lab.serve(nomad.env);
   await page.goto(`${url}/${STACKING}`);
   await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([/^api/, /^web/]);
-  await expect(panel(page, "Left alone")).toContainText(/max_parallel = 0.*vault/);
+  await expect(panel(page, "Not moved")).toContainText(/max_parallel = 0.*vault/);
   await signIn(page);
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 2 allocations" }).click();
   await expect(panel(page, "Log")).toContainText("Stopped api");
   rmSync(healthFile);
 
   await expect(headline(page)).toHaveText(/^Paused: the replacement of api.* is unhealthy$/);
   await expect(panel(page, "What now?")).toContainText(
-    /Resume.*Stop the run.*pause: 1 move.*web\.main\[\d\] from node-01 to node-02/,
+    /Resume.*Stop the run.*paused, has 1 move.*web\.main\[\d\] from node-01 to node-02/,
   );
   expect((await nomad.allocs("web")).length).toBe(2);
   expect(await nomad.ineligibleNodes()).toEqual([]);
   await saveScreenshots(page, "run-unhealthy");
 
   await page.getByRole("link", { name: "Review a new plan" }).click();
-  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Apply plan…" }).click();
   await expect(panel(page, "Pre-flight")).toContainText("ends when this one starts");
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toHaveText("Done: 1 allocation moved");
@@ -207,7 +205,7 @@ test("the pre-flight checks a token's capabilities, and a failed check prevents 
   expect(await preflight(nomad.createToken(view, operate))).toEqual([0]);
   expect(await preflight(nomad.createToken(operate, hidden))).toEqual([
     2,
-    "NOMAD_TOKEN lacks alloc-lifecycle in the namespace shop",
+    "NOMAD_TOKEN is missing alloc-lifecycle in the namespace shop",
   ]);
   expect(await preflight(nomad.createExpiringToken("1m", operate))).toEqual([
     2,
@@ -222,10 +220,10 @@ test("the pre-flight checks a token's capabilities, and a failed check prevents 
   await page.goto(`${(await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.createToken(view) })).url}/rebalance`);
   await signIn(page);
   await page.setViewportSize({ width: 375, height: 560 });
-  await page.getByRole("button", { name: "Carry it out…" }).click();
-  await expect(panel(page, "Pre-flight").getByText("NOMAD_TOKEN lacks")).toBeInViewport({ ratio: 0.99 });
+  await page.getByRole("button", { name: "Apply plan…" }).click();
+  await expect(panel(page, "Pre-flight").getByText("NOMAD_TOKEN is missing")).toBeInViewport({ ratio: 0.99 });
   await expect(panel(page, "Pre-flight")).toContainText(
-    "NOMAD_TOKEN lacks node write; alloc-lifecycle in the namespace shop; write and destroy on",
+    "NOMAD_TOKEN is missing node write; alloc-lifecycle in the namespace shop; write and destroy on",
   );
   await expect(page.getByRole("button", { name: /^Move \d/ })).toBeDisabled();
   await saveScreenshots(page, "preflight-failed");
@@ -254,6 +252,6 @@ test("a command to a run whose process has died is reported as unconfirmed", asy
   await expect(headline(page)).toHaveText("Paused before the next move");
   await one.child.stop("SIGKILL");
   await page.getByRole("button", { name: "Resume" }).click();
-  await expect(page.getByRole("alert")).toContainText("has not confirmed the order to resume");
+  await expect(page.getByRole("alert")).toContainText("has not confirmed the resume command");
   await saveScreenshots(page, "run-unconfirmed");
 });

@@ -24,22 +24,22 @@ test("an operator changes one setting after seeing a diff, and it only succeeds 
     PreemptionConfig: { BatchSchedulerEnabled: true },
   });
   const stored = async () => (await nomad.api<{ SchedulerConfig: { ModifyIndex: number } }>(PATH)).SchedulerConfig;
-  const change = panel(page, "The change");
+  const change = panel(page, "Proposed change");
   const choose = (setting: string, value: string) =>
     page.getByRole("group", { name: setting }).getByRole("link", { name: value }).click();
-  const write = page.getByRole("button", { name: "Make this change" });
+  const write = page.getByRole("button", { name: "Apply this change" });
 
   await test.step("the operate policy cannot change settings, so the page shows a command, which works", async () => {
     const { url } = await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.createToken(readPolicy("operate")) });
     await page.goto(`${url}/scheduler`);
     await expect(headline(page)).toHaveText("The scheduler uses binpack");
     await expect(panel(page, "Servers")).toContainText(
-      /1\.11\.3.*default_scheduler_config .* only at the cluster's first start/,
+      /1\.11\.3.*default_scheduler_config .* only when the cluster first starts/,
     );
     await auditPage(page, "scheduler");
     await signIn(page);
     await choose("Preemption by service jobs", "on");
-    await expect(change).toContainText("NOMAD_TOKEN lacks operator write.");
+    await expect(change).toContainText("NOMAD_TOKEN is missing operator write.");
     await expect(write).toHaveCount(0);
     await saveScreenshots(page, "scheduler-command");
     const command = await change.locator("code").innerText();
@@ -96,7 +96,7 @@ test("an operator changes one setting after seeing a diff, and it only succeeds 
     expect(await stored()).toEqual({ ...after, ModifyIndex: expect.any(Number) as unknown });
     expect(child.stderr).toMatch(/write="configure" object="algorithm: binpack to spread" outcome="done"/);
     await saveScreenshots(page, "scheduler-changed");
-    await panel(page, "Changed").getByRole("link", { name: "Preview an even load" }).click();
+    await panel(page, "Changed").getByRole("link", { name: "Preview a plan to balance the load" }).click();
     await expect(page.getByRole("checkbox", { name: /^Balance/ })).toBeChecked();
   });
 
@@ -132,7 +132,7 @@ test("an operator changes one setting after seeing a diff, and it only succeeds 
     await expect.poll(() => check({})).toMatchObject({ code: 0 });
     const { code, stderr } = await check({ NOMAD_TOKEN: await nomad.createToken(rules) });
     expect(code, stderr).toBe(2);
-    expect(stderr).toContain("lacks operator read");
+    expect(stderr).toContain("is missing operator read");
   });
 });
 
@@ -172,7 +172,7 @@ test("responses from old servers, from a driver that miscounts, and from Enterpr
       { kind: "scheduler_config", message: `The algorithm cannot be set: ${reason}.` },
     ]);
     await page.goto(`${url}/scheduler?algorithm=spread`);
-    await expect(panel(page, "The change")).toContainText(reason);
+    await expect(panel(page, "Proposed change")).toContainText(reason);
     await saveScreenshots(page, "scheduler-too-old");
 
     const { proposal } = await getJson<{ proposal: { change: object } }>(`${url}/api/v1/scheduler?algorithm=spread`);
@@ -200,7 +200,7 @@ test("responses from old servers, from a driver that miscounts, and from Enterpr
       (body) => body.replaceAll('"TaskGroup":', scores),
     );
     const message =
-      /^web\.main\[\d] on \w reports .*: 22,52\d MHz cannot be used on a host of 6,000 MHz, whose own figure is 3,121\.$/;
+      /^web\.main\[\d] on \w reports .*: 22,52\d MHz is more than the host's 6,000 MHz; the host reports 3,121 in use\.$/;
     const expected = [{ kind: "suspect_usage", nodes: [NodeName], message: expect.stringMatching(message) as unknown }];
     expect(await getFindings(url)).toMatchObject(expected);
     expect(JSON.parse((await lab.run(["findings", "--json"], env)).stdout)).toMatchObject({
@@ -219,7 +219,7 @@ test("responses from old servers, from a driver that miscounts, and from Enterpr
     await expect(headline(page)).toHaveText("The scheduler uses spread, but not in the pool default");
     await expect
       .poll(async () => (await tableRows(panel(page, "Node pools")))[0]?.slice(1))
-      .toEqual(["4", "binpack its own", "off"]);
+      .toEqual(["4", "binpack pool override", "off"]);
     expect(await getFindings(url)).toMatchObject([{ kind: "scheduler_config", pool: "default" }]);
   });
 });

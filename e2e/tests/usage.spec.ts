@@ -75,17 +75,17 @@ test("usage is shown for a busy client, one that does not measure allocations, a
     };
     await page.goto(`${url}/nodes/node-01`);
     await expect(panel(page, "Measured use")).toContainText(
-      "22,368 MHz cannot be used on a host of 4,000 MHz, whose own figure is 3,400.",
+      "22,368 MHz is more than the host's 4,000 MHz; the host reports 3,400 in use.",
     );
     await expect(panel(page, "Allocations")).toContainText("suspect 22,368");
     await expect.poll(async () => (await cpu(page))[1]).toMatch(/^≥ \d{1,3}$/);
     await auditPage(page, "node-suspect");
 
     await page.goto(`${url}/placement?metric=used_memory`);
-    await expect(panel(page, "Full on paper, idle in fact").getByRole("listitem")).toHaveText([
+    await expect(panel(page, "High allocation, low usage").getByRole("listitem")).toHaveText([
       "node-02: 95% of its memory is allocated, and the host uses 12%.",
     ]);
-    await expect(panel(page, "Roomy on paper, busy in fact").getByRole("listitem")).toHaveCount(3);
+    await expect(panel(page, "Low allocation, high usage").getByRole("listitem")).toHaveCount(3);
   });
 
   await test.step("a frozen client shows no data, and the other clients are still polled", async () => {

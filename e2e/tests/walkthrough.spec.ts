@@ -34,9 +34,9 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
   await test.step("the overview says 11/12, and why", async () => {
     await expect(headline(page)).toHaveText("autoscaler 11/12");
     await expect(finding(page, "coverage_gap")).toContainText(
-      "node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.",
+      "node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. Allocated to: shop/cache (3,996 MB).",
     );
-    await expect(page.getByText("Moving one allocation would make room.")).toBeVisible();
+    await expect(page.getByText("Moving one allocation would free enough capacity.")).toBeVisible();
     await saveScreenshots(page, "story-1-overview");
   });
 
@@ -45,13 +45,13 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
     expect(cells.map((cell) => cell.name)).toEqual(NAMES);
     expect(cells.filter((cell) => cell.flagged).map((cell) => cell.name)).toEqual(["node-12"]);
     expect(cells.filter((cell) => cell.lightness < 100).map((cell) => cell.name)).toEqual(["node-12"]);
-    expect(cells[11].tooltip).toMatch(/Memory 98%[^]*3,996 of 4,096 MB[^]*Lacks autoscaler/);
+    expect(cells[11].tooltip).toMatch(/Memory 98%[^]*3,996 of 4,096 MB[^]*Missing autoscaler/);
   });
 
   await test.step("the plan previews one move, before and after", async () => {
     await page.getByRole("link", { name: "Review the move", exact: true }).click();
     await expect(page).toHaveURL(`${url}/rebalance?namespace=default&job=autoscaler&node=node-12`);
-    await expect(headline(page)).toHaveText("One move makes room for autoscaler on node-12");
+    await expect(headline(page)).toHaveText("One move frees up capacity for autoscaler on node-12");
     await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([
       /shop\/cache\.main\[0\].*node-12.*one of 11 nodes/,
     ]);
@@ -66,9 +66,9 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
 
   await test.step("a user without the key sees the same plan, and cannot apply it", async () => {
     await otherUser.goto(page.url());
-    await expect(headline(otherUser)).toHaveText("One move makes room for autoscaler on node-12");
-    await expect(otherUser.getByText("Only an operator can carry this out.")).toBeVisible();
-    await expect(otherUser.getByRole("button", { name: "Carry it out…" })).toHaveCount(0);
+    await expect(headline(otherUser)).toHaveText("One move frees up capacity for autoscaler on node-12");
+    await expect(otherUser.getByText("Only an operator can apply this plan.")).toBeVisible();
+    await expect(otherUser.getByRole("button", { name: "Apply plan…" })).toHaveCount(0);
     const refused = await otherUser.request.post(`${url}/api/v1/runs`, {
       data: await getJson<Plan>(`${url}/api/v1/plan`),
     });
@@ -79,13 +79,13 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
 
   await test.step("the operator confirms, and the page follows the move to 12/12", async () => {
     await signIn(page);
-    await page.getByRole("button", { name: "Carry it out…" }).click();
+    await page.getByRole("button", { name: "Apply plan…" }).click();
     await expect(page.getByRole("dialog")).toContainText("shop/cache.main[0] on node-12");
     await saveScreenshots(page, "story-4-confirm");
     await page.getByRole("button", { name: "Move 1 allocation" }).click();
     await expect(headline(page)).toHaveText("Moving shop/cache.main[0] off node-12");
     await expect(panel(page, "Log")).toContainText(
-      /Fenced node-12\..*Stopped shop\/cache\.main\[0\] on node-12\..*The fence is down\./,
+      /Fenced node-12 \(briefly ineligible\)\..*Stopped shop\/cache\.main\[0\] on node-12\..*All fenced nodes are eligible again\./,
     );
     await expect(panel(page, "Coverage now")).toContainText("11/12");
     await saveScreenshots(page, "story-4-running");

@@ -30,7 +30,7 @@ export async function measureLag(page: Page, nomad: Nomad, address: string, chan
   const waitForPage = (isIneligible: boolean) =>
     new Promise<void>((done) => {
       const observer = new MutationObserver(() => {
-        if (document.querySelector(".stats")?.textContent.includes("out of service") !== isIneligible) return;
+        if (document.querySelector(".stats")?.textContent.includes("unavailable") !== isIneligible) return;
         observer.disconnect();
         requestAnimationFrame(() => done());
       });
