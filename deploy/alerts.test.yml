@@ -80,7 +80,8 @@ tests:
         alertname: SystemJobAtRisk
         exp_alerts:
           - exp_labels: *warning
-            exp_annotations: { summary: ops/logs/ship could not be placed again on 3 node(s) if it stopped, dashboard: *page }
+            exp_annotations:
+              { summary: ops/logs/ship could not be placed again on 3 node(s) if it stopped, dashboard: *page }
       - eval_time: 1h
         alertname: SystemJobOutdated
         exp_alerts:
