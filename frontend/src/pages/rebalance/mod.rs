@@ -81,7 +81,7 @@ fn gain(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let router = Router::current();
     let query = StoredValue::new(plan_query());
     let stop_at = move |moves: usize| {
-        router.navigate(url_for(router, query.read_value().with("max_moves", &[moves.to_string()])))
+        router.navigate(url_for(router, query.read_value().with("max_moves", &[moves.to_string()])));
     };
     let metric_change = |(name, before, after): (&'static str, String, String)| {
         view! {
