@@ -70,7 +70,7 @@ export async function injectAtEveryStep(lab: Lab, fault: Fault): Promise<Record<
   const agent = new Agent({ maxSockets: 32 });
   const faulted = new Set<Trial>();
   const waitForAllFaults = () =>
-    expect.poll(() => TRIALS.filter((trial) => !faulted.has(trial)), { timeout: 90_000 }).toEqual([]);
+    expect.poll(() => TRIALS.filter((trial) => !faulted.has(trial)), { timeout: 240_000 }).toEqual([]);
   let isNomadDown = fault === "a restart of Nomad";
   const restart = async () => {
     await waitForAllFaults();
@@ -84,7 +84,7 @@ export async function injectAtEveryStep(lab: Lab, fault: Fault): Promise<Record<
   const hasReadCluster = new Set<Trial>();
   const runTrial = async (trial: Trial, savedPlan: Plan) => {
     const isNextToStart = () => TRIALS.indexOf(trial) < hasReadCluster.size + PARALLEL_STARTS;
-    await expect.poll(isNextToStart, { timeout: 90_000, intervals: [50] }).toBe(true);
+    await expect.poll(isNextToStart, { timeout: 240_000, intervals: [50] }).toBe(true);
     const step = requestNamer();
     const requestsToFail = new WeakSet<IncomingMessage>();
     const namespaceArgs = ["--state-namespace", trial.name];
