@@ -5,7 +5,7 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["target/", "backend/web/", "e2e/test-results/"] },
+  { ignores: ["target/", "e2e/test-results/"] },
   js.configs.recommended,
   { files: ["frontend/static/*.js"], languageOptions: { globals: { document: "readonly" } } },
   {

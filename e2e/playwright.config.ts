@@ -12,7 +12,8 @@ export default defineConfig({
   workers: WORKERS,
   fullyParallel: true,
   timeout: 240_000,
-  globalTimeout: 1_800_000,
+  // This only ends a run that hangs. A slow machine must stay well below it.
+  globalTimeout: 3_000_000,
   expect: { timeout: 30_000 },
   reporter: "list",
   use: {

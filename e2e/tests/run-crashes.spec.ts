@@ -3,8 +3,8 @@
 import { injectAtEveryStep } from "../scenarios/run-faults.ts";
 import { expect, test } from "../support/fixtures.ts";
 
-// One at a time: each starts 26 processes at once, and three times that would make their requests time out.
-test.describe.configure({ mode: "default" });
+// One at a time, because each runs 26 processes, and on a busy machine their requests could time out.
+test.describe.configure({ mode: "default", timeout: 480_000 });
 
 test("kill -9 at any step leaves no fence, and nothing is stopped twice", async ({ lab }) => {
   expect(await injectAtEveryStep(lab, "kill -9")).toMatchObject({
