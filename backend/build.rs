@@ -109,7 +109,7 @@ fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {
 fn commit(root: &Path) -> Option<String> {
     println!("cargo::rerun-if-env-changed=PLIMSOLL_COMMIT");
     let git = |arguments: &[&str]| {
-        // Without this check, Git would answer for any repository that the sources were unencoder in.
+        // Without this check, Git would answer for any repository that the sources were unpacked in.
         let mut git = root.join(".git").exists().then(|| Command::new("git"))?;
         let output = git.current_dir(root).args(arguments).output().ok().filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
