@@ -20,6 +20,8 @@ const BLOCKING_QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Variables {
     client: Client,
     namespace: String,
+    /// What the error for a denied request says that the token needs.
+    required: &'static str,
 }
 
 /// One Variable. Nomad leaves `items` empty in a list.
@@ -58,7 +60,11 @@ impl From<WireVariable> for Variable {
 
 impl Variables {
     pub fn new(client: Client, namespace: &str) -> Self {
-        Self { client, namespace: namespace.to_owned() }
+        Self::requiring(client, namespace, REQUIRED_CAPABILITIES)
+    }
+
+    pub(crate) fn requiring(client: Client, namespace: &str, required: &'static str) -> Self {
+        Self { client, namespace: namespace.to_owned(), required }
     }
 
     pub fn namespace(&self) -> &str {
@@ -67,7 +73,7 @@ impl Variables {
 
     /// Returns the Variables under a prefix, and the Raft index of the list. With `after`, waits for a later index.
     pub async fn list(&self, prefix: &str, after: Option<u64>) -> Result<(Vec<Variable>, u64)> {
-        let request = self.client.get("vars", REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace);
+        let request = self.client.get("vars", self.required).with_param("namespace", &self.namespace);
         let request = request.with_param("prefix", prefix).wait_for_index(after, BLOCKING_QUERY_TIMEOUT);
         let (listed, index) = request.read_indexed::<Option<Vec<WireVariable>>>().await?;
         Ok((listed.into_iter().flatten().map(Variable::from).collect(), index))
@@ -112,12 +118,10 @@ impl Variables {
     }
 
     fn request(&self, method: Method, path: &str) -> Request<'_> {
-        self.client
-            .request(method, &format!("var/{path}"), REQUIRED_CAPABILITIES)
-            .with_param("namespace", &self.namespace)
+        self.client.request(method, &format!("var/{path}"), self.required).with_param("namespace", &self.namespace)
     }
 
     fn put_request(&self, path: &str, body: &Value) -> Request<'_> {
-        self.client.put(&format!("var/{path}"), REQUIRED_CAPABILITIES, body).with_param("namespace", &self.namespace)
+        self.client.put(&format!("var/{path}"), self.required, body).with_param("namespace", &self.namespace)
     }
 }
