@@ -92,3 +92,17 @@ impl fmt::Display for JobKey {
         f.write_str(&self.qualify(&self.job))
     }
 }
+
+/// An allocation's name, such as `web.main[0]`, with its job. A replacement keeps the name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AllocName {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub name: String,
+}
+
+impl fmt::Display for AllocName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.key.qualify(&self.name))
+    }
+}

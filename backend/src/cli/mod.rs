@@ -2,14 +2,18 @@
 
 mod apply;
 mod check;
+mod consent;
 mod doctor;
+mod execute;
 mod exit;
 mod findings;
 mod fit;
 mod listen_args;
 mod log;
+mod move_alloc;
 mod output;
 mod plan;
+mod plan_text;
 mod possible_fences;
 mod process;
 mod progress;
@@ -53,7 +57,8 @@ Examples:
   plimsoll fit checkout              Why is this job blocked, and which node comes closest?
   plimsoll what-if --drain node-03   Would this node's allocations fit elsewhere?
   plimsoll plan --json > plan.json   Find the fewest moves that fix the placement
-  plimsoll apply plan.json           Apply those moves";
+  plimsoll apply plan.json           Apply those moves
+  plimsoll move 5f3a91c2 --to web-7  Move one allocation";
 
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
 /// nodes and why, and the fewest moves that fix it.
@@ -86,9 +91,11 @@ enum Command {
     Plan(plan::PlanArgs),
     /// Apply a plan, after a pre-flight check
     Apply(apply::ApplyArgs),
+    /// List the nodes that one allocation can go to, and move it
+    Move(move_alloc::MoveArgs),
     /// List the latest runs, show one, or pause, resume or stop it
     Runs(runs::RunsArgs),
-    /// Make nodes eligible again after an interrupted run; stops no allocation
+    /// Clean up after an interrupted run: make fenced nodes eligible, and restore pinned jobs
     Recover(recover::RecoverArgs),
     /// Print the cluster state as JSON, without job secrets, for --snapshot
     Snapshot(snapshot::SnapshotArgs),
@@ -124,6 +131,7 @@ pub async fn run() -> ExitCode {
         Command::WhatIf(args) => args.run().await,
         Command::Plan(args) => args.run().await,
         Command::Apply(args) => args.run().await,
+        Command::Move(args) => args.run().await,
         Command::Runs(args) => args.run().await,
         Command::Recover(args) => args.run().await,
         Command::Snapshot(args) => args.run().await,

@@ -1,14 +1,15 @@
 //! Writes to a terminal or a pipe. Control characters in names from the cluster are replaced, and a closed pipe
 //! (as with `head`) is not an error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use anyhow::{Result, ensure};
 use plimsoll_cluster::redaction::Redaction;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
 use plimsoll_present::Audience;
 use plimsoll_shared::api::Role;
-use plimsoll_shared::text::printable;
+use plimsoll_shared::text::{self, printable};
 use plimsoll_shared::url::PageRoute;
 use serde::Serialize;
 
@@ -50,10 +51,25 @@ pub fn warn_if_data_is_incomplete(state: &RegionState) {
     }
 }
 
+pub fn warn_of_leftover_pins(state: &RegionState) {
+    if !state.leftover_pins.is_empty() {
+        warning(&format!(
+            "a start-first move has left {} pinned; run `plimsoll recover`",
+            text::list(&state.leftover_pins, 5)
+        ));
+    }
+}
+
 /// Prints a question, and returns the line that the user types, trimmed.
 pub fn prompt(question: &str) -> io::Result<String> {
     stderr_line(&printable(question));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim().to_owned())
+}
+
+/// Asks a question at the terminal, and returns whether the user has typed the expected answer.
+pub fn confirm(question: &str, expected_answer: &str) -> Result<bool> {
+    ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
+    Ok(prompt(question)?.eq_ignore_ascii_case(expected_answer))
 }

@@ -5,17 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
-use itertools::Itertools;
-use plimsoll_engine::plan::{MoveLimits, PlanOptions};
-use plimsoll_present::{Presenter, shell_quote};
-use plimsoll_shared::domain::{Goal, OfferedMove, Plan, Scope};
+
+use plimsoll_engine::plan::{MoveLimits, PlanOptions, Swap};
+use plimsoll_present::Presenter;
+use plimsoll_shared::domain::{Consent, Goal, Method, Scope};
 use plimsoll_shared::text;
 
 use super::output;
+use super::plan_text::{describe_moves, describe_summary};
 use super::source::{NO_DATA, SourceArgs, own_job};
-
-/// The most entries that are printed in one list, such as the unmet items of a goal. The JSON has all of them.
-const MAX_LISTED: usize = 8;
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -25,6 +23,7 @@ Exit code:
 
 Examples:
   plimsoll plan
+    plimsoll plan --method start-first --accept overlap,static_port
   plimsoll plan --job autoscaler --node node-12 --json > plan.json
   plimsoll plan --goal stacking,balance --pool web --tolerance 5 --exclude shop/checkout";
 
@@ -41,11 +40,19 @@ pub struct PlanArgs {
     /// Do not move this allocation, or any allocation of this job; may be repeated
     #[arg(long, value_name = "NAME")]
     exclude: Vec<String>,
-    /// Let this allocation move even if it is the only one of its group, has local mounts, a static
-    /// port or a device, or shares its node with a sticky disk; may be repeated
+    /// How to move allocations
+    #[arg(long, default_value_t, value_parser = method_parser())]
+    method: Method,
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = Consent::parse_plan_wide, help = plan_wide_risks_help())]
+    accept: Vec<Consent>,
+    /// Accept every risk of moving this allocation, or this job's allocations, even data that stays behind; may be
+    /// repeated
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
-    /// Stop at most this many allocations
+    /// Replace a move with one of its alternatives, which --json lists; may be repeated
+    #[arg(long, value_name = "ID:ID:NODE")]
+    swap: Vec<Swap>,
+    /// Move at most this many allocations
     #[arg(long, value_name = "N", default_value_t = PlanOptions::default().max_moves)]
     max_moves: usize,
     /// Fence all other eligible nodes, so that each replacement is placed on exactly the previewed node
@@ -90,8 +97,20 @@ struct ScopeArgs {
 }
 
 fn goal_parser() -> impl TypedValueParser<Value = Goal> {
-    let values = Goal::ALL.map(|goal| PossibleValue::new(goal.word()).help(goal.description()));
+    let values = Goal::SELECTABLE.map(|goal| PossibleValue::new(goal.word()).help(goal.description()));
     PossibleValuesParser::new(values).try_map(|word| word.parse::<Goal>())
+}
+
+pub fn method_parser() -> impl TypedValueParser<Value = Method> {
+    let values = Method::ALL.map(|method| PossibleValue::new(method.word()).help(method.description()));
+    PossibleValuesParser::new(values).try_map(|word| word.parse::<Method>())
+}
+
+pub fn plan_wide_risks_help() -> String {
+    format!(
+        "The risks to accept for the whole plan, separated by commas: {}",
+        text::list(Consent::PLAN_WIDE, usize::MAX)
+    )
 }
 
 fn parse_tolerance(value: &str) -> Result<f64, &'static str> {
@@ -129,7 +148,11 @@ impl PlanArgs {
             no_headroom: self.no_headroom,
             exclude: self.exclude,
             allow: self.allow,
+            accept: self.accept.into_iter().collect(),
+            method: self.method,
+            swaps: self.swap,
             limits: self.fence_args.limits(),
+            ..PlanOptions::default()
         };
         let audience = self.source.audience();
         let presenter = Presenter::new(&state, &audience, &options).context(NO_DATA)?;
@@ -140,6 +163,7 @@ impl PlanArgs {
         if !fenced.is_empty() {
             output::stderr_line(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
         }
+        output::warn_of_leftover_pins(&state);
         if self.json {
             output::json(&plan)?;
         } else {
@@ -153,69 +177,4 @@ impl PlanArgs {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Describes the moves and the warnings, with a blank line before each.
-pub fn describe_moves(plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::new();
-    for (number, planned) in (1..).zip(&plan.moves) {
-        lines.extend([
-            String::new(),
-            format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
-            format!("   {}", planned.why),
-            format!("   Destination: {}.", planned.describe_destination()),
-            format!("   Fenced (briefly ineligible): {}.", text::list(&planned.fence, 8)),
-        ]);
-        if !planned.consent.is_empty() {
-            lines.push(format!("   Needs consent: {}", planned.consent_warning("it")));
-        }
-    }
-    lines.extend(plan.warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]));
-    lines
-}
-
-/// Describes the metrics, and everything that the plan does not achieve.
-fn describe_summary(plan: &Plan) -> Vec<String> {
-    let metrics =
-        plan.changed_metrics().into_iter().map(|(name, before, after)| format!("{name}: {before} to {after}"));
-    let mut paragraphs = vec![metrics.collect_vec()];
-    paragraphs.extend(plan.describe_fence_cost().map(|cost| vec![cost]));
-
-    for gap in &plan.left {
-        let mut lines = vec![format!("{} stays missing from {}. {}", gap.key, gap.node, gap.why)];
-        lines.extend(gap.staying.iter().map(|alloc| format!("   {alloc}")));
-        lines.extend(describe_offer(&gap.offer));
-        paragraphs.push(lines);
-    }
-    for same_goal in plan.unmet.chunk_by(|a, b| a.goal == b.goal) {
-        let mut lines = Vec::new();
-        for unmet in same_goal.iter().take(MAX_LISTED) {
-            lines.push(format!("{} {}", unmet.what, unmet.why));
-            lines.extend(describe_offer(&unmet.offer));
-        }
-        if same_goal.len() > MAX_LISTED {
-            lines.push(format!("And {} more like these.", same_goal.len() - MAX_LISTED));
-        }
-        paragraphs.push(lines);
-    }
-    if !plan.pinned.is_empty() {
-        let mut lines = vec!["Not moved:".to_owned()];
-        for (reason, groups) in plan.pinned_by_reason() {
-            let jobs = text::list(groups.iter().map(|group| &group.key).unique(), MAX_LISTED);
-            lines.push(format!("   {jobs}: each {reason}."));
-        }
-        paragraphs.push(lines);
-    }
-    paragraphs.push(plan.notes.clone());
-    output::paragraphs(paragraphs)
-}
-
-/// The line with the `--allow` flags that would give consent to these moves, if there are any.
-fn describe_offer(moves: &[OfferedMove]) -> Option<String> {
-    if moves.is_empty() {
-        return None;
-    }
-    let flags = moves.iter().take(MAX_LISTED).map(|offer| format!("--allow {}", shell_quote(&offer.allow))).join(" ");
-    let risks = text::list(moves.iter().flat_map(|offer| &offer.consent).unique().map(|risk| risk.label()), 4);
-    Some(format!("   To accept that ({risks}): {flags}"))
 }

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll_engine::run::{Phase, Run};
-use plimsoll_present::{run_report, run_summary};
+use plimsoll_present::{describe_event, run_report, run_summary};
 use plimsoll_runtime::executor::Executor;
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::api::RunReport;
@@ -82,7 +82,9 @@ impl Screen {
             bar.finish_and_clear();
         }
         let new_lines = run.log.iter().skip(self.printed_lines.saturating_sub(run.dropped_log_lines));
-        let print = || _ = output::lines(new_lines.map(|line| format!("{}  {}", line.at.rfc3339(), line.text)));
+        let print = || {
+            _ = output::lines(new_lines.map(|line| format!("{}  {}", line.at.rfc3339(), describe_event(&line.event))))
+        };
         self.printed_lines = run.dropped_log_lines + run.log.len();
         if is_paused || run.is_over() {
             print();

@@ -1,4 +1,4 @@
-//! `plimsoll recover`: lifts the fences that an interrupted run has left.
+//! `plimsoll recover`: lifts the fences and undoes the pins that an interrupted run has left.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use plimsoll_engine::run::Run;
-use plimsoll_present::run_summary;
+use plimsoll_present::{describe_event, run_summary};
 use plimsoll_runtime::clock::Clock;
 use plimsoll_runtime::executor::{OldFence, OldFenceDecision, OldFenceDecisions, StartError};
 use plimsoll_runtime::region::Region;
@@ -21,6 +21,10 @@ pub const LOCK_EXPIRY_TIMEOUT: Duration = Duration::from_secs(35);
 
 const AFTER_HELP: &str = "\
 A run fences nodes: it makes them ineligible for a moment. If the run crashes, they stay ineligible.
+A start-first move pins a job: it registers a temporary version. This command restores every pinned
+job, even if its run has no journal. A replacement that has not been promoted is stopped, and the
+old allocation runs on. Nothing else is stopped.
+
 The lock of a crashed run expires after about 25 seconds, and this command waits for that.
 
 If an operator marks a node ineligible while it is fenced, Nomad does not record it. So when a fence
@@ -31,8 +35,8 @@ A fence is never lifted if that would make Nomad stop or restart an allocation, 
 failed deployment of a system job. The command then names the job to fix first.
 
 Exit code:
-  0  No node is fenced any more
-  2  A run is in progress, a fence cannot be lifted, or an old fence needs a decision";
+  0  No node is fenced and no job is pinned any more
+  2  A run is in progress, a fence or a pin cannot be undone, or an old fence needs a decision";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -69,7 +73,17 @@ impl RecoverArgs {
             decisions.extend(more);
             runs = executor.recover_with_decisions(LOCK_EXPIRY_TIMEOUT, &decisions).await;
         }
-        output::lines(describe_recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
+        // A fence that has to stay is no reason to leave a job pinned.
+        let restored = if matches!(runs, Err(StartError::Busy(_))) {
+            Ok(Vec::new())
+        } else {
+            executor.restore_pins(LOCK_EXPIRY_TIMEOUT).await
+        };
+        output::lines(runs.iter().flat_map(|runs| describe_recovered(runs)))?;
+        output::lines(restored.iter().flatten().map(|job| format!("Restored {job}, which was still pinned.")))?;
+        runs?;
+        restored?;
+        output::lines(["No run has left a node fenced.", "No job is pinned."])?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -106,6 +120,6 @@ impl RecoverArgs {
 pub fn describe_recovered(runs: &[Run]) -> impl Iterator<Item = String> {
     runs.iter().flat_map(|run| {
         let summary = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
-        std::iter::once(summary).chain(run.log.last().map(|line| line.text.clone()))
+        std::iter::once(summary).chain(run.log.last().map(|line| describe_event(&line.event)))
     })
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use itertools::Itertools;
 use plimsoll_engine::plan::PlanOptions;
-use plimsoll_nomad::{Client, Connection};
+use plimsoll_nomad::Connection;
 use plimsoll_runtime::clock::Clock;
 use plimsoll_runtime::regions::{RegionSettings, Regions};
 use plimsoll_runtime::token_cache::TokenCache;
@@ -132,11 +132,9 @@ impl ServeArgs {
             Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {
                 let connection = Connection::from_env()?;
+                let client = self.source.shared_paths.client()?.with_consul_from_env()?;
                 let nomad_ui = self.nomad_ui.clone().or_else(|| parse_nomad_ui(connection.address()).ok());
-                Regions::from_nomad(
-                    Client::new(connection).with_consul_from_env()?,
-                    RegionSettings { nomad_ui, ..settings },
-                )
+                Regions::from_nomad(client, RegionSettings { nomad_ui, ..settings })
             }
         })
     }

@@ -12,7 +12,7 @@ use plimsoll_cluster::snapshot::Snapshot;
 use plimsoll_cluster::usage::readings::{Probe, Probes, Readings};
 use plimsoll_engine::plan::{MoveLimits, PlanOptions};
 use plimsoll_engine::state::RegionState;
-use plimsoll_nomad::{Client, Connection, MAX_CONCURRENT_REQUESTS};
+use plimsoll_nomad::{Client, Connection, MAX_CONCURRENT_REQUESTS, SharedPath};
 use plimsoll_present::{Audience, Presenter};
 use plimsoll_runtime::clock::Clock;
 use plimsoll_runtime::executor::{ClusterApi, Executor, NomadCluster};
@@ -42,7 +42,23 @@ pub struct SourceArgs {
     #[arg(long, value_name = "REGEX", default_value = Redaction::DEFAULT_PATTERN, value_parser = Redaction::new)]
     pub redact: Redaction,
     #[command(flatten)]
+    pub shared_paths: SharedPathArgs,
+    #[command(flatten)]
     pub state: StateArgs,
+}
+
+#[derive(Args)]
+pub struct SharedPathArgs {
+    /// Host paths under this one are the same on every node, as on an NFS mount, so a move leaves no data behind in them;
+    /// may be repeated
+    #[arg(long = "shared-path", id = "shared_path", value_name = "PREFIX", value_delimiter = ',')]
+    prefixes: Vec<SharedPath>,
+}
+
+impl SharedPathArgs {
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::new(Connection::from_env()?).with_shared_paths(self.prefixes.iter().cloned().collect()))
+    }
 }
 
 // The flag that says where in Nomad runs are recorded. A doc comment here could end up in the help text.
@@ -79,6 +95,11 @@ pub enum ClusterReader {
 impl SourceArgs {
     /// Loads the demo or the snapshot file. Returns `None` if the source is a live Nomad.
     pub fn load_snapshot(&self) -> Result<Option<Snapshot>> {
+        if (self.demo || self.snapshot.is_some()) && !self.shared_paths.prefixes.is_empty() {
+            output::warning(
+                "a snapshot has no paths, so --shared-path has no effect; pass it to `plimsoll snapshot` instead",
+            );
+        }
         if self.demo {
             files::parse(DEMO_SNAPSHOT).map(Some)
         } else {
@@ -88,7 +109,9 @@ impl SourceArgs {
 
     pub fn open(&self) -> Result<ClusterReader> {
         let Some(snapshot) = self.load_snapshot()? else {
-            return Ok(ClusterReader::Live(self.state.cluster_api()?.into()));
+            return Ok(ClusterReader::Live(
+                NomadCluster::new(self.shared_paths.client()?, &self.state.namespace).into(),
+            ));
         };
         if self.demo {
             output::stderr_line("This is the demo's cluster.");
@@ -135,7 +158,8 @@ impl ClusterReader {
         let runs = journals.runs().map(|run| (run.id.clone(), Arc::new(run.clone()))).collect();
         let analysis = Some(Analysis::new(cluster));
         let now = Clock::System.now();
-        Ok((RegionState { analysis, runs, sync_status: SyncStatus::Streaming, now, ..RegionState::default() }, fences))
+        let state = RegionState { analysis, runs, sync_status: SyncStatus::Streaming, now, ..RegionState::default() };
+        Ok((RegionState { leftover_pins: state.unattended_pins(), ..state }, fences))
     }
 
     /// Requests each usage measurement once.

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use itertools::Itertools;
 use plimsoll_shared::api::{DisplacedAlloc, DrainReport};
+use plimsoll_shared::domain::Consent;
 use plimsoll_shared::text;
 
 use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
@@ -31,9 +32,9 @@ pub struct WhatIfArgs {
     /// Also exit with 1 if a service goes down, another job is preempted, or the fit depends on Nomad's choices
     #[arg(long)]
     strict: bool,
-    /// Risks that do not fail --strict, separated by commas
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    accept: Vec<Risk>,
+    /// Risks that do not fail --strict, separated by commas. It takes the same as `plan`, but only downtime can fail it
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = Consent::parse_plan_wide)]
+    accept: Vec<Consent>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -41,18 +42,12 @@ pub struct WhatIfArgs {
     source: SourceArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Risk {
-    /// A service is down until its replacement runs, as happens to a single-allocation service
-    Downtime,
-}
-
 impl WhatIfArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let state = self.source.open()?.read().await?;
         output::warn_if_data_is_incomplete(&state);
         let report = self.source.with_presenter(&state, |presenter| Ok(presenter.drain_report(&self.drain)?))?;
-        let downtime_fails = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Risk::Downtime);
+        let downtime_fails = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Consent::Downtime);
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         if downtime_fails && report.fits == Some(true) {
             output::stderr_line("To let --strict pass with that downtime, add --accept downtime.");

@@ -111,6 +111,7 @@ impl From<StartError> for ApiError {
             | StartError::NotReady(_)
             | StartError::Busy(_)
             | StartError::StillFenced(_)
+            | StartError::StillPinned { .. }
             | StartError::OldFences(_)
             | StartError::HarmfulLift { .. }
             | StartError::Journal(..) => StatusCode::CONFLICT,

@@ -134,7 +134,7 @@ mod tests {
         assert_eq!(
             Parameter::from_fields::<PlanQuery>().into_iter().map(describe).join(" "),
             "pool? datacenter? class? namespace? job? node? goal[]? tolerance? max_moves? max_fence? exact? \
-             no_headroom? exclude[]? allow[]?"
+             no_headroom? exclude[]? allow[]? method? accept[]? swap[]?"
         );
         assert_eq!(Parameter::from_fields::<ViewParams>().into_iter().map(describe).join(" "), "link");
     }

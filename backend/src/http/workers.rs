@@ -28,7 +28,7 @@ impl Pool {
     pub fn for_page(route: &PageRoute) -> Self {
         match route {
             PageRoute::Drain(nodes) if nodes.is_empty() => Self::Views,
-            PageRoute::Drain(_) | PageRoute::Rebalance(_) => Self::Planner,
+            PageRoute::Drain(_) | PageRoute::Move(..) | PageRoute::Rebalance(_) => Self::Planner,
             _ => Self::Views,
         }
     }

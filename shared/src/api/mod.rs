@@ -2,6 +2,7 @@
 
 mod activity;
 mod alloc;
+mod alloc_move;
 mod coverage;
 mod drain;
 mod error;
@@ -25,6 +26,7 @@ mod usage;
 
 pub use self::activity::{Activity, ActivityEvent};
 pub use self::alloc::{AllocPage, PlacementDecision, ScorePart, ScoredCandidate};
+pub use self::alloc_move::{AllocatedShares, MoveDestination, MoveReport, RefusedNode, RefusedNodes};
 pub use self::coverage::{CoverageReport, GapRemedy, JobCoverage, NodeCoverage};
 pub use self::drain::{DisplacedAlloc, DownGroup, DrainOutcome, DrainReport};
 pub use self::error::ErrorBody;

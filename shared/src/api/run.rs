@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Headline, JobCoverage, NodeCells};
 use crate::domain::{
-    FenceCost, LogLine, Objective, Outcome, Pace, PlacementOutcome, PlanMetrics, ReplanSummary, RunCommand, Stage,
+    FenceCost, LogLine, Method, Objective, Outcome, Pace, PlacementOutcome, PlanMetrics, ReplanSummary, RunCommand,
+    Stage,
 };
 use crate::ids::{AllocId, NodeId, RunId};
 use crate::time::Timestamp;
@@ -37,7 +38,7 @@ pub struct MoveCounts {
     /// The moves that were skipped or superseded.
     pub skipped: usize,
     pub failed: usize,
-    /// The moves whose allocation is stopped and whose replacement is not yet healthy or failed.
+    /// The moves that have begun, and whose replacement is not yet healthy or failed.
     pub in_flight: usize,
 }
 
@@ -52,7 +53,7 @@ impl fmt::Display for MoveCounts {
         write!(f, "{} of {} moved", self.healthy, self.all)?;
         match self.failed + self.in_flight {
             0 => Ok(()),
-            not_healthy => write!(f, ", and {not_healthy} stopped but not seen healthy"),
+            not_healthy => write!(f, ", and {not_healthy} begun but not seen healthy"),
         }
     }
 }
@@ -127,6 +128,9 @@ pub struct MoveProgress {
     pub label: String,
     pub from: String,
     pub from_id: NodeId,
+    pub method: Method,
+    /// What a start-first move is doing now, in a few words.
+    pub activity: Option<String>,
     /// The destination in the preview. `exact`, `chance` and `chance_of_to` are from the preview too, and
     /// `previewed` describes all four in words.
     pub to: String,
@@ -142,7 +146,7 @@ pub struct MoveProgress {
     pub placement: Option<PlacementOutcome>,
     pub replacement: Option<AllocId>,
     pub fence: Option<FenceCost>,
-    /// The time from the stop until the replacement was seen to be healthy.
+    /// The time from the stop until the replacement was seen to be healthy. Unset for a start-first move.
     #[serde(rename = "short_for_millis")]
     pub millis_to_healthy: Option<u64>,
     pub stage: Stage,

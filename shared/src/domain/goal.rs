@@ -1,4 +1,4 @@
-//! Stored format: the goals of a plan, and the risks that an operator can consent to.
+//! Stored format: the goals of a plan.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
-use super::Scope;
+use super::{Method, Scope};
 use crate::text;
 
 /// What a plan tries to achieve. The goals are listed in order of priority.
@@ -22,11 +22,16 @@ pub enum Goal {
     Drift,
     Balance,
     Pack,
+    /// The move that an operator has asked for, with `plimsoll move` or a page's Move action.
+    Manual,
 }
 
 impl Goal {
     /// Every goal, in order of priority.
     pub const ALL: [Self; Self::COUNT] =
+        [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack, Self::Manual];
+    /// The goals that can be chosen for a rebalance.
+    pub const SELECTABLE: [Self; 6] =
         [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
 
     pub fn word(self) -> &'static str {
@@ -37,6 +42,7 @@ impl Goal {
             Self::Drift => "drift",
             Self::Balance => "balance",
             Self::Pack => "pack",
+            Self::Manual => "manual",
         }
     }
 
@@ -44,7 +50,7 @@ impl Goal {
     pub fn frees_capacity(self) -> bool {
         match self {
             Self::Coverage | Self::Unblock => true,
-            Self::Stacking | Self::Drift | Self::Balance | Self::Pack => false,
+            Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual => false,
         }
     }
 
@@ -52,7 +58,7 @@ impl Goal {
     pub fn closes_gaps(self) -> bool {
         match self {
             Self::Coverage => true,
-            Self::Unblock | Self::Stacking | Self::Drift | Self::Balance | Self::Pack => false,
+            Self::Unblock | Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual => false,
         }
     }
 
@@ -62,7 +68,7 @@ impl Goal {
         match self {
             Self::Coverage | Self::Unblock | Self::Stacking | Self::Drift => true,
             Self::Balance => uses_spread,
-            Self::Pack => false,
+            Self::Pack | Self::Manual => false,
         }
     }
 
@@ -74,6 +80,7 @@ impl Goal {
             Self::Drift => "Move allocations to nodes that match their constraints and affinities",
             Self::Balance => "Bring each node's load close to the average",
             Self::Pack => "Empty as many nodes as possible",
+            Self::Manual => "Move one allocation, as requested",
         }
     }
 }
@@ -88,8 +95,8 @@ impl FromStr for Goal {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|goal| goal.word().eq_ignore_ascii_case(name.trim()));
-        known.ok_or_else(|| format!("the goals are {}", text::list(Self::ALL, usize::MAX)))
+        let known = Self::SELECTABLE.into_iter().find(|goal| goal.word().eq_ignore_ascii_case(name.trim()));
+        known.ok_or_else(|| format!("the goals are {}", text::list(Self::SELECTABLE, usize::MAX)))
     }
 }
 
@@ -103,6 +110,8 @@ pub struct Objective {
     /// How far from average a node's load may be, in percentage points.
     pub tolerance: f64,
     pub scope: Scope,
+    /// The method that was chosen. With `start-first`, some moves may still be `stop-first`.
+    pub method: Method,
     /// The allocations and jobs that must not be moved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
@@ -120,50 +129,15 @@ pub struct Objective {
 /// The objective of a stored plan that does not state one.
 impl Default for Objective {
     fn default() -> Self {
-        let goals = [Goal::Coverage].into();
-        let scope = Scope::default();
-        Self { goals, tolerance: 10.0, scope, exclude: Vec::new(), exact: false, no_headroom: false, max_moves: None }
-    }
-}
-
-/// A risk of a move that only the operator can decide to accept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Consent {
-    Downtime,
-    LocalMounts,
-    StaticPort,
-    Device,
-    StickyNeighbour,
-}
-
-impl Consent {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Downtime => "downtime",
-            Self::LocalMounts => "local mounts",
-            Self::StaticPort => "static port",
-            Self::Device => "device",
-            Self::StickyNeighbour => "sticky neighbour",
+        Self {
+            goals: [Goal::Coverage].into(),
+            tolerance: 10.0,
+            scope: Scope::default(),
+            method: Method::StopFirst,
+            exclude: Vec::new(),
+            exact: false,
+            no_headroom: false,
+            max_moves: None,
         }
-    }
-
-    /// Describes the risk, continuing a sentence that starts with the allocation's name.
-    pub fn risk(self) -> &'static str {
-        match self {
-            Self::Downtime => "is the only allocation of its group, so a move means downtime",
-            Self::LocalMounts => "mounts paths from its node, which Nomad does not move with it",
-            Self::StaticPort => "has a static port, which callers may expect at this node's address",
-            Self::Device => "uses a device",
-            Self::StickyNeighbour => {
-                "shares its node with another job's sticky disk, which loses its data if that job is deployed during the move"
-            }
-        }
-    }
-
-    /// One sentence that lists all the risks of moving an allocation.
-    pub fn warning(risks: &[Self], alloc: &str) -> String {
-        format!("{alloc} {}.", risks.iter().map(|consent| consent.risk()).collect::<Vec<_>>().join("; it "))
     }
 }

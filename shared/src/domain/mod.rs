@@ -2,11 +2,15 @@
 //! and journals, so what a release wrote must always open.
 
 mod activity;
+mod consent;
 mod coverage;
 mod evaluation;
 mod goal;
+mod method;
 mod node;
+mod offer;
 mod plan;
+mod planned_move;
 mod preflight;
 mod run;
 mod scheduler;
@@ -17,15 +21,19 @@ mod timeline;
 mod usage;
 
 pub use self::activity::ActivityEventKind;
+pub use self::consent::{Consent, HostData};
 pub use self::coverage::{CoverageState, MissingSince, ReasonKind};
 pub use self::evaluation::{
     Effect, EffectKind, JobReevaluation, ReevaluationPreview, ReevaluationResult, SubmittedEvaluation,
 };
-pub use self::goal::{Consent, Goal, Objective};
+pub use self::goal::{Goal, Objective};
+pub use self::method::Method;
 pub use self::node::{Gauge, SchedulingStatus};
+pub use self::offer::{OfferedMove, PlanOffer};
 pub use self::plan::{
-    Gap, GapLeftOpen, GoalProgress, Move, OfferedMove, PinnedGroup, Plan, PlanMetrics, UnmetGoalReport, fence_cost,
+    Gap, GapLeftOpen, GoalProgress, PinnedGroup, Plan, PlanMetrics, TemporaryVersions, UnmetGoalReport, fence_cost,
 };
+pub use self::planned_move::{Alternative, Move};
 pub use self::preflight::{NodeFence, Preflight, PreflightCheck, PreflightTopic};
 pub use self::run::{FenceCost, LogLine, Outcome, Pace, PlacementOutcome, ReplanSummary, RunCommand, Stage};
 pub use self::scheduler::{SchedulerChange, Setting, SettingEdit};

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Consent, Goal, Objective};
-use crate::ids::{AllocId, JobKey, NodeId};
+use super::{Goal, Method, Move, Objective, OfferedMove, PlanOffer};
+use crate::ids::{JobKey, NodeId};
 use crate::text;
 
 /// The output of `plimsoll plan --json`. This is a stored format: later releases must be able to read it.
@@ -27,6 +27,12 @@ pub struct Plan {
     /// The task groups that the plan may not move for any goal.
     #[serde(default)]
     pub pinned: Vec<PinnedGroup>,
+    /// The one decision that would let a plan fix more, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offer: Option<PlanOffer>,
+    /// The jobs that get temporary versions, because they are moved with `start-first`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<TemporaryVersions>,
     /// With the `pack` goal: the nodes that would run only system jobs afterwards, and could be switched off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty: Vec<String>,
@@ -38,7 +44,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const FORMAT: u32 = 1;
+    /// Format 1 has no methods, so all its moves are `stop-first`. It is read as it is.
+    pub const FORMAT: u32 = 2;
+
+    pub fn uses(&self, method: Method) -> bool {
+        self.moves.iter().any(|planned| planned.method == method)
+    }
 
     /// The pinned groups, grouped by reason. Reasons that consent could remove come first.
     pub fn pinned_by_reason(&self) -> Vec<(&str, Vec<&PinnedGroup>)> {
@@ -49,11 +60,11 @@ impl Plan {
             .collect()
     }
 
-    /// A sentence about the load that the plan's fences put on Nomad, or `None` if the plan has no moves.
+    /// A sentence about the load that the plan's fences put on Nomad, or `None` if the plan needs no fence.
     pub fn describe_fence_cost(&self) -> Option<String> {
         let fenced_nodes = self.moves.iter().map(|planned| planned.fence.len()).sum();
         let evaluations = self.moves.iter().map(|planned| planned.evaluations).sum();
-        (!self.moves.is_empty()).then(|| fence_cost(fenced_nodes, evaluations))
+        self.uses(Method::StopFirst).then(|| fence_cost(fenced_nodes, evaluations))
     }
 
     /// Each metric that the plan changes: its name, its value before, and its value after.
@@ -75,77 +86,53 @@ pub fn fence_cost(fenced_nodes: usize, evaluations: usize) -> String {
     )
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The versions that start-first moves add to one job. Each pin is one version, and undoing it is another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Move {
-    pub alloc: AllocId,
-    /// The allocation's name, which its replacement keeps.
-    pub name: String,
+pub struct TemporaryVersions {
     #[serde(flatten)]
     pub key: JobKey,
-    pub job_version: u64,
-    pub cpu: i64,
-    pub memory: i64,
-    pub from: String,
-    pub from_id: NodeId,
-    /// The most likely destination among the acceptable nodes.
-    pub to: String,
-    pub to_id: NodeId,
-    /// How many nodes are acceptable destinations.
-    pub choices: usize,
-    /// The probability that the replacement is placed on an acceptable node.
-    pub chance: f64,
-    /// The probability that the replacement is placed on `to`.
-    pub chance_of_to: f64,
-    /// Every other eligible node is fenced, so Nomad can only pick `to`.
-    pub exact: bool,
-    /// The names of the nodes that are fenced (made briefly ineligible) while Nomad places the replacement.
-    pub fence: Vec<String>,
-    /// About how many evaluations are caused by stopping the allocation and lifting the fence.
-    #[serde(default)]
-    pub evaluations: usize,
-    #[serde(default)]
-    pub goal: Goal,
-    pub why: String,
-    /// The risks that the operator must accept for this move.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub consent: Vec<Consent>,
-    /// The jobs that have a sticky disk on `from`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sticky_neighbours: Vec<String>,
+    /// The job's version before the run.
+    pub version: u64,
+    /// How many versions the run adds. The last is the same job as `version`.
+    pub added: u64,
+    /// The versions that Nomad then drops from the job's history, if it keeps its default of six. A tagged one stays.
+    pub pushed_out: Vec<u64>,
 }
 
-impl Move {
-    /// Sentences about the risks that need consent. `subject` is how they refer to the allocation.
-    pub fn consent_warning(&self, subject: &str) -> String {
-        let warning = Consent::warning(&self.consent, subject);
-        match text::list(&self.sticky_neighbours, 3) {
-            jobs if jobs.is_empty() => warning,
-            jobs => format!("{warning} Do not deploy {jobs} during the run."),
-        }
-    }
+impl TemporaryVersions {
+    /// The default of Nomad's `job_tracked_versions`.
+    const KEPT_VERSIONS: u64 = 6;
 
-    pub fn label(&self) -> String {
-        self.key.qualify(&self.name)
-    }
-
-    pub fn matches_name(&self, input: &str) -> bool {
-        self.key.matches_alloc(&self.name, &self.alloc, input)
-    }
-
-    /// Describes where the replacement will be placed, with the probability.
-    pub fn describe_destination(&self) -> String {
-        let to = &self.to;
-        let chance = text::percent(self.chance);
-        let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
-        let likeliest = if stands_out {
-            format!("most likely {to} ({})", text::percent(self.chance_of_to))
-        } else {
-            format!("such as {to}")
+    /// One entry for each job with a start-first move, in the order of the moves.
+    pub fn of<'a>(moves: impl IntoIterator<Item = &'a Move>) -> Vec<Self> {
+        let pins = moves
+            .into_iter()
+            .filter(|planned| planned.pin.is_some())
+            .unique_by(|planned| (&planned.key, planned.pin))
+            .collect_vec();
+        let pin_counts = pins.iter().counts_by(|planned| &planned.key);
+        let oldest_kept = |newest: u64| newest.saturating_sub(Self::KEPT_VERSIONS - 1);
+        let versions = |planned: &&Move| {
+            let version = planned.job_version;
+            let added = 2 * pin_counts[&planned.key] as u64;
+            let first_kept = oldest_kept(version.saturating_add(added));
+            let pushed_out = (oldest_kept(version)..=version).filter(|old| *old < first_kept).collect();
+            Self { key: planned.key.clone(), version, added, pushed_out }
         };
-        match self.choices {
-            choices if choices <= 1 || self.chance_of_to == self.chance => format!("{to} ({chance} chance)"),
-            choices => format!("one of {} ({chance} chance), {likeliest}", text::count(choices, "node")),
+        pins.iter().unique_by(|planned| &planned.key).map(versions).collect()
+    }
+
+    /// A sentence about the job's history.
+    pub fn describe(&self) -> String {
+        let Self { key, version, added, pushed_out } = self;
+        let lead = format!("{key} gets {added} new versions, and ends the same as version {version}");
+        match pushed_out[..] {
+            [] => format!("{lead}."),
+            [only] => format!("{lead}. That pushes version {only} out of its history, unless it is tagged."),
+            [first, .., last] => {
+                format!("{lead}. That pushes versions {first} to {last} out of its history, unless they are tagged.")
+            }
         }
     }
 }
@@ -174,17 +161,6 @@ pub struct GapLeftOpen {
     /// The moves that would close the gap if they had consent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offer: Vec<OfferedMove>,
-}
-
-/// A move that the plan could make if it had consent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "schema", schemars(rename = "Offer"))]
-pub struct OfferedMove {
-    /// The value to pass to `--allow`.
-    pub allow: String,
-    pub label: String,
-    pub consent: Vec<Consent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,7 +218,7 @@ pub struct PlanMetrics {
 }
 
 impl PlanMetrics {
-    /// How many problems are left for a goal to fix. `pack` has no target, so it never has any.
+    /// How many problems are left for a goal to fix. `pack` and `manual` have no target, so they have none.
     pub fn problem_count(&self, goal: Goal) -> usize {
         match goal {
             Goal::Coverage => self.expected.saturating_sub(self.covered),
@@ -250,7 +226,7 @@ impl PlanMetrics {
             Goal::Stacking => self.stacked + self.off_spread,
             Goal::Drift => self.drifted,
             Goal::Balance => self.outside_tolerance.unwrap_or(0),
-            Goal::Pack => 0,
+            Goal::Pack | Goal::Manual => 0,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Status;
+use super::{Status, TemporaryVersions};
 use crate::ids::AllocId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct Preflight {
     pub stops: Vec<AllocId>,
     /// The nodes that would be made ineligible, longest total time first.
     pub fences: Vec<NodeFence>,
+    /// The jobs that would get temporary versions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<TemporaryVersions>,
     /// Sentences that describe the stops and their duration, the fences, and the load that they put on Nomad.
     pub touches: Vec<String>,
 }
@@ -52,6 +55,8 @@ pub enum PreflightTopic {
     Health,
     Launches,
     Release,
+    /// Whether Nomad would register the jobs of start-first moves again without restarting or changing anything.
+    Rehearsal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

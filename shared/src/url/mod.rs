@@ -1,6 +1,7 @@
 //! Page URLs. The URL holds all of a page's state, and [`PageUrl`] is the only code that parses or formats it.
 
 mod fit_query;
+mod move_query;
 mod plan_query;
 mod scope_check;
 
@@ -11,6 +12,7 @@ use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
 pub use self::fit_query::FitQuery;
+pub use self::move_query::MoveQuery;
 pub use self::plan_query::PlanQuery;
 pub use self::scope_check::{conflicting_values_error, find_scope_error};
 use crate::api::LinkTarget;
@@ -46,6 +48,8 @@ pub enum PageRoute {
     Node(String),
     /// An allocation's page, by ID or by ID prefix.
     Alloc(AllocId),
+    /// The page that moves one allocation.
+    Move(AllocId, MoveQuery),
     WhatIf(FitQuery),
     /// The what-if page for draining or losing these nodes.
     Drain(Vec<String>),
@@ -70,7 +74,7 @@ impl PageRoute {
             Self::Placement | Self::Node(_) | Self::Job(_) | Self::Alloc(_) => Self::Placement,
             Self::Coverage | Self::JobCoverage(_) => Self::Coverage,
             Self::WhatIf(_) | Self::Drain(_) => Self::Drain(Vec::new()),
-            Self::Rebalance(_) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
+            Self::Rebalance(_) | Self::Move(..) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
             Self::Scheduler(_) => Self::Scheduler(BTreeMap::new()),
             Self::Invalid { .. } | Self::NotFound => return None,
         })
@@ -86,6 +90,7 @@ impl PageRoute {
             | Self::Coverage
             | Self::Node(_)
             | Self::Alloc(_)
+            | Self::Move(..)
             | Self::WhatIf(_)
             | Self::Drain(_)
             | Self::Runs
@@ -118,6 +123,7 @@ impl PageUrl {
             },
             ["nodes", name] => PageRoute::Node(name.to_owned()),
             ["allocations", id] => PageRoute::Alloc(id.into()),
+            ["allocations", id, "move"] => PageRoute::Move(id.into(), MoveQuery::parse(query)),
             ["rebalance"] => PageRoute::Rebalance(PlanQuery::parse(query)),
             ["rebalance", "runs"] => PageRoute::Runs,
             ["rebalance", "runs", id] => PageRoute::Run(id.into()),
@@ -206,6 +212,10 @@ impl fmt::Display for PageUrl {
             }
             PageRoute::Node(name) => write!(f, "/nodes/{}", url_encode(name))?,
             PageRoute::Alloc(id) => write!(f, "/allocations/{}", url_encode(id.as_str()))?,
+            PageRoute::Move(id, move_query) => {
+                query = query_string::to_pairs(move_query);
+                write!(f, "/allocations/{}/move", url_encode(id.as_str()))?;
+            }
             PageRoute::Rebalance(plan_query) => {
                 query = query_string::to_pairs(plan_query);
                 f.write_str("/rebalance")?;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::api::RunPage;
-use crate::domain::{Goal, Objective, Scope};
+use crate::domain::{Goal, Method, Objective, Scope};
 use crate::query_string;
 
 /// The controls of a plan. The values are not validated, and an unset field has its default.
@@ -25,8 +25,15 @@ pub struct PlanQuery {
     pub no_headroom: Option<String>,
     /// The allocations and jobs that must not move.
     pub exclude: Vec<String>,
-    /// The allocations that have consent to move.
+    /// The allocations and jobs that have consent to move.
     pub allow: Vec<String>,
+    pub method: Option<String>,
+    /// The risks that are accepted for the whole plan, separated by commas. A URL may also repeat the parameter.
+    #[serde(deserialize_with = "join_with_commas")]
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
+    pub accept: Option<String>,
+    /// The moves to replace, each as the `swap` of one of its alternatives.
+    pub swap: Vec<String>,
 }
 
 fn join_with_commas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -61,11 +68,12 @@ impl From<Scope> for PlanQuery {
 /// The query for a new plan with the same controls as a run's plan. Consent is left out: each plan needs its own.
 impl From<&RunPage> for PlanQuery {
     fn from(run: &RunPage) -> Self {
-        let Objective { goals, tolerance, scope, exclude, exact, no_headroom, max_moves } =
+        let Objective { goals, tolerance, scope, method, exclude, exact, no_headroom, max_moves } =
             run.report.objective.clone();
+        let goals = goals.iter().filter(|goal| Goal::SELECTABLE.contains(goal)).join(",");
         Self {
             scope,
-            goal: Some(goals.iter().join(",")),
+            goal: Some(goals).filter(|goals| !goals.is_empty()),
             tolerance: (tolerance != Objective::default().tolerance).then(|| tolerance.to_string()),
             max_moves: max_moves.map(|moves| moves.to_string()),
             max_fence: run.max_fence.map(|nodes| nodes.to_string()),
@@ -73,6 +81,9 @@ impl From<&RunPage> for PlanQuery {
             no_headroom: no_headroom.then(|| true.to_string()),
             exclude,
             allow: Vec::new(),
+            method: (method != Method::default()).then(|| method.to_string()),
+            accept: None,
+            swap: Vec::new(),
         }
     }
 }

@@ -48,7 +48,7 @@ proptest! {
             goal: Some(a.clone()),
             tolerance: text(),
             max_moves: text(),
-            max_fence: text(),
+            max_fence: text(), method: text(), accept: Some(a.clone()), swap: vec![a.clone()],
             exact: text(),
             no_headroom: text(),
             exclude: vec![b.clone(), a.clone()],

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_shared::ids::{AllocId, JobKey};
+use plimsoll_shared::ids::{AllocId, AllocName, JobKey};
 use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Alloc, Group, LifecyclePhase};
 
@@ -50,7 +51,8 @@ pub enum TaskState {
 }
 
 /// Why an allocation is not healthy. Each message is written to follow the allocation's name.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum HealthProblem {
     #[error("is not running and healthy")]
     NotHealthy,
@@ -58,10 +60,31 @@ pub enum HealthProblem {
     TaskDown(String),
     #[error("has a task that has just restarted ({0})")]
     Restarted(String),
-    #[error("has a {0} check that is not passing")]
-    CheckFails(&'static str),
+    #[error("has a {0:?} check that is not passing")]
+    CheckFails(CheckProvider),
     #[error("has checks that cannot be read ({0})")]
     ChecksUnknown(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckProvider {
+    Nomad,
+    Consul,
+}
+
+/// Why a group is not known to be healthy. Each message is a clause. This type is part of the stored journal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum GroupProblem {
+    #[error("the health of {job}.{group} cannot be read: {error}")]
+    Unreadable { job: JobKey, group: String, error: String },
+    #[error("the health of {job}.{group} has not been read")]
+    NotRead { job: JobKey, group: String },
+    #[error("{alloc} {problem}")]
+    Unhealthy { alloc: AllocName, problem: HealthProblem },
+    #[error("the allocations of {job}.{group} have just changed")]
+    Changed { job: JobKey, group: String },
 }
 
 impl AllocHealth {
@@ -106,27 +129,45 @@ impl TaskHealth {
     }
 }
 
-/// Checks that the group is healthy enough for one allocation to be stopped now. The error is a clause that says why.
+/// Checks that the group is healthy enough for one allocation to be stopped now.
 pub fn check_safe_to_stop(
     health: &HealthByGroup,
     job: &JobKey,
     group: &Group,
     alloc: &AllocId,
     now: Timestamp,
-) -> Result<(), String> {
-    let name = &group.name;
-    let allocs = match health.get(&(job.clone(), name.clone())) {
-        Some(Ok(allocs)) => allocs,
-        Some(Err(cause)) => return Err(format!("the health of {job}.{name} cannot be read: {cause}")),
-        None => return Err(format!("the health of {job}.{name} has not been read")),
-    };
+) -> Result<(), GroupProblem> {
+    let allocs = check_group(health, job, group, now)?;
+    let is_present = allocs.iter().any(|sibling| sibling.alloc.id == *alloc);
+    if is_present { Ok(()) } else { Err(GroupProblem::Changed { job: job.clone(), group: group.name.clone() }) }
+}
+
+/// Checks that the group has all its allocations and that they all work now, and returns them.
+pub fn check_group<'a>(
+    health: &'a HealthByGroup,
+    job: &JobKey,
+    group: &Group,
+    now: Timestamp,
+) -> Result<&'a [AllocHealth], GroupProblem> {
+    let allocs = health_of(health, job, &group.name)?;
     for sibling in allocs {
         if let Some(problem) = sibling.problem(group, Timestamp::default(), now) {
-            return Err(format!("{} {problem}", sibling.alloc.label()));
+            return Err(GroupProblem::Unhealthy { alloc: sibling.alloc.alloc_name(), problem });
         }
     }
-    if allocs.len() < group.count || allocs.iter().all(|sibling| sibling.alloc.id != *alloc) {
-        return Err(format!("the allocations of {job}.{name} have just changed"));
+    if allocs.len() < group.count {
+        return Err(GroupProblem::Changed { job: job.clone(), group: group.name.clone() });
     }
-    Ok(())
+    Ok(allocs)
+}
+
+pub fn health_of<'a>(health: &'a HealthByGroup, job: &JobKey, group: &str) -> Result<&'a [AllocHealth], GroupProblem> {
+    let key @ (job, group) = &(job.clone(), group.to_owned());
+    match health.get(key) {
+        Some(Ok(allocs)) => Ok(allocs),
+        Some(Err(error)) => {
+            Err(GroupProblem::Unreadable { job: job.clone(), group: group.clone(), error: error.clone() })
+        }
+        None => Err(GroupProblem::NotRead { job: job.clone(), group: group.clone() }),
+    }
 }

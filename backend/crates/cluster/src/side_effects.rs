@@ -10,6 +10,7 @@ use itertools::Itertools;
 use plimsoll_shared::domain::{CoverageState, EffectKind};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::Analysis;
 use crate::fit::{Load, PlacementRequest, targeting_reasons};
@@ -19,7 +20,7 @@ use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, 
 const MAX_NAMED_NODES: usize = 3;
 
 /// The worst thing that evaluating one job now would do to running allocations.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SideEffect {
     pub job: JobKey,
     pub kind: EffectKind,

@@ -9,7 +9,7 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
 use plimsoll_shared::domain::{CoverageState, SyncStatus};
-use plimsoll_shared::ids::RunId;
+use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 
 use crate::history::activity::ActivityLog;
@@ -32,6 +32,8 @@ pub struct RegionState {
     pub journal_read_error: Option<String>,
     /// Whether a fence has been in place for longer than any move takes.
     pub fence_overdue: bool,
+    /// The pinned jobs that no run is attending to.
+    pub leftover_pins: BTreeSet<JobKey>,
     /// The background tasks that have failed, and have not yet run stably since.
     pub failed_tasks: BTreeSet<BackgroundTask>,
     pub now: Timestamp,
@@ -92,6 +94,14 @@ impl RegionState {
             self.activity = self.activity.advance(old.cluster(), new.cluster(), now, was_connected);
         }
         changed
+    }
+
+    /// Finds the pinned jobs whose run is over, has crashed, or has no journal that can be read.
+    pub fn unattended_pins(&self) -> BTreeSet<JobKey> {
+        let pinned = self.analysis.iter().flat_map(|analysis| analysis.cluster().pinned_jobs());
+        let unattended =
+            pinned.filter(|(_, marker)| !self.runs.get(&marker.run).is_some_and(|run| run.attends_to_pins(self.now)));
+        unattended.map(|(job, _)| job.key.clone()).collect()
     }
 
     /// Every namespace whose jobs a view could name.

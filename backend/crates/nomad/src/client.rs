@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::list_splitter::{ListSplitter, SplitError};
-use crate::{Connection, ConsulClient, Error, Result, SecretId, json};
+use crate::{Connection, ConsulClient, Error, Result, SecretId, SharedPaths, json};
 
 /// Long enough to list the allocations of a large cluster.
 pub(crate) const LIST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -39,6 +39,8 @@ pub struct Client {
     token: Option<HeaderValue>,
     /// Reads the health checks that Consul runs for allocations. Unset if Consul is not configured.
     pub(crate) consul: Option<Arc<ConsulClient>>,
+    /// Mounts are reduced to their kinds as soon as a job is decoded, so the client has to know these.
+    pub(crate) shared_paths: SharedPaths,
 }
 
 impl Client {
@@ -52,12 +54,17 @@ impl Client {
             failovers: Arc::default(),
             token: None,
             consul: None,
+            shared_paths: SharedPaths::default(),
         }
     }
 
     /// Makes the client read Consul's health checks too, if `CONSUL_HTTP_ADDR` is set.
     pub fn with_consul_from_env(self) -> anyhow::Result<Self> {
         Ok(Self { consul: ConsulClient::from_env()?.map(Arc::new), ..self })
+    }
+
+    pub fn with_shared_paths(self, shared_paths: SharedPaths) -> Self {
+        Self { shared_paths, ..self }
     }
 
     pub fn reads_consul(&self) -> bool {

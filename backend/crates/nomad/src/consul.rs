@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use plimsoll_cluster::health::HealthProblem;
+use plimsoll_cluster::health::{CheckProvider, HealthProblem};
 use plimsoll_shared::ids::AllocId;
 use reqwest::StatusCode;
 
@@ -120,5 +120,5 @@ fn check_problem(alloc: &AllocId, checks: &[Check]) -> Option<HealthProblem> {
         .copied()
         .chain(node_checks)
         .any(|check| check.status != "passing")
-        .then_some(HealthProblem::CheckFails("Consul"))
+        .then_some(HealthProblem::CheckFails(CheckProvider::Consul))
 }

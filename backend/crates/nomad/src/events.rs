@@ -3,15 +3,15 @@
 
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Deployment, Job, PendingEvaluation};
-use plimsoll_shared::ids::JobKey;
+use plimsoll_cluster::model::{Deployment, PendingEvaluation};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use crate::SharedPaths;
 use crate::client::MAX_RESPONSE_BYTES;
 use crate::reads::READ_JOB;
-use crate::wire::{self, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
+use crate::wire::{self, JobPayload, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
 use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, json};
 
 /// Nomad sends the first heartbeat immediately. Since 1.11.2, it denies a subscription by sending nothing.
@@ -35,6 +35,7 @@ pub struct EventStream {
     response: reqwest::Response,
     buffer: Vec<u8>,
     address: String,
+    shared_paths: SharedPaths,
 }
 
 /// The events of one Raft entry. A heartbeat is a batch without events.
@@ -45,9 +46,6 @@ pub struct EventBatch {
     /// This type of write raises the index of the allocations table, even if it contains no allocation.
     pub bumps_alloc_index: bool,
 }
-
-/// A job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
-type JobPayload = (JobKey, Option<(Job, u64)>);
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -101,7 +99,12 @@ impl Client {
                 Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => return Ok(None),
                 other => other?,
             };
-            let mut stream = EventStream { response, buffer: Vec::new(), address: self.address().to_owned() };
+            let mut stream = EventStream {
+                response,
+                buffer: Vec::new(),
+                address: self.address().to_owned(),
+                shared_paths: self.shared_paths.clone(),
+            };
             Ok(stream.next().await.ok().map(|first| (stream, first)))
         };
         timeout(FIRST_HEARTBEAT_TIMEOUT, first_batch).await.unwrap_or(Ok(None))
@@ -116,7 +119,7 @@ impl EventStream {
         loop {
             if let Some(offset) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
                 let rest = self.buffer.split_off(searched + offset + 1);
-                return parse_line(&std::mem::replace(&mut self.buffer, rest));
+                return parse_line(&std::mem::replace(&mut self.buffer, rest), &self.shared_paths);
             }
             searched = self.buffer.len();
             match timeout(HEARTBEAT_TIMEOUT, self.response.chunk()).await {
@@ -148,25 +151,25 @@ struct WireEvent<'a> {
     payload: Option<std::collections::BTreeMap<String, &'a RawValue>>,
 }
 
-fn parse_line(line: &[u8]) -> Result<EventBatch> {
+fn parse_line(line: &[u8], shared_paths: &SharedPaths) -> Result<EventBatch> {
     let text = json::replace_non_finite(line);
     let WireBatch { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
     let bumps_alloc_index = events.iter().flatten().any(|event| ALLOC_WRITE_TYPES.contains(&&*event.r#type));
     Ok(EventBatch {
         index,
-        events: events.iter().flatten().filter_map(WireEvent::to_event).collect(),
+        events: events.iter().flatten().filter_map(|event| event.to_event(shared_paths)).collect(),
         bumps_alloc_index,
     })
 }
 
 impl WireEvent<'_> {
     /// Decodes the payload by its topic. The event's type only says which kind of write changed the object.
-    fn to_event(&self) -> Option<Event> {
+    fn to_event(&self, shared_paths: &SharedPaths) -> Option<Event> {
         Some(match self.topic.as_str() {
             "Node" => Event::Node(self.read_payload::<WireNode>().map(Box::new)),
             "Allocation" => Event::Alloc(self.read_payload::<WireAlloc>().map(Box::new)),
             "Job" => Event::Job {
-                job: self.read_payload::<WireJob>().into(),
+                job: self.read_payload::<WireJob>().map(|job| job.into_job(shared_paths)).into(),
                 deregistered: self.r#type.ends_with("Deregistered"),
             },
             "Evaluation" => Event::Evaluation(self.read_payload::<WireEvaluation>()),

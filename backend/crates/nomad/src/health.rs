@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use plimsoll_cluster::health::{AllocHealth, GroupKey, HealthProblem};
+use plimsoll_cluster::health::{AllocHealth, CheckProvider, GroupKey, HealthProblem};
 use plimsoll_cluster::model::{AllocStatus, Cluster, GroupFeature};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text::url_encode;
@@ -65,7 +65,7 @@ impl Client {
         let problem = match checks.map(Option::unwrap_or_default) {
             Ok(checks) if checks.is_empty() => HealthProblem::ChecksUnknown("its client has no results".to_owned()),
             Ok(checks) if checks.values().all(|check| check.status == "success") => return None,
-            Ok(_) => HealthProblem::CheckFails("Nomad"),
+            Ok(_) => HealthProblem::CheckFails(CheckProvider::Nomad),
             Err(Error::NotFound | Error::NoAnswer { .. } | Error::Status { status: 500, .. }) => {
                 HealthProblem::ChecksUnknown("its client does not answer".to_owned())
             }

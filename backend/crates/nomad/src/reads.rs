@@ -10,7 +10,8 @@ use tokio::time::sleep;
 
 use crate::client::{LIST_TIMEOUT, OrNotFound, OrRefused, Request};
 use crate::wire::{
-    self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
+    self, JobPayload, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob,
+    WireNode, wire,
 };
 use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, UnreadableObject};
 
@@ -143,7 +144,8 @@ impl Client {
         let found = if key.job.contains('/') {
             self.job_versions(key).await.map(|found| found.and_then(|versions| versions.map(first).transpose()))
         } else {
-            read_object::<WireJob>(self.job_request(key, "")).await
+            let found = read_object::<WireJob>(self.job_request(key, "")).await;
+            found.map(|found| found.map(|job| Ok(job?.into_job(&self.shared_paths))))
         };
         let reason = match found {
             Ok(None) => return Ok(None),
@@ -164,8 +166,16 @@ impl Client {
         Ok(versions.into_iter().filter_map(|(_, job)| Some(job?.0)).collect())
     }
 
-    async fn job_versions(&self, key: &JobKey) -> Result<Option<Decoded<<JobVersions as Wire>::Model>>> {
-        read_object::<JobVersions>(self.job_request(key, "/versions")).await
+    async fn job_versions(&self, key: &JobKey) -> Result<Option<Decoded<Vec<JobPayload>>>> {
+        let found = read_object::<JobVersions>(self.job_request(key, "/versions")).await?;
+        Ok(found.map(|versions| Ok(versions?.into_iter().map(|job| job.into_job(&self.shared_paths)).collect())))
+    }
+
+    /// Reads the job's latest deployment, if it has one.
+    pub async fn deployment_of(&self, key: &JobKey) -> Result<Option<Deployment>> {
+        let deployment =
+            self.job_request(key, "/deployment").read::<Option<WireDeployment>>().await.none_if_not_found()?;
+        deployment.flatten().map(Wire::into_model).transpose().map_err(Error::Unreadable)
     }
 
     /// Lists all allocations. `keep` converts each one as it arrives, so that the full records are not all in memory.
@@ -210,7 +220,7 @@ impl Client {
         read_large_list::<WireDeployment>(self.get("deployments", READ_JOB).with_param("namespace", "*")).await
     }
 
-    fn job_request(&self, key: &JobKey, rest: &str) -> Request<'_> {
+    pub(crate) fn job_request(&self, key: &JobKey, rest: &str) -> Request<'_> {
         self.get(&format!("job/{}{rest}", url_encode(&key.job)), READ_JOB).with_param("namespace", &key.namespace)
     }
 }

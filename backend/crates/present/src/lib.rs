@@ -35,6 +35,7 @@ pub use self::pages::placement::OutputSize;
 pub use self::pages::plan::{InvalidOption, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
 pub use self::wording::advice::shell_quote;
+pub use self::wording::run::{describe_event, describe_reason, describe_remark};
 
 /// Builds the view of one URL for one audience, without a cache. Also returns the readings that it needs polled.
 pub fn view(state: &RegionState, audience: &Audience, url: &PageUrl, plan_options: &PlanOptions) -> (View, Probes) {
@@ -167,6 +168,7 @@ impl<'a> Presenter<'a> {
             }
             PageRoute::Node(name) => Ok(Page::Node(self.node_page(name))),
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
+            PageRoute::Move(id, query) => self.move_page(id, query).map(|page| Page::Move(Box::new(page))),
             PageRoute::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
             PageRoute::Rebalance(query) => Ok(Page::Rebalance(Box::new(self.preview(query)))),
             PageRoute::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),

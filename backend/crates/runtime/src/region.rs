@@ -1,5 +1,6 @@
 //! The shared state of one region. A few background tasks update it, and any number of viewers watch it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use plimsoll_cluster::model::Cluster;
@@ -9,7 +10,7 @@ use plimsoll_engine::run::Run;
 use plimsoll_engine::state::{BackgroundTask, RegionState};
 use plimsoll_nomad::ServerInfo;
 use plimsoll_shared::domain::SyncStatus;
-use plimsoll_shared::ids::RunId;
+use plimsoll_shared::ids::{JobKey, RunId};
 use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
@@ -110,6 +111,10 @@ impl Region {
 
     pub fn set_fence_overdue(&self, overdue: bool) {
         self.edit(|state| set_if_changed(&mut state.fence_overdue, overdue));
+    }
+
+    pub fn set_leftover_pins(&self, jobs: BTreeSet<JobKey>) {
+        self.edit(|state| set_if_changed(&mut state.leftover_pins, jobs));
     }
 
     pub fn set_journal_error(&self, cause: Option<String>) {

@@ -54,6 +54,7 @@ pub async fn metrics(
         let scrape = Scrape(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
         scrape.add_mirror(&state, presenter.as_ref())?;
         if let Some(presenter) = &presenter {
+            scrape.add_pins(&state)?;
             scrape.add_coverage(presenter)?;
             scrape.add_imbalance(presenter)?;
         }
@@ -82,6 +83,11 @@ impl Scrape {
             let age = state.now.since(at).as_secs_f64();
             set("mirror_age_seconds", "Time since Nomad last confirmed that the data is current.", age)
         })
+    }
+
+    fn add_pins(&self, state: &RegionState) -> Result<()> {
+        let help = "Jobs that an interrupted start-first move has left pinned.";
+        self.gauge("leftover_pins", help, &["region"])?(&[&state.region], state.leftover_pins.len() as f64)
     }
 
     fn add_coverage(&self, presenter: &Presenter) -> Result<()> {

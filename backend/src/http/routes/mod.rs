@@ -18,12 +18,12 @@ use axum::Json;
 use axum::extract::State;
 use plimsoll_present::AclResource;
 use plimsoll_shared::api::{
-    AllocPage, CoverageReport, Credential, DrainReport, FindingsReport, FitReport, JobCoverage, NodePage, RunList,
-    RunPage, RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
+    AllocPage, CoverageReport, Credential, DrainReport, FindingsReport, FitReport, JobCoverage, MoveReport, NodePage,
+    RunList, RunPage, RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
 };
 use plimsoll_shared::chart::HeatmapParams;
 use plimsoll_shared::domain::{Plan, Preflight, ReevaluationPreview, ReevaluationResult, SchedulerChange, Setting};
-use plimsoll_shared::url::{FitQuery, PlanQuery};
+use plimsoll_shared::url::{FitQuery, MoveQuery, PlanQuery};
 use serde_json::Value;
 
 use super::app::App;
@@ -63,6 +63,13 @@ fn read_routes() -> Vec<Route> {
         get("/api/v1/allocations/{id}", reads::alloc, "One allocation, with its placement scores")
             .reads(AclResource::Jobs)
             .returns::<AllocPage>(),
+        get(
+            "/api/v1/allocations/{id}/move",
+            reads::alloc_move,
+            "Where an allocation can go, and the plan that moves it",
+        )
+        .query::<MoveQuery>()
+        .returns::<MoveReport>(),
         get("/api/v1/search", reads::search, "Search for nodes, jobs and allocations by name")
             .query::<reads::SearchParams>()
             .reads(AclResource::Jobs)

@@ -7,12 +7,12 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use plimsoll_present::{NodeListing, ReasonDetail};
 use plimsoll_shared::api::{
-    AllocPage, CoverageReport, DrainReport, FindingsReport, FitReport, Headline, JobCoverage, NodePage, RunList,
-    RunPage, SchedulerPage, SearchResults, Timeline,
+    AllocPage, CoverageReport, DrainReport, FindingsReport, FitReport, Headline, JobCoverage, MoveReport, NodePage,
+    RunList, RunPage, SchedulerPage, SearchResults, Timeline,
 };
 use plimsoll_shared::domain::{Plan, ReevaluationPreview, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
-use plimsoll_shared::url::{FitQuery, PlanQuery, requested_settings};
+use plimsoll_shared::url::{FitQuery, MoveQuery, PlanQuery, requested_settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -88,6 +88,19 @@ pub async fn plan(context: ReadContext, PageQuery(query): PageQuery<PlanQuery>) 
         Ok(plan)
     });
     Ok(Json(plan.await?))
+}
+
+pub async fn alloc_move(
+    context: ReadContext,
+    Path(id): Path<AllocId>,
+    PageQuery(query): PageQuery<MoveQuery>,
+) -> ApiResult<Json<MoveReport>> {
+    let report = context.compute_on_planner(move |presenter| {
+        let options = presenter.options_for_move(&query).map_err(ApiError::bad_request)?;
+        presenter.check_can_plan().map_err(ApiError::conflict)?;
+        json_or_not_found(presenter.move_report(id.as_str(), query.to.as_deref(), &options))
+    });
+    report.await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

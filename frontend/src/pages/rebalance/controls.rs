@@ -70,7 +70,7 @@ fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
             </label>
         }
     };
-    view! { <div class="goals">{Goal::ALL.map(choice)}</div> }
+    view! { <div class="goals">{Goal::SELECTABLE.map(choice)}</div> }
 }
 
 /// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.

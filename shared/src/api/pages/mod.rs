@@ -2,6 +2,7 @@
 //!
 //! Live updates patch a list row by its `id`, if it has one (see [`crate::live::patch`]).
 
+mod alloc_move;
 mod chrome;
 mod coverage;
 mod drain;
@@ -13,6 +14,7 @@ mod plan;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::alloc_move::MovePage;
 pub use self::chrome::{Chrome, Notice};
 pub use self::coverage::CoveragePage;
 pub use self::drain::DrainPage;
@@ -53,6 +55,7 @@ pub enum Page {
     Drain(Box<DrainPage>),
     Node(NodePage),
     Alloc(Box<AllocPage>),
+    Move(Box<MovePage>),
     Rebalance(Box<PlanPreview>),
     Runs(RunList),
     Run(Box<RunPage>),
@@ -66,6 +69,7 @@ impl Page {
             Self::Overview(page) => &mut page.cells,
             Self::Placement(page) => &mut page.cells,
             Self::Job(page) => &mut page.cells,
+            Self::Move(page) => &mut page.cells,
             Self::Drain(page) => &mut page.cells,
             Self::Rebalance(page) => &mut page.cells,
             Self::Run(page) => &mut page.cells,

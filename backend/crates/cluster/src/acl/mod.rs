@@ -9,12 +9,15 @@ use plimsoll_shared::text::hcl_string;
 
 pub use self::token::{Token, TokenOwner, TokenRights};
 use crate::fit::glob_matches;
+use crate::model::{VolumeKind, VolumeRequest};
 
 /// An example of each kind of Variable path that a run writes to.
 const JOURNAL_PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/sheets/0/0", "plimsoll/orders/0"];
 /// The path of the Variable that lists the revoked sign-ins.
 pub const SIGN_OUTS_PATH: &str = "plimsoll/sign-outs";
 pub const JOURNAL_CAPABILITIES: &[&str] = &["list", "read", "write", "destroy"];
+/// What a start-first move needs in place of `submit-job`, from Nomad 1.11.2.
+pub const START_FIRST_CAPABILITIES: &[&str] = &["plan-job", "register-job", "pause-deployment", "promote-deployment"];
 const DENY: &str = "deny";
 
 /// A permission that Plimsoll needs and that an ACL policy can grant.
@@ -51,6 +54,9 @@ pub struct AclRules {
     variables: GlobRules,
     /// The `policy` values of the `node` blocks: any of `read`, `write` and `deny`.
     node: BTreeSet<String>,
+    host_volumes: GlobRules,
+    /// The `policy` values of the `plugin` blocks.
+    plugin: BTreeSet<String>,
     /// The `policy` values of the `operator` blocks.
     operator: BTreeSet<String>,
 }
@@ -86,6 +92,14 @@ impl AclRules {
 
     pub fn add_node(&mut self, policy: String) {
         self.node.insert(policy);
+    }
+
+    pub fn add_host_volume(&mut self, pattern: &str, capabilities: impl IntoIterator<Item = String>) {
+        self.host_volumes.0.entry(pattern.to_owned()).or_default().extend(capabilities);
+    }
+
+    pub fn add_plugin(&mut self, policy: String) {
+        self.plugin.insert(policy);
     }
 
     pub fn add_operator(&mut self, policy: String) {
@@ -132,13 +146,32 @@ impl AclRules {
         ["evaluate-job", "submit-job"].iter().any(|capability| self.allow_in_namespace(namespace, capability))
     }
 
+    /// Whether the rules allow planning and registering jobs, and pausing and promoting their deployments.
+    pub fn allow_starting_first(&self, namespace: &str) -> bool {
+        self.allow_in_namespace(namespace, "submit-job")
+            || START_FIRST_CAPABILITIES.iter().all(|capability| self.allow_in_namespace(namespace, capability))
+    }
+
+    /// Whether the rules allow registering a job that requests this volume.
+    pub fn allow_mounting(&self, namespace: &str, volume: &VolumeRequest) -> bool {
+        let on_host = |capability| self.host_volumes.allow(&volume.source, capability);
+        match volume.kind {
+            VolumeKind::Host => on_host("mount-readwrite") || (volume.read_only && on_host("mount-readonly")),
+            VolumeKind::Csi => {
+                self.allow_in_namespace(namespace, "csi-mount-volume") && grants_level(&self.plugin, PolicyLevel::Read)
+            }
+            VolumeKind::Other => false,
+        }
+    }
+
     /// Whether the rules allow any of the writes that Plimsoll can make.
     pub fn allow_any_write(&self) -> bool {
-        // Evaluating a job needs the lock Variable, as a run does.
+        // Evaluating a job needs the lock Variable, as any run does.
         let writes_variables = self.variables.0.values().any(|rule| rule.contains("write"));
         self.allow_nodes(PolicyLevel::Write)
             || self.allow_operator(PolicyLevel::Write)
-            || (writes_variables && self.namespace_patterns().any(|name| self.allow_evaluating(name)))
+            || (writes_variables
+                && self.namespace_patterns().any(|name| self.allow_evaluating(name) || self.allow_starting_first(name)))
     }
 
     /// Lists the policy blocks that say `deny`. No additional policy can override them.

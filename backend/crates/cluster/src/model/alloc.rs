@@ -1,6 +1,6 @@
 //! Allocations, their status, and the events of tasks that are not running.
 
-use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use plimsoll_shared::ids::{AllocId, AllocName, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,15 @@ impl Alloc {
 
     pub fn label(&self) -> String {
         self.key.qualify(&self.name)
+    }
+
+    pub fn alloc_name(&self) -> AllocName {
+        AllocName { key: self.key.clone(), name: self.name.clone() }
+    }
+
+    /// Whether `query` names this allocation or its job.
+    pub fn matches_alloc_or_job(&self, query: &str) -> bool {
+        self.matches_name_or_id(query) || self.key.matches_name(&self.key.job, query)
     }
 
     pub fn matches_name_or_id(&self, query: &str) -> bool {

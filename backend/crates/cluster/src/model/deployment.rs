@@ -12,6 +12,9 @@ use super::Job;
 pub struct Deployment {
     #[serde(flatten)]
     pub key: JobKey,
+    /// Only a run needs the ID, so a snapshot does not have it.
+    #[serde(skip)]
+    pub id: String,
     pub create_index: u64,
     pub status: DeploymentStatus,
     /// The version being deployed. `None` in an older snapshot, which also has none of the fields below.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_shared::domain::HostData;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ pub struct Job {
     pub version: u64,
     pub priority: i64,
     pub stopped: bool,
+    /// Whether this is a service, and Nomad has marked this version stable after its deployment succeeded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stable: bool,
     pub datacenters: Vec<String>,
     pub pool: String,
     pub constraints: Vec<Constraint>,
@@ -135,6 +139,9 @@ pub struct Group {
     /// The sum of the `shutdown_delay` of the group and of its tasks.
     #[serde(default)]
     pub shutdown_delay_seconds: u64,
+    /// A service's `update` block. `None` if its `max_parallel` is 0, which turns deployments off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update: Option<Update>,
     /// The group's meta keys that start with `plimsoll.`.
     pub meta: BTreeMap<String, String>,
 }
@@ -142,6 +149,16 @@ pub struct Group {
 impl Group {
     pub fn has(&self, feature: GroupFeature) -> bool {
         self.features.contains(&feature)
+    }
+
+    /// Where the group's tasks keep data on their node, apart from volumes and sticky disks.
+    pub fn host_data(&self) -> Option<HostData> {
+        match (self.has(GroupFeature::HostPath), self.has(GroupFeature::DockerVolume)) {
+            (true, true) => Some(HostData::HostPathAndDockerVolume),
+            (true, false) => Some(HostData::HostPath),
+            (false, true) => Some(HostData::DockerVolume),
+            (false, false) => None,
+        }
     }
 
     /// Returns how many of the group's allocations may be unhealthy or missing during a drain.
@@ -154,6 +171,17 @@ impl Group {
         let matching = self.affinities.iter().filter(|affinity| affinity.rule.matches(node) == Some(true));
         matching.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
     }
+}
+
+/// The settings of an `update` block that affect a start-first move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Update {
+    pub canary: usize,
+    /// `health_check = "manual"`: only an operator can mark an allocation healthy.
+    pub manual_health: bool,
+    pub min_healthy_seconds: u64,
+    pub healthy_deadline_seconds: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,7 +230,20 @@ pub enum GroupFeature {
     NeverReschedules,
     /// A job-level `update` block with `max_parallel = 0`.
     NoJobUpdate,
-    LocalMounts,
+    /// A writable bind mount of a path on the node. A snapshot of format 1 has this for a mount of any kind.
+    #[serde(rename = "local_mounts")]
+    HostPath,
+    /// A named Docker or Podman volume.
+    DockerVolume,
+    /// A writable bind mount of a path that the operator has declared to be the same on every node.
+    SharedPath,
+    /// A device of the node that the task driver passes through, without a `device` block.
+    HostDevice,
+    /// A `disconnect` block, or an older setting, that keeps Nomad from running an allocation twice.
+    ForbidsOverlap,
+    /// A Nomad check that contains `${…}`.
+    InterpolatedChecks,
+    Multiregion,
     CsiPlugin,
     Vault,
     ConsulService,

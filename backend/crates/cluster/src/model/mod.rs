@@ -11,7 +11,9 @@ mod device;
 mod fence;
 mod job;
 mod job_versions;
+mod meta;
 mod node;
+mod pin;
 mod plannable;
 mod release;
 mod resources;
@@ -27,11 +29,13 @@ pub use self::device::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceS
 pub use self::fence::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, WriteIndex, fence_age};
 pub use self::job::{
     Affinity, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, PendingEvaluation, Periodic, Port, Spread,
-    Task, TaskNetwork,
+    Task, TaskNetwork, Update,
 };
+pub use self::meta::{MoveMeta, OPT_OUT, opts_out};
 pub use self::node::{
     Core, DriverStatus, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NodeTransition,
 };
+pub use self::pin::{GroupPin, Pin, PinMarker, RehearsalProblem, Steering};
 pub use self::plannable::NotPlannable;
 pub use self::release::NomadRelease;
 pub use self::resources::{Dimension, GroupFootprint, LifecyclePhase, Resources, TaskSize};
@@ -43,6 +47,3 @@ pub use self::volume::{
 
 /// The text that replaces a redacted value. A constraint on such a value cannot be checked.
 pub const REDACTED: &str = "[redacted]";
-
-/// The `meta` key and value that exclude a job, group or node from every plan.
-pub const OPT_OUT: (&str, &str) = ("plimsoll.move", "never");

@@ -1,9 +1,12 @@
 //! Whether the cluster state is complete enough to plan moves on.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Cluster, Visibility};
 
 /// Why no plan can be made from a cluster's data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum NotPlannable {
     #[error("NOMAD_TOKEN can read only part of the cluster, so nodes may be fuller than they look")]
     Partial,

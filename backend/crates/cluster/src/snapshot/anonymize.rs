@@ -78,10 +78,6 @@ fn redact(message: &mut String) {
     }
 }
 
-fn keep_only_the_opt_out(meta: &mut BTreeMap<String, String>) {
-    meta.retain(|key, value| (key.as_str(), value.as_str()) == OPT_OUT);
-}
-
 /// Whether the attribute is a version that implied constraints test. Those are recognised by their text, so it is kept.
 fn is_tool_version(attribute: &str) -> bool {
     let parts = attribute.split('.').collect_vec();
@@ -106,9 +102,10 @@ impl Aliases {
         nodes.iter_mut().for_each(|node| self.node(node));
         jobs.iter_mut().chain(earlier_jobs).for_each(|job| self.job_spec(job));
         allocations.iter_mut().for_each(|alloc| self.alloc(Arc::make_mut(alloc)));
-        for Deployment { key, create_index: _, status: _, job_version: _, paused: _, unpromoted, promoted } in
+        for Deployment { key, id, create_index: _, status: _, job_version: _, paused: _, unpromoted, promoted } in
             deployments
         {
+            id.clear();
             *unpromoted = unpromoted.iter().map(|group| self.name(NameKind::Group, group)).collect();
             rekey(promoted, |group, _| self.name(NameKind::Group, group));
             *key = self.job(key);
@@ -207,12 +204,13 @@ impl Aliases {
         let Job {
             key, datacenters, pool, groups, meta, parent,
             constraints: _, kind: _, version: _, priority: _, stopped: _, submitted_at: _, is_parent: _, periodic: _,
+            stable: _,
         } = job;
         *key = self.job(key);
         *pool = self.value(NameKind::Pool, pool);
         parent.iter_mut().for_each(|id| *id = self.name(NameKind::Job, id));
         datacenters.iter_mut().for_each(|name| *name = self.value(NameKind::Datacenter, name));
-        keep_only_the_opt_out(meta);
+        MoveMeta::keep_only_known_words(meta);
         groups.iter_mut().for_each(|group| self.group(group));
     }
 
@@ -233,7 +231,7 @@ impl Aliases {
         let Group {
             name, tasks, network: Network { mode, ports }, volumes, spreads, meta,
             constraints: _, affinities: _, count: _, disk: _, features: _, healthy_deadline_seconds: _,
-            min_healthy_seconds: _, shutdown_delay_seconds: _, migrate_max_parallel: _,
+            min_healthy_seconds: _, shutdown_delay_seconds: _, migrate_max_parallel: _, update: _,
         } = group;
         *name = self.name(NameKind::Group, name);
         *mode = self.key(mode);
@@ -250,7 +248,7 @@ impl Aliases {
             *attribute = self.target(attribute);
             rekey(targets, |value, _| self.value(NameKind::Value, value));
         }
-        keep_only_the_opt_out(meta);
+        MoveMeta::keep_only_known_words(meta);
     }
 
     fn ports(&mut self, ports: &mut [Port]) {

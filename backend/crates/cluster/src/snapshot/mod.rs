@@ -3,13 +3,19 @@
 mod aliases;
 mod anonymize;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Alloc, Cluster, Deployment, Job, Node, PendingEvaluation, RegionInfo, Volumes};
+use crate::model::{
+    Alloc, Cluster, Deployment, DeploymentStatus, Job, JobKind, Node, PendingEvaluation, RegionInfo, Update, Volumes,
+};
 use crate::redaction::Redaction;
+
+const DEFAULT_UPDATE: Update =
+    Update { canary: 0, manual_health: false, min_healthy_seconds: 10, healthy_deadline_seconds: 300 };
 
 /// The state of a region, as `plimsoll snapshot` writes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +36,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub const FORMAT: u32 = 1;
+    /// Format 1 has no `update` blocks, no stable versions, and one feature for mounts of every kind.
+    pub const FORMAT: u32 = 2;
 
     pub fn of(cluster: &Cluster, redaction: &Redaction, taken_at: Timestamp) -> Self {
         // A fence lasts only moments and a fenced node is treated as eligible, so it is recorded as eligible.
@@ -54,7 +61,21 @@ impl Snapshot {
         self.jobs.iter_mut().chain(&mut self.earlier_jobs)
     }
 
-    pub fn into_cluster(self) -> Cluster {
+    /// Gives the services of a format 1 snapshot Nomad's default `update` block, and marks those stable whose deployment
+    /// is over. Without that, no start-first move could be previewed. A run checks the real job in any case.
+    fn assume_default_updates(&mut self) {
+        let unfinished = self.deployments.iter().filter(|deployment| deployment.status != DeploymentStatus::Finished);
+        let unfinished: BTreeSet<_> = unfinished.map(|deployment| &deployment.key).collect();
+        for job in self.jobs.iter_mut().filter(|job| job.kind == JobKind::Service) {
+            job.stable = !unfinished.contains(&job.key);
+            job.groups.iter_mut().for_each(|group| group.update = Some(DEFAULT_UPDATE));
+        }
+    }
+
+    pub fn into_cluster(mut self) -> Cluster {
+        if self.format == 1 {
+            self.assume_default_updates();
+        }
         let mut cluster = Cluster::new(self.region_info);
         self.nodes.into_iter().for_each(|node| cluster.put_node(node));
         self.jobs.into_iter().for_each(|job| cluster.put_job(job));

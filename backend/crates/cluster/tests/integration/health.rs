@@ -1,7 +1,9 @@
 //! Tests of when a group is healthy enough for one of its allocations to be stopped.
 
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
-use plimsoll_cluster::health::{AllocHealth, HealthByGroup, HealthProblem, TaskHealth, TaskState, check_safe_to_stop};
+use plimsoll_cluster::health::{
+    AllocHealth, CheckProvider, HealthByGroup, HealthProblem, TaskHealth, TaskState, check_safe_to_stop,
+};
 use plimsoll_cluster::model::{Alloc, LifecyclePhase, Task};
 use plimsoll_shared::time::Timestamp;
 
@@ -35,7 +37,7 @@ fn check_after(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String>
     let mut allocs = cluster.allocs().map(|alloc| health(alloc)).collect();
     change(&mut allocs);
     let health = HealthByGroup::from([((job.key.clone(), "web".to_owned()), Ok(allocs))]);
-    check_safe_to_stop(&health, &job.key, &job.groups[0], &"web-0".into(), at(0))
+    check_safe_to_stop(&health, &job.key, &job.groups[0], &"web-0".into(), at(0)).map_err(|problem| problem.to_string())
 }
 
 fn check_with_restarts(seconds_ago: &[i64]) -> Result<(), String> {
@@ -53,7 +55,7 @@ fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks
         check_after(|allocs| allocs[1].tasks[2].state = TaskState::Pending),
         check_after(|allocs| allocs[1].tasks[1].state = TaskState::Finished),
         check_after(|allocs| allocs[1].tasks.clear()),
-        check_after(|allocs| allocs[1].check_problem = Some(HealthProblem::CheckFails("Consul"))),
+        check_after(|allocs| allocs[1].check_problem = Some(HealthProblem::CheckFails(CheckProvider::Consul))),
         check_after(|allocs| {
             allocs[1].check_problem = Some(HealthProblem::ChecksUnknown("its client does not answer".into()));
         }),

@@ -4,31 +4,38 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `offer`, `manual` | The decision that would let a plan fix more; the one move that an operator has picked |
 //! | `rounds` | The outer loop: plans again on the result until no goal finds a move |
 //! | `proposal` | The result, and the stored [`Plan`] made from it |
+//! | `swap` | Other moves that serve a plan as well |
 //! | `goals` | One module for each goal |
 //! | `explain` | Why a move is made, and why a problem stays |
 //! | `search` | The draft plan, and the searches that several goals share |
-//! | `stop_first` | The way a move is made: stop the allocation behind a fence |
+//! | `stop_first`, `start_first` | The two methods: a stop behind a fence, and a canary of a pinned job |
 //! | `state` | The cluster in a form that can try a move and undo it |
 //!
 //! `validate` (checks before and during a run), `detect` (findings) and `drain` (what-if) use the same rules.
 
 mod detect;
+mod draft_move;
 mod drain;
 mod explain;
 mod goals;
 mod headroom;
+mod manual;
 mod method;
 mod metrics;
 mod obstacle;
+mod offer;
 mod options;
 mod proposal;
 mod rounds;
 mod scheduler_model;
 mod search;
+mod start_first;
 mod state;
 mod stop_first;
+mod swap;
 mod validate;
 
 use plimsoll_cluster::analysis::Analysis;
@@ -39,21 +46,26 @@ pub use self::detect::{
     BALANCE_GOALS, DetectedProblems, DriftedAlloc, Fixability, ImbalancedNodes, IneffectiveSpread, OffSpread, Outlier,
     PACK_GOALS, SingleDatacenterGroup, StackedGroup, detect_problems,
 };
+pub use self::draft_move::PlacementOdds;
 pub use self::drain::{AllocForecast, AllocOutcome, DrainDelay, DrainForecast, forecast_drain};
 pub use self::explain::immovable::{ConsentOffer, PinnedAllocs};
 pub use self::explain::purpose::MovePurpose;
 pub use self::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
 pub use self::headroom::NoHeadroom;
+pub use self::manual::{Destination, DestinationFit, ManualMove, ManualMoveError, NodeRefusal, plan_move};
 pub use self::metrics::{comparable_node_sets, imbalance, measure};
-pub use self::obstacle::Obstacle;
-pub use self::options::{MoveLimits, PlanOptions};
+pub use self::obstacle::{Obstacle, StartFirstObstacle};
+pub use self::offer::{Offer, best_offer};
+pub use self::options::{MoveLimits, PlanOptions, Swap};
 pub use self::proposal::{PlannedMove, Proposal};
 use self::search::draft::Draft;
-pub use self::state::PreemptionRisk;
-pub use self::stop_first::{NodeOutcomes, PlacementOdds, ValidatedMove};
+pub use self::start_first::ValidatedPin;
+pub use self::state::{MoveRisks, PreemptionRisk};
+pub use self::stop_first::{NodeOutcomes, ValidatedMove};
+pub use self::swap::AlternativeMove;
 pub use self::validate::approval::{Approved, PlanRejection};
-pub use self::validate::blocker::{BlockerCause, MoveBlocker, OnBlocked};
-pub use self::validate::recheck::{MAX_LOOKAHEAD, recheck};
+pub use self::validate::blocker::{BlockReason, BlockerCause, MoveBlocker, OnBlocked};
+pub use self::validate::recheck::{MAX_LOOKAHEAD, Validated, recheck};
 
 /// The search budget of [`moves_to_free`], which runs for many findings and so must be fast.
 const QUICK_BUDGET_LIMIT: usize = rounds::ROUND_BUDGET_LIMIT / 40;

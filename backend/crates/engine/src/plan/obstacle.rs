@@ -1,15 +1,15 @@
-//! The reasons why an allocation cannot be moved.
+//! The reasons why an allocation cannot be moved. A run stores them in its journal, so never rename a variant.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use plimsoll_cluster::model::OPT_OUT;
 use plimsoll_cluster::side_effects::SideEffect;
-use plimsoll_shared::domain::Consent;
+use plimsoll_shared::domain::{Consent, HostData};
 use plimsoll_shared::ids::JobKey;
+use serde::{Deserialize, Serialize};
 
 /// Why an allocation cannot be moved. Each message continues a sentence that starts with the allocation's name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     #[error("belongs to a job that has been stopped, purged or changed")]
     UnknownJob,
@@ -17,7 +17,7 @@ pub enum Obstacle {
     System,
     #[error("is a batch allocation, so its progress would be lost")]
     Batch,
-    #[error("is Plimsoll itself, which must keep running to make fenced nodes eligible again")]
+    #[error("is Plimsoll itself, which must keep running to finish the move")]
     OwnJob,
     #[error("is opted out with the meta key plimsoll.move")]
     OptedOut,
@@ -25,10 +25,18 @@ pub enum Obstacle {
     NeverMigrates,
     #[error("has a sticky disk, and would lose its data")]
     StickyDisk,
-    #[error("uses a volume, or is a CSI plugin")]
-    Volume,
-    #[error("{}", .0.risk())]
-    NeedsConsent(Consent),
+    #[error("has a writable host volume, so its data would stay behind")]
+    HostVolume,
+    #[error("is a CSI plugin, which other allocations on its node may depend on")]
+    CsiPlugin,
+    #[error("{}", .0.risk(*.1))]
+    NeedsConsent(Consent, Option<HostData>),
+    #[error("may only be moved with the method start-first, because of its meta key plimsoll.move")]
+    StartFirstOnly,
+    #[error("cannot be moved start-first, because {0}")]
+    CannotStartFirst(StartFirstObstacle),
+    #[error("belongs to a job that is still pinned by a start-first move")]
+    Pinned,
     #[error("is excluded from this plan")]
     Excluded,
     #[error("is outside this plan's scope")]
@@ -73,18 +81,57 @@ impl Obstacle {
     pub fn is_temporary(&self) -> bool {
         match self {
             Self::SideEffect(effect) => effect.is_temporary(),
-            _ => matches!(self, Self::Deploying | Self::SiblingStarting | Self::Rollout { .. }),
+            _ => matches!(
+                self,
+                Self::Deploying
+                    | Self::SiblingStarting
+                    | Self::Rollout { .. }
+                    | Self::CannotStartFirst(StartFirstObstacle::GroupStarting)
+            ),
         }
     }
 
     /// Whether the obstacle comes from the job's definition or an opt-out, so neither waiting nor consent clears it.
     pub fn is_permanent(&self) -> bool {
-        use Obstacle::{Batch, NeverMigrates, OptedOut, OwnJob, StickyDisk, System, Volume};
-        matches!(self, System | Batch | OwnJob | OptedOut | NeverMigrates | StickyDisk | Volume)
+        use Obstacle::{Batch, CsiPlugin, HostVolume, NeverMigrates, OptedOut, OwnJob, StickyDisk, System};
+        matches!(self, System | Batch | OwnJob | OptedOut | NeverMigrates | StickyDisk | HostVolume | CsiPlugin)
     }
 }
 
-/// Whether a job, group or node has the meta key that tells Plimsoll to leave it alone.
-pub fn opts_out(meta: &BTreeMap<String, String>) -> bool {
-    meta.get(OPT_OUT.0).is_some_and(|value| value == OPT_OUT.1)
+/// Why an allocation cannot be moved with `start-first`. Each message is a clause that can follow "because".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum StartFirstObstacle {
+    #[error("that method was not chosen")]
+    NotChosen,
+    #[error("a group of its job has no deployments (its update block has max_parallel = 0)")]
+    NoDeployments,
+    #[error("a group of its job has health_check = \"manual\"")]
+    ManualHealth,
+    #[error("its job is deployed to several regions")]
+    Multiregion,
+    #[error("its job's current version is not marked stable")]
+    NotStable,
+    #[error("its job has ${{…}} in a Nomad check, which clients before Nomad 1.10 stop filling in after a job update")]
+    InterpolatedChecks,
+    #[error("an allocation of its job is still starting")]
+    GroupStarting,
+    #[error("a group of its job is missing a healthy allocation")]
+    GroupDegraded,
+    #[error("a new job version would restart an allocation that no longer fits its node")]
+    WouldRestart,
+    #[error("its group's allocations do not have one index each")]
+    IrregularIndexes,
+    #[error("its group's disconnect settings say that an allocation must never run twice")]
+    ForbidsOverlap,
+    #[error("its volume cannot be used by two allocations at once")]
+    ExclusiveVolume,
+    #[error("it would run twice for a moment, and overlap has not been accepted")]
+    OverlapNotAccepted,
+    #[error("Nomad would replace the allocation with the lowest index on that node instead")]
+    NotLowestIndex,
+    #[error("before version 1.10, Nomad cannot be made to choose that node over the others that run the group")]
+    CannotSteer,
+    #[error("the old allocation still counts towards the job's distinct_property limit")]
+    DistinctProperty,
 }

@@ -1,11 +1,13 @@
 //! The options of a plan, and their defaults.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use plimsoll_cluster::model::{Algorithm, Cluster, JobKind};
-use plimsoll_shared::domain::{Goal, Objective, Scope};
-use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::domain::{Consent, Goal, Method, Objective, Scope};
+use plimsoll_shared::ids::{AllocId, JobKey};
 
 #[derive(Clone, Debug)]
 pub struct PlanOptions {
@@ -21,16 +23,53 @@ pub struct PlanOptions {
     pub no_headroom: bool,
     /// The allocations and jobs that must not be moved.
     pub exclude: Vec<String>,
-    /// The allocations that need consent to move, and have it.
+    /// The allocations and jobs whose every risk the operator accepts.
     pub allow: Vec<String>,
+    /// The risks that the operator accepts for every allocation.
+    pub accept: BTreeSet<Consent>,
+    pub method: Method,
+    /// The moves to replace once the plan is made, in order.
+    pub swaps: Vec<Swap>,
+    /// If this is not empty, only these allocations may move. `Some` is the only method that one may use.
+    pub only: HashMap<AllocId, Option<Method>>,
     pub limits: MoveLimits,
+}
+
+/// Replaces the move of one allocation with a move of the same or another one. Written as `ALLOC:ALLOC:NODE`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Swap {
+    pub replaced: AllocId,
+    pub alloc: AllocId,
+    /// The destination's name or ID.
+    pub to: String,
+}
+
+impl FromStr for Swap {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().splitn(3, ':').collect::<Vec<_>>()[..] {
+            [replaced, alloc, to] if ![replaced, alloc, to].contains(&"") => {
+                Ok(Self { replaced: replaced.into(), alloc: alloc.into(), to: to.to_owned() })
+            }
+            _ => Err(
+                "give the ID of the allocation that the plan moves, the ID of the one to move instead, and its destination, as ID:ID:NODE",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Swap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.replaced, self.alloc, self.to)
+    }
 }
 
 /// The limits that apply to a move both when it is planned and when a run makes it.
 #[derive(Clone, Debug)]
 pub struct MoveLimits {
     pub max_fence: usize,
-    /// The job that Plimsoll itself runs in. If it were moved, nothing would be left to lift the fence.
+    /// The job that Plimsoll itself runs in. If it were moved, nothing would be left to finish the move.
     pub own_job: Option<JobKey>,
 }
 
@@ -45,6 +84,10 @@ impl Default for PlanOptions {
             no_headroom: false,
             exclude: Vec::new(),
             allow: Vec::new(),
+            accept: BTreeSet::new(),
+            method: Method::default(),
+            swaps: Vec::new(),
+            only: HashMap::new(),
             limits: MoveLimits::default(),
         }
     }
@@ -69,7 +112,7 @@ fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
         return [Goal::Coverage].into();
     }
     let uses_spread = cluster.algorithm_in(scope) == Some(Algorithm::Spread);
-    Goal::ALL.into_iter().filter(|goal| goal.is_on_by_default(uses_spread)).collect()
+    Goal::SELECTABLE.into_iter().filter(|goal| goal.is_on_by_default(uses_spread)).collect()
 }
 
 impl PlanOptions {
@@ -80,6 +123,7 @@ impl PlanOptions {
             goals: self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope)),
             tolerance: self.tolerance,
             scope: self.scope.clone(),
+            method: self.method,
             exclude: self.exclude.clone(),
             exact: self.exact,
             no_headroom: self.no_headroom,
@@ -89,7 +133,16 @@ impl PlanOptions {
 
     /// Rebuilds the options that a plan was made with, as far as its objective records them.
     pub fn for_objective(objective: &Objective, limits: &MoveLimits) -> Self {
-        let Objective { goals, tolerance, scope, exclude, no_headroom, .. } = objective.clone();
-        Self { scope, goals: Some(goals), tolerance, exclude, no_headroom, limits: limits.clone(), ..Self::default() }
+        let Objective { goals, tolerance, scope, method, exclude, no_headroom, .. } = objective.clone();
+        Self {
+            scope,
+            goals: Some(goals),
+            tolerance,
+            method,
+            exclude,
+            no_headroom,
+            limits: limits.clone(),
+            ..Self::default()
+        }
     }
 }

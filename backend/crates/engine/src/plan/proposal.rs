@@ -5,21 +5,29 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Alloc, Cluster};
+use plimsoll_cluster::model::{Alloc, Cluster, GroupFeature};
 use plimsoll_cluster::side_effects::EvaluationCounter;
-use plimsoll_shared::domain::{Consent, Gap, Goal, GoalProgress, Move, Objective, Plan, PlanMetrics};
+use plimsoll_shared::domain::{
+    Consent, Gap, Goal, GoalProgress, Method, Move, Objective, Plan, PlanMetrics, TemporaryVersions,
+};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
+use super::draft_move::{DraftMove, PlacementOdds};
 use super::explain::immovable::{PinnedAllocs, pinned_allocs};
 use super::explain::purpose::MovePurpose;
 use super::explain::unmet::UnmetGoal;
+use super::obstacle::StartFirstObstacle;
+use super::options::Swap;
 use super::search::draft::Draft;
-use super::state::{AllocIx, AllocRole, CandidateMove, Gain, NodeIx, SearchState};
-use super::stop_first::{self, FencedMove, PlacementOdds};
+use super::state::{AllocIx, AllocRole, CandidateMove, Gain, MoveRisks, NodeIx, SearchState};
+use super::stop_first;
+use super::swap::{self, AlternativeMove};
 use super::{goals, headroom};
 
 /// Only the first moves of a plan have their fences narrowed, because a run looks no further ahead.
 const MAX_NARROWED_MOVES: usize = 128;
+/// Alternatives are found for this many moves, and only in a plan of at most [`MAX_NARROWED_MOVES`].
+const MAX_MOVES_WITH_ALTERNATIVES: usize = 20;
 
 /// The planner's result as typed data, before anything is hidden from a viewer or put into words.
 #[derive(Debug)]
@@ -45,21 +53,28 @@ pub struct Proposal {
     pub capped_goals: BTreeSet<Goal>,
     /// A second plan could gain more, by moving an allocation that this plan has already moved.
     pub replan_would_help: bool,
+    /// The swaps that name no move of the plan, or that would make it gain less.
+    pub failed_swaps: Vec<Swap>,
     /// The cluster once every replacement is on its previewed node and the system jobs have started.
     pub after: Analysis,
 }
 
-/// A move of a finished plan, with its fence and the reason for it.
+/// A move of a finished plan, with its method and the reason for it.
 #[derive(Clone, Debug)]
 pub struct PlannedMove {
     pub alloc: Arc<Alloc>,
     pub to: NodeId,
+    pub method: Method,
+    pub pin: Option<usize>,
+    /// Why the move is stop-first, if `start-first` was chosen.
+    pub fallback: Option<StartFirstObstacle>,
     /// The nodes to fence, starting with the source.
     pub fence: Vec<NodeId>,
     pub odds: PlacementOdds,
     pub goal: Goal,
     pub purpose: MovePurpose,
-    pub consent: Vec<Consent>,
+    pub risks: MoveRisks,
+    pub alternatives: Vec<AlternativeMove>,
     /// The jobs with a sticky disk on the source, if the move needs consent because of them.
     pub sticky_neighbours: Vec<JobKey>,
     /// The destination will have more allocations of the group than the source had.
@@ -76,12 +91,14 @@ impl Proposal {
         let cluster = analysis.cluster();
         let mut evaluations = EvaluationCounter::new(analysis);
         let [before, after] = self.metrics;
+        let moves = self.moves.iter().map(|planned| planned.to_move(cluster, &mut evaluations)).collect_vec();
         Plan {
             format: Plan::FORMAT,
             region: cluster.region_info.region.clone(),
             max_fence: self.max_fence,
             objective: self.objective.clone(),
-            moves: self.moves.iter().map(|planned| planned.to_move(cluster, &mut evaluations)).collect(),
+            versions: TemporaryVersions::of(moves.iter().filter(|planned| !planned.key.is_hidden())),
+            moves,
             gaps: self.closed_gaps.clone(),
             empty: self.empty_nodes.iter().map(|id| cluster.node_name(id).to_owned()).collect(),
             before,
@@ -89,6 +106,7 @@ impl Proposal {
             left: Vec::new(),
             unmet: Vec::new(),
             pinned: Vec::new(),
+            offer: None,
             warnings: Vec::new(),
             notes: Vec::new(),
         }
@@ -105,6 +123,9 @@ impl PlannedMove {
 
     fn to_move(&self, cluster: &Cluster, evaluations: &mut EvaluationCounter) -> Move {
         let Self { alloc, to, fence, odds, .. } = self;
+        let group = cluster.group_of(alloc);
+        let count = group.map_or(0, |group| group.count);
+        let is_stop_first = self.method == Method::StopFirst;
         let node_name = |id| cluster.node_name(id).to_owned();
         Move {
             alloc: alloc.id.clone(),
@@ -115,6 +136,11 @@ impl PlannedMove {
             memory: alloc.size.memory,
             from: node_name(&alloc.node),
             from_id: alloc.node.clone(),
+            method: self.method,
+            pin: self.pin,
+            fallback: None,
+            count,
+            stays_up: count.saturating_sub(is_stop_first.into()),
             to: node_name(to),
             to_id: to.clone(),
             choices: odds.choices,
@@ -122,10 +148,14 @@ impl PlannedMove {
             chance_of_to: round_down(odds.chance_of_to),
             exact: odds.exact,
             fence: fence.iter().map(node_name).collect(),
-            evaluations: evaluations.of_move(fence),
+            evaluations: if is_stop_first { evaluations.of_move(fence) } else { 0 },
             goal: self.goal,
             why: String::new(),
-            consent: self.consent.clone(),
+            consent: self.risks.for_operator.clone(),
+            accepted_by_owner: self.risks.accepted_by_owner.clone(),
+            data: group.and_then(|group| group.host_data()),
+            has_shared_path: group.is_some_and(|group| group.has(GroupFeature::SharedPath)),
+            alternatives: Vec::new(),
             sticky_neighbours: self.sticky_neighbours.iter().map(JobKey::to_string).sorted().collect(),
         }
     }
@@ -139,21 +169,23 @@ fn round_down(chance: f64) -> f64 {
 /// Builds the proposal from a draft whose state has no moves applied yet. The caller adds what is unmet.
 pub fn build_proposal(draft: &mut Draft, metrics: [PlanMetrics; 2], after: Analysis) -> Proposal {
     let state = &mut draft.state;
-    let fenced_moves = std::mem::take(&mut draft.moves);
-    let all_moves = fenced_moves.iter().map(|fenced| fenced.candidate).collect_vec();
+    let draft_moves = std::mem::take(&mut draft.moves);
+    let all_moves = draft_moves.iter().map(|drafted| drafted.candidate).collect_vec();
     let pinned = pinned_allocs(state);
     let started = StartedAllocs::after(state, &all_moves);
     let possible_gain = goals::possible_gain(state);
 
     let mut moves = Vec::new();
     let mut total_gains = vec![Gain::ZERO];
-    for (index, mut fenced) in fenced_moves.into_iter().enumerate() {
+    for (index, mut drafted) in draft_moves.into_iter().enumerate() {
         let later = &all_moves[index + 1..];
-        if index < MAX_NARROWED_MOVES {
-            fenced = stop_first::narrow_destinations(state, fenced, later);
+        if index < MAX_NARROWED_MOVES && drafted.method == Method::StopFirst && !drafted.has_chosen_destination {
+            drafted = stop_first::narrow_destinations(state, drafted, later);
         }
-        let mv = fenced.candidate;
-        moves.push(describe_move(state, fenced, later, &started));
+        let mv = drafted.candidate;
+        let has_alternatives = index < MAX_MOVES_WITH_ALTERNATIVES && all_moves.len() <= MAX_NARROWED_MOVES;
+        let alternatives = if has_alternatives { swap::alternatives(state, mv, later) } else { Vec::new() };
+        moves.push(PlannedMove { alternatives, ..describe_move(state, drafted, later, &started) });
         total_gains.push(total_gains[index] + state.apply(mv));
     }
 
@@ -179,6 +211,7 @@ pub fn build_proposal(draft: &mut Draft, metrics: [PlanMetrics; 2], after: Analy
         pinned,
         capped_goals: BTreeSet::new(),
         replan_would_help: false,
+        failed_swaps: Vec::new(),
         after,
     }
 }
@@ -215,26 +248,30 @@ impl StartedAllocs {
 /// Describes a move that has not been applied to the state yet.
 fn describe_move(
     state: &SearchState,
-    fenced: FencedMove,
+    drafted: DraftMove,
     later: &[CandidateMove],
     started: &StartedAllocs,
 ) -> PlannedMove {
-    let CandidateMove { alloc, to, .. } = fenced.candidate;
+    let CandidateMove { alloc, to, .. } = drafted.candidate;
     let source = state[alloc].source;
-    let (goal, purpose) = move_purpose(state, fenced.candidate, later, started);
-    let consent = state.consents(alloc);
-    let sticky_neighbours = match consent.contains(&Consent::StickyNeighbour) {
+    let (goal, purpose) = move_purpose(state, drafted.candidate, later, started);
+    let risks = state.risks(alloc, drafted.method);
+    let sticky_neighbours = match risks.for_operator.contains(&Consent::StickyNeighbour) {
         true => stop_first::sticky_disk_jobs(state.analysis.cluster(), &state[source].node.id),
         false => Vec::new(),
     };
     PlannedMove {
         alloc: state[alloc].alloc.clone(),
         to: state.node_id(to),
-        fence: fenced.fence.into_iter().map(|node| state.node_id(node)).collect(),
-        odds: fenced.odds,
+        method: drafted.method,
+        pin: drafted.pin,
+        fallback: state.check_start_first(alloc, to).err().filter(|why| *why != StartFirstObstacle::NotChosen),
+        fence: drafted.fence.into_iter().map(|node| state.node_id(node)).collect(),
+        odds: drafted.odds,
         goal,
         purpose,
-        consent,
+        risks,
+        alternatives: Vec::new(),
         sticky_neighbours,
         increases_stacking: state.separated_pairs(alloc, source, to) < 0,
         lowers_affinity: state.lowers_affinity(alloc, to),

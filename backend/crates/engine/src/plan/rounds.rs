@@ -5,19 +5,21 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_shared::domain::Goal;
+use plimsoll_shared::domain::{Consent, Goal, Method};
 use plimsoll_shared::ids::AllocId;
 
+use super::draft_move::DraftMove;
 use super::goals;
 use super::metrics::plan_metrics;
 use super::obstacle::Obstacle;
-use super::options::PlanOptions;
+use super::options::{PlanOptions, Swap};
 use super::proposal::{PlannedMove, Proposal, build_proposal};
-use super::search::draft::Draft;
+use super::search::draft::{Draft, draft_move};
 use super::search::order::{find_order, remove_unnecessary};
 use super::search::simulate;
 use super::state::{AllocIx, CandidateMove, SearchState};
-use super::stop_first::{DestinationPolicy, FencedMove};
+use super::stop_first::DestinationPolicy;
+use super::{start_first, swap};
 
 /// How many nodes the searches of one round may examine after their first attempts.
 pub const ROUND_BUDGET_LIMIT: usize = 4_000_000;
@@ -58,11 +60,12 @@ fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[Planned
     let after_first = first_moves.filter(|moves| !moves.is_empty()).and_then(|moves| replace_moves(&mut plan, moves));
     let mut after = after_first.unwrap_or_else(|| analysis.clone());
     let mut round_number = 0;
+    let mut is_last_resort = false;
     loop {
         round_number += 1;
-        plan.state.update_load_ranges_after(plan.moves.iter().map(|fenced| fenced.candidate));
-        let moves_left = options.max_moves - plan.moves.len();
-        let mut round = Draft::new(goals::search_state(&after, options), moves_left, ROUND_BUDGET_LIMIT);
+        plan.state.update_load_ranges_after(plan.moves.iter().map(|drafted| drafted.candidate));
+        let mut round = new_round(&after, options, &plan);
+        let has_held_back_data = !is_last_resort && hold_back_data(&mut round.state);
         let new_moves = find_moves(&mut round);
         let replan_would_help = !new_moves.is_empty();
         if replan_would_help
@@ -73,14 +76,75 @@ fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[Planned
             after = after_round;
             continue;
         }
-        let proposal = build_proposal(&mut plan, [before, plan_metrics(&round.state)], after.clone());
+        if has_held_back_data {
+            is_last_resort = true;
+            continue;
+        }
+        let move_count = plan.moves.len();
+        let failed_swaps = arrange(&mut plan);
+        let is_rearranged = options.method == Method::StartFirst || !options.swaps.is_empty();
+        let rearranged = is_rearranged
+            .then(|| simulate::apply_moves(&mut plan.state, plan.moves.iter().map(|drafted| drafted.candidate)));
+        let result = rearranged.flatten().unwrap_or_else(|| after.clone());
+        let mut round = if options.swaps.is_empty() && plan.moves.len() == move_count {
+            round
+        } else {
+            let mut repeated = new_round(&result, options, &plan);
+            find_moves(&mut repeated);
+            repeated
+        };
+        let proposal = build_proposal(&mut plan, [before, plan_metrics(&round.state)], result.clone());
         let unmet = goals::explain_unmet(&mut round);
-        return Proposal { unmet, capped_goals: round.capped_goals, replan_would_help, ..proposal };
+        return Proposal { unmet, capped_goals: round.capped_goals, replan_would_help, failed_swaps, ..proposal };
     }
 }
 
+fn new_round<'a>(analysis: &'a Analysis, options: &'a PlanOptions, plan: &Draft) -> Draft<'a> {
+    Draft::new(goals::search_state(analysis, options), plan.moves_left(), ROUND_BUDGET_LIMIT)
+}
+
+/// Forbids the moves that would leave data behind, although they have consent. Returns false if there are none.
+fn hold_back_data(state: &mut SearchState) -> bool {
+    let with_data =
+        state.allocs().filter(|alloc| state[*alloc].obstacle.is_none() && state.leaves_data(*alloc)).collect_vec();
+    with_data.iter().for_each(|alloc| state.pin(*alloc, Obstacle::NeedsConsent(Consent::LocalMounts, None)));
+    !with_data.is_empty()
+}
+
+/// Makes the operator's swaps, and arranges the start-first moves into pins. Returns the swaps that are not possible.
+fn arrange(plan: &mut Draft) -> Vec<Swap> {
+    arrange_pins(plan);
+    let swaps = plan.state.options.swaps.iter().filter(|swap| {
+        let is_made = swap::apply_swap(&mut plan.state, &mut plan.moves, swap);
+        arrange_pins(plan);
+        !is_made
+    });
+    swaps.cloned().collect()
+}
+
+fn arrange_pins(plan: &mut Draft) {
+    if plan.state.options.method == Method::StopFirst {
+        return;
+    }
+    let mut moves = std::mem::take(&mut plan.moves);
+    start_first::move_lowest_indexes(&plan.state, &mut moves);
+    // A move's method depends on the moves before it, and a round knows only the result of the earlier rounds.
+    let moves = plan.state.try_then_undo(|state| {
+        let confirm = |drafted: DraftMove| {
+            let mv = Some(drafted.candidate).filter(|mv| state.permits(*mv))?;
+            let is_unchanged = state.method_for(mv.alloc, mv.to) == Ok(drafted.method);
+            let drafted =
+                if is_unchanged { drafted } else { draft_move(state, mv, &mut [], DestinationPolicy::Fixed).ok()? };
+            state.apply(drafted.candidate);
+            Some(drafted)
+        };
+        moves.into_iter().filter_map(confirm).collect_vec()
+    });
+    plan.moves = start_first::share_pins(&mut plan.state, &moves);
+}
+
 /// Returns the moves that the goals find, and leaves the round's state without them.
-fn find_moves(round: &mut Draft) -> Vec<FencedMove> {
+fn find_moves(round: &mut Draft) -> Vec<DraftMove> {
     let start = round.checkpoint();
     goals::add_moves(round);
     round.rewind(start)
@@ -88,19 +152,19 @@ fn find_moves(round: &mut Draft) -> Vec<FencedMove> {
 
 /// Adds a round's moves to the plan, whose state stays as it was at the start. An allocation that would move twice
 /// goes straight to its final node. If that is not possible, the round is repeated with the moved allocations pinned.
-fn append_round(plan: &mut Draft, round: &mut Draft, new_moves: Vec<FencedMove>) -> Option<Analysis> {
+fn append_round(plan: &mut Draft, round: &mut Draft, new_moves: Vec<DraftMove>) -> Option<Analysis> {
     let plan_indexes: HashMap<AllocId, AllocIx> =
         plan.state.allocs().map(|alloc| (plan.state[alloc].alloc.id.clone(), alloc)).collect();
     // The round has a search state of its own, in which the allocations have other indexes.
-    let reindex = |round: &Draft, mut moves: Vec<FencedMove>| {
-        for fenced in &mut moves {
-            fenced.candidate.alloc = *plan_indexes.get(&round.state[fenced.candidate.alloc].alloc.id)?;
+    let reindex = |round: &Draft, mut moves: Vec<DraftMove>| {
+        for drafted in &mut moves {
+            drafted.candidate.alloc = *plan_indexes.get(&round.state[drafted.candidate.alloc].alloc.id)?;
         }
         Some(moves)
     };
-    let moved: HashSet<_> = plan.moves.iter().map(|fenced| fenced.candidate.alloc).collect();
+    let moved: HashSet<_> = plan.moves.iter().map(|drafted| drafted.candidate.alloc).collect();
     let mut new_moves = reindex(round, new_moves)?;
-    if let Some(first_repeat) = new_moves.iter().position(|fenced| moved.contains(&fenced.candidate.alloc)) {
+    if let Some(first_repeat) = new_moves.iter().position(|drafted| moved.contains(&drafted.candidate.alloc)) {
         let mut lengths = (first_repeat + 1..=new_moves.len()).rev().take(MAX_DROPPED_MOVES + 1);
         if let Some(after) = lengths.find_map(|length| merge_repeated_moves(plan, &new_moves[..length])) {
             return Some(after);
@@ -117,7 +181,7 @@ fn append_round(plan: &mut Draft, round: &mut Draft, new_moves: Vec<FencedMove>)
         round.unclosed_gaps = unclosed_gaps;
         new_moves = reindex(round, retried).filter(|moves| !moves.is_empty())?;
     }
-    let all_moves = plan.moves.iter().chain(&new_moves).map(|fenced| fenced.candidate).collect_vec();
+    let all_moves = plan.moves.iter().chain(&new_moves).map(|drafted| drafted.candidate).collect_vec();
     let shorter = order_and_trim(&mut plan.state, &all_moves).filter(|trimmed| trimmed.len() < all_moves.len());
     if let Some(after) = shorter.and_then(|moves| replace_moves(plan, moves)) {
         return Some(after);
@@ -128,11 +192,11 @@ fn append_round(plan: &mut Draft, round: &mut Draft, new_moves: Vec<FencedMove>)
 }
 
 /// Merges each second move of an allocation into its first, if the plan then gains more.
-fn merge_repeated_moves(plan: &mut Draft, fenced_moves: &[FencedMove]) -> Option<Analysis> {
+fn merge_repeated_moves(plan: &mut Draft, draft_moves: &[DraftMove]) -> Option<Analysis> {
     let state = &mut plan.state;
-    let old = plan.moves.iter().map(|fenced| fenced.candidate).collect_vec();
+    let old = plan.moves.iter().map(|drafted| drafted.candidate).collect_vec();
     let mut moves = old.clone();
-    for FencedMove { candidate, .. } in fenced_moves {
+    for DraftMove { candidate, .. } in draft_moves {
         match moves.iter_mut().find(|first| first.alloc == candidate.alloc) {
             Some(first) => first.to = candidate.to,
             None => moves.push(*candidate),
@@ -152,14 +216,14 @@ fn order_and_trim(state: &mut SearchState, moves: &[CandidateMove]) -> Option<Ve
     Some(remove_unnecessary(state, ordered))
 }
 
-/// Makes these the plan's moves if each has a fence, and returns the cluster after them.
+/// Makes these the plan's moves if each can be made, and returns the cluster after them.
 fn replace_moves(plan: &mut Draft, moves: Vec<CandidateMove>) -> Option<Analysis> {
     let start = plan.checkpoint();
     if !plan.commit(&moves, DestinationPolicy::Fixed, |_| true) {
         return None;
     }
-    let fenced_moves = plan.rewind(start);
+    let draft_moves = plan.rewind(start);
     let after = simulate::apply_moves(&mut plan.state, moves)?;
-    plan.moves = fenced_moves;
+    plan.moves = draft_moves;
     Some(after)
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use plimsoll_cluster::acl::Token;
 use plimsoll_cluster::model::{Cluster, Node, NomadRelease};
 use plimsoll_cluster::periodic::{CronSchedule, MAX_MARGIN_BEFORE_LAUNCH, periodic_jobs};
-use plimsoll_shared::domain::{PreflightCheck, PreflightTopic, Status};
+use plimsoll_shared::domain::{Method, PreflightCheck, PreflightTopic, Status};
 use plimsoll_shared::text;
 
 use super::check;
@@ -55,10 +55,13 @@ pub fn deployments(approved: &Approved) -> PreflightCheck {
     let of_cause = |cause| blockers(approved).find(|blocker| blocker.cause == cause);
     match (of_cause(BlockerCause::SideEffect), of_cause(BlockerCause::Deployment)) {
         (Some(MoveBlocker { reason, .. }), _) => {
-            check(PreflightTopic::Deployments, Status::Bad, text::sentence(reason))
+            check(PreflightTopic::Deployments, Status::Bad, text::sentence(&reason.to_string()))
         }
         (_, Some(MoveBlocker { reason, .. })) => {
             check(PreflightTopic::Deployments, Status::Bad, format!("{reason}. Plan again after the deployment."))
+        }
+        _ if !approved.plan().uses(Method::StopFirst) => {
+            check(PreflightTopic::Deployments, Status::Good, "No deployment affects this plan.")
         }
         _ => check(
             PreflightTopic::Deployments,
@@ -99,7 +102,7 @@ pub fn moves(approved: &Approved) -> Vec<PreflightCheck> {
     let checks = by_effect.into_iter().sorted_by_key(|(effect, _)| *effect).map(|((status, effect), found)| {
         let moves = text::count(found.len(), "move");
         let are = text::singular_or_plural(found.len(), "is", "are");
-        let reasons = text::list(found.iter().map(|blocker| &blocker.reason).unique(), MAX_NAMES);
+        let reasons = text::list(found.iter().map(|blocker| blocker.reason.to_string()).unique(), MAX_NAMES);
         check(PreflightTopic::Moves, status, format!("{moves} {are} {effect}: {reasons}."))
     });
     checks.pad_using(1, |_| check(PreflightTopic::Moves, Status::Good, "No move is out of date.")).collect()
@@ -136,7 +139,9 @@ pub fn nomad_versions(approved: &Approved, cluster: &Cluster, token: &Token) -> 
             "This version may not notice freed capacity. If so, the run evaluates the system job on all nodes.",
         ),
         (
-            any_server(NomadRelease::stops_outdated_allocs) && has_system_jobs,
+            any_server(NomadRelease::stops_outdated_allocs)
+                && has_system_jobs
+                && approved.plan().uses(Method::StopFirst),
             Status::Neutral,
             "Do not update a system job during the run. Nomad would stop its old version on fenced nodes.",
         ),

@@ -3,18 +3,20 @@
 mod cluster;
 mod health;
 mod impact;
+mod rehearsal;
 mod token;
 
 use plimsoll_cluster::acl::Token;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::HealthByGroup;
-use plimsoll_shared::domain::{Pace, Preflight, PreflightCheck, PreflightTopic, Status, SyncStatus};
+use plimsoll_shared::domain::{Method, Pace, Preflight, PreflightCheck, PreflightTopic, Status, SyncStatus};
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
 pub use self::health::groups_to_read;
 use self::impact::RunImpact;
+pub use self::rehearsal::{Rehearsals, jobs_to_rehearse};
 use crate::plan::Approved;
 use crate::run::Run;
 
@@ -24,6 +26,8 @@ pub struct PreflightInput<'a> {
     /// The health of the groups returned by [`groups_to_read`].
     pub health: &'a HealthByGroup,
     pub reads_consul: bool,
+    /// The rehearsals of the jobs returned by [`jobs_to_rehearse`].
+    pub rehearsals: &'a Rehearsals,
     /// The status of the mirror that the plan was previewed on.
     pub sync_status: &'a SyncStatus,
     pub token: &'a Token,
@@ -42,12 +46,13 @@ pub fn preflight(approved: &Approved, input: &PreflightInput) -> Preflight {
     let cluster = analysis.cluster();
     let impact = RunImpact::of(approved, analysis, pace);
     let checks = [
-        vec![token::rights(token, approved.plan(), state_namespace), token::expiry(token, &impact, now)],
+        vec![token::rights(token, approved.plan(), cluster, state_namespace), token::expiry(token, &impact, now)],
         vec![check_cluster_state(input), check_lock(input)],
         vec![cluster::drains(approved, cluster), cluster::deployments(approved)],
         cluster::moves(approved),
         health::checks(approved, input),
-        cluster::launches(cluster),
+        rehearsal::checks(input.rehearsals),
+        if approved.plan().uses(Method::StopFirst) { cluster::launches(cluster) } else { Vec::new() },
         cluster::nomad_versions(approved, cluster, token),
     ];
     let checks = checks.concat();
@@ -57,6 +62,7 @@ pub fn preflight(approved: &Approved, input: &PreflightInput) -> Preflight {
         touches: impact.describe(),
         stops: impact.stops,
         fences: impact.fences,
+        versions: impact.versions,
     }
 }
 

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::health::{HealthByGroup, check_safe_to_stop};
+use plimsoll_cluster::health::{HealthByGroup, check_group, check_safe_to_stop};
 use plimsoll_cluster::model::{AllocStatus, Cluster};
 use plimsoll_shared::domain::{Move, Stage};
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 
-use super::{ClusterReading, JobAllocs, MoveRecord, PauseReason, Run};
-use crate::plan::{BlockerCause, MAX_LOOKAHEAD, MoveBlocker, NodeOutcomes, OnBlocked, ValidatedMove, recheck};
+use super::{ClusterReading, Event, JobAllocs, MoveRecord, PauseReason, Reason, Run};
+use crate::plan::{BlockReason, BlockerCause, MAX_LOOKAHEAD, MoveBlocker, NodeOutcomes, OnBlocked, Validated, recheck};
 
 /// How long a move waits for a temporary blocker to clear.
 const BLOCKER_TIMEOUT: Duration = Duration::from_secs(120);
@@ -22,30 +22,33 @@ impl Run {
     pub(super) fn check_current_move(&mut self, ClusterReading { analysis, health }: &ClusterReading, now: Timestamp) {
         let cluster = analysis.cluster();
         if let Err(error) = cluster.check_plannable() {
-            return self.on_cluster_unreadable(error.to_string(), now);
+            return self.on_cluster_unreadable(error.into(), now);
         }
         if let Some(harm) = self.check_other_jobs(analysis, now) {
             self.pause_for(PauseReason::Problem, harm, now);
         }
-        let in_flight = self.in_flight().map(|(index, record)| (index, record.planned.key.clone())).collect_vec();
+        let in_flight =
+            self.stopped_in_flight().map(|(index, record)| (index, record.planned.key.clone())).collect_vec();
         for (index, job) in in_flight {
             self.follow(index, &JobAllocs::of(cluster, &job), now);
         }
         if self.pause.is_some() || self.ending.is_some() || self.deadline_reason(now).is_some() {
             return self.advance(now);
         }
-        let analysis = self.assume_replacements_healthy(analysis);
+        let analysis = self.assume_moves_in_flight_succeed(analysis);
         match self.validate_current_move(&analysis, health, now) {
-            Ok(validated) => self.begin_fencing(validated, analysis, now),
+            Ok(Validated::StopFirst(fenced)) => self.begin_fencing(fenced, analysis, now),
+            Ok(Validated::StartFirst(pin)) => self.begin_pin(pin, analysis.cluster(), now),
             Err(blocker) if self.in_flight().next().is_none() => self.on_move_blocked(&blocker, now),
             Err(_) => self.wait_for_in_flight(now),
         }
     }
 
-    /// Returns the analysis with every replacement in flight marked healthy. Without this, the later moves of the same
-    /// jobs would be left out of the check.
-    fn assume_replacements_healthy(&self, analysis: &Analysis) -> Analysis {
+    /// Returns the analysis with every replacement in flight marked healthy, and every pinned job restored. Without
+    /// this, the later moves of the same jobs would be left out of the check.
+    fn assume_moves_in_flight_succeed(&self, analysis: &Analysis) -> Analysis {
         analysis.edit(|cluster| {
+            self.assume_pins_succeed(cluster);
             for new in self.in_flight().filter_map(|(_, record)| record.replacement.as_ref()) {
                 cluster.edit_alloc(&new.alloc, |alloc| {
                     alloc.status = AllocStatus::Running;
@@ -55,39 +58,50 @@ impl Run {
         })
     }
 
-    /// Validates the current move and chooses its fence, widened for any moves that can share it.
+    /// Validates the current move, and chooses its fence or its pin. Either may cover further moves.
     fn validate_current_move(
         &mut self,
         analysis: &Analysis,
         health: &HealthByGroup,
         now: Timestamp,
-    ) -> Result<ValidatedMove, MoveBlocker> {
+    ) -> Result<Validated, MoveBlocker> {
         let validated = self.validate_move_at(analysis, self.current, &[], &[])?;
         self.check_group_health(self.current, analysis.cluster(), health, now)
             .map_err(|why| MoveBlocker::new(BlockerCause::Health, OnBlocked::Wait, why))?;
-        self.choose_fence(validated, analysis, health, now)
+        match validated {
+            Validated::StopFirst(fenced) => self.choose_fence(fenced, analysis, health, now).map(Validated::StopFirst),
+            Validated::StartFirst(_) => Ok(validated),
+        }
     }
 
-    /// Checks that a move's group is healthy enough to do without that allocation for a while.
+    /// Checks that a move's group is healthy enough to do without that allocation for a while. A start-first move
+    /// deploys the whole job, so all of its groups must be healthy.
     pub(super) fn check_group_health(
         &self,
         index: usize,
         cluster: &Cluster,
         health: &HealthByGroup,
         now: Timestamp,
-    ) -> Result<(), String> {
-        let alloc = self.moves.get(index).and_then(|record| cluster.alloc(&record.planned.alloc));
-        let Some((alloc, group)) = alloc.and_then(|alloc| Some((alloc, cluster.group_of(alloc)?))) else {
-            return Err("its allocation no longer exists".to_owned());
+    ) -> Result<(), BlockReason> {
+        let record = self.moves.get(index).ok_or(BlockReason::NoSuchMove)?;
+        let planned = &record.planned;
+        let Some(group) = cluster.alloc(&planned.alloc).and_then(|alloc| cluster.group_of(alloc)) else {
+            return Err(BlockReason::AllocGone { alloc: planned.alloc_name(), node: planned.from.clone() });
         };
-        check_safe_to_stop(health, &alloc.key, group, &alloc.id, now)
+        let deployed = cluster.jobs.get(&planned.key).filter(|_| record.starts_first());
+        let mut deployed_groups = deployed.into_iter().flat_map(|job| job.active_groups());
+        check_safe_to_stop(health, &planned.key, group, &planned.alloc, now)
+            .and_then(|()| {
+                deployed_groups.try_for_each(|group| check_group(health, &planned.key, group, now).map(drop))
+            })
+            .map_err(|problem| BlockReason::Unhealthy { problem })
     }
 
     /// Waits or pauses when the cluster state cannot be read, or is not usable for checking a move.
-    pub(super) fn on_cluster_unreadable(&mut self, why: String, now: Timestamp) {
+    pub(super) fn on_cluster_unreadable(&mut self, why: Reason, now: Timestamp) {
         if self.in_flight().next().is_some() {
             self.wait_for_in_flight(now);
-        } else if !self.keep_waiting(&why, now) {
+        } else if !self.keep_waiting(why.clone(), now) {
             self.pause_for(PauseReason::Problem, why, now);
             self.advance(now);
         }
@@ -106,13 +120,13 @@ impl Run {
         index: usize,
         done: &[usize],
         fenced: &[NodeId],
-    ) -> Result<ValidatedMove, MoveBlocker> {
+    ) -> Result<Validated, MoveBlocker> {
         // A replacement on an unplanned node may have used a later move's capacity. If there is one, later moves are no
         // longer held to their exact destinations.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
-        let adjusted = |MoveRecord { planned, tracking, .. }: &MoveRecord| Move {
-            exact: planned.exact && is_as_previewed,
+        let adjusted = |record @ MoveRecord { planned, tracking, .. }: &MoveRecord| Move {
+            exact: record.starts_first() || (planned.exact && is_as_previewed),
             to_id: tracking.destination.as_ref().unwrap_or(&planned.to_id).clone(),
             ..planned.clone()
         };
@@ -124,7 +138,7 @@ impl Run {
         let record = self.moves.get(index).ok_or(MoveBlocker::new(
             BlockerCause::Other,
             OnBlocked::Skip,
-            "there is no such move",
+            BlockReason::NoSuchMove,
         ))?;
         recheck(analysis, &adjusted(record), &later, fenced, &self.objective, &self.limits())
     }
@@ -135,9 +149,9 @@ impl Run {
         // Wait for an unhealthy group only once, not for each of its moves.
         let may_wait = !(has_paused_before && blocker.cause == BlockerCause::Health);
         match blocker.action {
-            OnBlocked::Wait if may_wait && self.keep_waiting(&blocker.reason, now) => return,
+            OnBlocked::Wait if may_wait && self.keep_waiting(blocker.reason.clone().into(), now) => return,
             OnBlocked::Wait | OnBlocked::Pause if !has_paused_before && self.needs_an_operator(&planned, blocker) => {
-                self.pause_for_job(&planned.key, blocker.reason.clone(), now);
+                self.pause_for_job(&planned.key, blocker.reason.clone().into(), now);
             }
             _ => {
                 if blocker.cause == BlockerCause::Health {
@@ -162,22 +176,28 @@ impl Run {
     }
 
     /// Logs why the run is waiting. Returns false once it has waited for [`BLOCKER_TIMEOUT`].
-    fn keep_waiting(&mut self, why: &str, now: Timestamp) -> bool {
-        let line = format!("Waiting: {}", text::sentence(why));
-        if self.log.last().is_none_or(|last| last.text != line) {
-            self.add_log_line(now, line);
+    fn keep_waiting(&mut self, why: Reason, now: Timestamp) -> bool {
+        let event = Event::Waiting { why };
+        if self.log.last().is_none_or(|last| last.event != event) {
+            self.record_event(now, event);
         }
         now.since(self.since) <= BLOCKER_TIMEOUT
     }
 
     pub(super) fn skip(&mut self, index: usize, blocker: &MoveBlocker, now: Timestamp) {
         let Some(record) = self.moves.get_mut(index) else { return };
-        record.stage = Stage::Skipped;
-        record.result.remark = Some(blocker.reason.clone());
+
         record.result.needless = blocker.cause == BlockerCause::Unnecessary;
         record.result.stale = blocker.cause == BlockerCause::Stale;
-        let line = format!("Skipped the move of {}: {}.", record.planned.label(), blocker.reason);
-        self.add_log_line(now, line);
+        self.skip_for(index, blocker.reason.clone().into(), now);
+    }
+
+    pub(super) fn skip_for(&mut self, index: usize, why: Reason, now: Timestamp) {
+        let Some(record) = self.moves.get_mut(index) else { return };
+        record.stage = Stage::Skipped;
+        record.result.remark = Some(why.clone());
+        let alloc = record.planned.alloc_name();
+        self.record_event(now, Event::Skipped { alloc, why });
     }
 
     /// Records what is needed to follow the current move after its stop.

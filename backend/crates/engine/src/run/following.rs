@@ -1,21 +1,22 @@
-//! Follows a move after its stop: where the replacement is placed, and whether it becomes healthy. The Nomad client
+//! Follows a stop-first move after its stop: where the replacement is placed, and whether it becomes healthy. The Nomad client
 //! decides its health, using the group's `migrate` block.
 
 use std::time::Duration;
 
 use plimsoll_cluster::model::{Alloc, AllocStatus};
 use plimsoll_shared::domain::{PlacementOutcome, Stage};
-use plimsoll_shared::text;
+
+use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-use super::{JobAllocs, MoveRecord, PauseReason, Replacement, Run};
+use super::{Event, JobAllocs, MoveRecord, PauseReason, Reason, Replacement, Run};
 
 /// How long after the lift the run waits for the stop to be visible and a replacement to appear.
-const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the old allocation gets to end, in addition to its `shutdown_delay`.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(900);
+pub(super) const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(900);
 /// How long the replacement gets to become healthy, in addition to the group's `healthy_deadline`.
-const HEALTH_MARGIN: Duration = Duration::from_secs(30);
+pub(super) const HEALTH_MARGIN: Duration = Duration::from_secs(30);
 /// About one replacement in twenty is expected to miss the acceptable nodes. This many misses in a row mean that the
 /// predicted probabilities are wrong.
 const MAX_CONSECUTIVE_MISSES: u32 = 3;
@@ -26,14 +27,19 @@ impl Run {
         self.moves.iter().enumerate().filter(|(_, record)| record.is_in_flight())
     }
 
+    /// The stop-first moves that are in flight, with their indexes.
+    pub fn stopped_in_flight(&self) -> impl Iterator<Item = (usize, &MoveRecord)> + Clone {
+        self.in_flight().filter(|(_, record)| !record.starts_first())
+    }
+
     pub(super) fn follow(&mut self, index: usize, job_allocs: &JobAllocs, now: Timestamp) {
         let new = self.find_replacement(index, job_allocs, now);
         let Some(record) = self.moves.get_mut(index) else { return };
-        let label = record.planned.label();
+        let alloc = record.planned.alloc_name();
         let waited = now.since(record.tracking.since);
         let deadline = Duration::from_secs(record.deadline_seconds).saturating_add(HEALTH_MARGIN);
         let old = job_allocs.alloc(&record.planned.alloc);
-        let describe = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
+
         let shutdown_timeout = SHUTDOWN_TIMEOUT.saturating_add(record.tracking.shutdown_delay);
         let superseded = job_allocs.superseded_reason(record, new);
         let has_ended = old.is_none_or(|old| !old.holds_resources());
@@ -42,38 +48,43 @@ impl Run {
             record.old_ended = true;
             record.tracking.since = now;
             self.transient.attempts = 0;
-            self.add_log_line(now, format!("The old allocation of {label} has ended."));
+            self.record_event(now, Event::OldEnded { alloc });
             return self.follow(index, job_allocs, now);
         }
         let failure = match new {
             _ if !record.old_ended && waited > shutdown_timeout => {
-                format!("the old allocation of {label} has not ended after {}", text::format_duration(shutdown_timeout))
+                Reason::OldNotEnded { alloc, seconds: shutdown_timeout.as_secs() }
             }
             _ if let Some(why) = superseded => {
                 if record.old_ended {
                     record.stage = Stage::Superseded;
                     record.result.remark = Some(why.clone());
                     self.transient.waiting_for_in_flight = false;
-                    self.add_log_line(now, format!("No longer following {label}: {why}."));
+                    self.record_event(now, Event::Superseded { alloc, why });
                 }
                 return;
             }
             None if waited < REPLACEMENT_TIMEOUT => return,
-            None if old.is_some_and(Alloc::is_running) => format!("the stop of {label} never reached Nomad"),
-            None => format!("Nomad has not placed a replacement for {label}"),
-            Some(new) if !new.is_live() => format!("{} has failed", describe(new)),
-            Some(new) if new.healthy == Some(false) => format!("{} is unhealthy", describe(new)),
+            None if old.is_some_and(Alloc::is_running) => Reason::StopLost { alloc },
+            None => Reason::NoReplacement { alloc },
+            Some(new) if !new.is_live() => Reason::ReplacementFailed { alloc, id: new.id.clone() },
+            Some(new) if new.healthy == Some(false) => Reason::ReplacementUnhealthy { alloc, id: new.id.clone() },
             Some(new) if record.old_ended && new.is_healthy() => {
                 record.stage = Stage::Healthy;
                 record.result.healthy_at = Some(now);
                 self.transient.waiting_for_in_flight = false;
-                return self.add_log_line(now, format!("{label} is healthy."));
+                return self.record_event(now, Event::Healthy { alloc });
             }
             Some(new) if record.old_ended && waited > deadline => {
-                format!("{} is not healthy after {}", describe(new), text::format_duration(deadline))
+                Reason::ReplacementSlow { alloc, id: new.id.clone(), seconds: deadline.as_secs() }
             }
             Some(_) => return,
         };
+        self.fail_move(index, failure, now);
+    }
+
+    pub(super) fn fail_move(&mut self, index: usize, failure: Reason, now: Timestamp) {
+        let Some(record) = self.moves.get_mut(index) else { return };
         record.stage = Stage::Failed;
         record.result.remark = Some(failure.clone());
         self.transient.waiting_for_in_flight = false;
@@ -83,9 +94,9 @@ impl Run {
         self.pause_for_job(&job, failure, now);
     }
 
-    pub(super) fn on_read_failed(&mut self, cause: &str, now: Timestamp) {
+    pub(super) fn on_read_failed(&mut self, error: String, now: Timestamp) {
         if now.since(*self.transient.unreachable_since.get_or_insert(now)) > SHUTDOWN_TIMEOUT {
-            self.halt(format!("Nomad could not be read: {cause}"), now);
+            self.halt(Reason::Unreachable { error }, now);
         }
     }
 
@@ -109,7 +120,7 @@ impl Run {
         };
         let (name, destinations) = outcome.map(|outcome| (outcome.name, outcome.destinations)).unzip();
         let replacement = record.replacement.insert(Replacement::from_alloc(new, name, Some(placement)));
-        let label = record.planned.label();
+        let alloc = record.planned.alloc_name();
         let node = replacement.node_label().to_owned();
         let is_back = new.node == record.planned.from_id;
         record.stage = Stage::Starting;
@@ -117,15 +128,13 @@ impl Run {
             later.tracking.destination =
                 destinations.as_ref().and_then(|by_alloc| by_alloc.get(&later.planned.alloc)).cloned();
         }
-        self.add_log_line(now, format!("{label} was placed on {node} ({}).", placement.description()));
+        self.record_event(now, Event::Placed { alloc: alloc.clone(), node: node.clone(), placement });
         self.transient.consecutive_misses =
             if placement.is_acceptable() { 0 } else { self.transient.consecutive_misses + 1 };
         // A single miss does not pause the run: each later move is checked against the actual placements.
         let problem = match self.transient.consecutive_misses {
-            _ if is_back => format!("{label} was placed back on {node}"),
-            misses @ MAX_CONSECUTIVE_MISSES.. => {
-                format!("{misses} replacements in a row were placed on unintended nodes")
-            }
+            _ if is_back => Reason::PlacedBack { alloc, node },
+            count @ MAX_CONSECUTIVE_MISSES.. => Reason::RepeatedMisses { count },
             _ => return Some(new),
         };
         self.pause_for(PauseReason::Problem, problem, now);
@@ -134,16 +143,20 @@ impl Run {
 }
 
 impl JobAllocs {
-    /// Describes, as a clause, how somebody else's change has made a move's outcome irrelevant, if one has.
-    fn superseded_reason(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<String> {
-        let job = &record.planned.key;
-        let version = record.planned.job_version;
-        let change = match &self.job {
-            None => Some(format!("{job} has been purged")),
-            Some(current) if current.stopped => Some(format!("{job} has been stopped")),
-            Some(current) if current.version != version => Some(format!("{job} has been updated or scaled")),
+    /// How somebody else has changed the job, unless it still has this version.
+    pub(super) fn change_since(&self, job: &JobKey, version: u64) -> Option<Reason> {
+        let job = job.clone();
+        match &self.job {
+            None => Some(Reason::JobPurged { job }),
+            Some(current) if current.stopped => Some(Reason::JobStopped { job }),
+            Some(current) if current.version != version => Some(Reason::JobChanged { job }),
             Some(_) => None,
-        };
+        }
+    }
+
+    /// How somebody else's change has made a move's outcome irrelevant, if one has.
+    fn superseded_reason(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<Reason> {
+        let change = self.change_since(&record.planned.key, record.planned.job_version);
         let Some(new) = new else {
             let group =
                 self.job.as_ref().and_then(|job| job.active_groups().find(|group| group.name == record.result.group));
@@ -158,7 +171,7 @@ impl JobAllocs {
         if has_failed || !is_being_stopped {
             return None;
         }
-        Some(change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
+        Some(change.unwrap_or(Reason::ReplacementStopped))
     }
 
     /// Finds a move's replacement. If it was blocked at first, Nomad does not link it to the old allocation, so it is

@@ -25,13 +25,13 @@ const TRUNCATION_LIMITS: [usize; 3] = [400, 120, 36];
 pub struct JournalError {
     problem: HeaderProblem,
     /// The run is over and left no node fenced. Every format shows this in the same way: `phase` is `"ended"`, and no
-    /// node in `fence` has `"down": false`. `down` is the stored name for "lifted".
+    /// node in `fence` has `"down": false`. `down` is the stored name for "lifted". A pin is found without its journal.
     pub ended_unfenced: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 enum HeaderProblem {
-    #[error("it is from a newer release (format {0}; this release reads format {known})", known = Run::FORMAT)]
+    #[error("it is from a newer release (format {0}; this release reads up to {known})", known = Run::FORMAT)]
     NewerFormat(u64),
     #[error("it is damaged")]
     Damaged,
@@ -79,18 +79,18 @@ struct Chunk {
 }
 
 impl Chunk {
-    /// Returns `None` if the chunk is damaged or has another format. Only the last chunk may be partly filled.
+    /// Returns `None` if the chunk is damaged or has an unknown format. Only the last chunk may be partly filled.
     fn parse(text: &str, is_last: bool) -> Option<Self> {
         let chunk: Self = serde_json::from_str(text).ok()?;
         let sizes = if is_last { 1..=RECORDS_PER_CHUNK } else { RECORDS_PER_CHUNK..=RECORDS_PER_CHUNK };
         let record_count = chunk.moves.len().max(chunk.gaps.len());
-        (chunk.format == Run::FORMAT && sizes.contains(&record_count)).then_some(chunk)
+        ((Run::OLDEST_FORMAT..=Run::FORMAT).contains(&chunk.format) && sizes.contains(&record_count)).then_some(chunk)
     }
 }
 
 impl Run {
     pub fn to_journal(&self) -> SerializedJournal {
-        let mut header = self.clone();
+        let mut header = Self { format: Self::FORMAT, ..self.clone() };
         let moves = header.moves.split_off(RECORDS_PER_HEADER.min(header.moves.len()));
         let gaps = header.gaps.split_off(RECORDS_PER_HEADER.min(header.gaps.len()));
         let mut moves = moves.into_iter().peekable();
@@ -133,7 +133,7 @@ impl Run {
         let header: Value = serde_json::from_str(text).unwrap_or_default();
         let run = match header["format"].as_u64() {
             Some(format) if format > u64::from(Self::FORMAT) => Err(HeaderProblem::NewerFormat(format)),
-            Some(format) if format == u64::from(Self::FORMAT) => {
+            Some(format) if format >= u64::from(Self::OLDEST_FORMAT) => {
                 Self::deserialize(&header).map_err(|_| HeaderProblem::Damaged)
             }
             _ => Err(HeaderProblem::Damaged),

@@ -1,9 +1,9 @@
 //! A run applies an approved plan. It is a pure state machine: [`Run::next`] returns the next action, a driver
 //! performs it, and [`Run::observe`] receives the result. The serialized [`Run`] is the journal.
 //!
-//! The phases from `Fencing` to `Lifting` make one move at a time, and are in `stop_first/`. Only those phases have a
-//! *fence*: nodes that are briefly ineligible, to steer a replacement. All other phases are independent of how a move
-//! is made, and [`Run::advance`] chooses between them.
+//! The phases from `Fencing` to `Lifting` make one stop-first move at a time, and are in `stop_first/`. Only those
+//! phases have a *fence*: nodes that are briefly ineligible, to steer a replacement. A start-first move goes straight to
+//! `Following`, where `start_first/` takes its pin through its own steps. [`Run::advance`] chooses between the phases.
 //!
 //! ```text
 //! Checking ─▶ Fencing ─▶ Stopping ⇄ Deciding ─▶ Lifting
@@ -15,32 +15,36 @@
 //! ```
 
 mod checking;
+mod event;
 mod following;
 mod journal;
 mod other_jobs;
 mod pacing;
 mod record;
 mod review;
+mod start_first;
 mod step;
 mod stop_first;
 mod verifying;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use plimsoll_cluster::model::{FencedNode, NodeEvent};
-use plimsoll_shared::domain::{LogLine, Objective, Outcome, PlanMetrics, Stage};
+use plimsoll_shared::domain::{Objective, Outcome, PlanMetrics, Stage};
 use plimsoll_shared::ids::{JobKey, RunId};
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::event::{Event, JobOnNode, JobOnNodes, LogEntry, ProblemMetric, Reason, Remark, Sample};
 pub use self::journal::{JOURNAL_LIMIT, JournalError, SerializedJournal, UnreadableChunks};
 pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
 pub use self::pacing::{CommandRequest, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::RunReview;
-pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, StopReply};
+pub use self::start_first::{PinRecord, PinStep, PinnedJob};
+pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, WriteError};
 pub(crate) use self::stop_first::SCHEDULER_TIMEOUT;
 use crate::plan::{Approved, BlockerCause, MoveLimits};
 
@@ -68,6 +72,15 @@ pub struct Run {
     pub ending: Option<Ending>,
     /// The nodes of the latest fence. They are kept after the lift, in case an unanswered write takes effect late.
     pub fence: Vec<FencedNode>,
+    /// The jobs that have, or may have, a pin of this run. They take turns, and the first is next.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    pub pins: VecDeque<PinRecord>,
+    /// The jobs that the run has given up restoring.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_pinned: Vec<JobKey>,
+    /// When the driver last recorded that it is still attending to its pins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attended_at: Option<Timestamp>,
     /// The index in `moves` of the move that is being checked or fenced.
     current: usize,
     pub moves: Vec<MoveRecord>,
@@ -83,7 +96,7 @@ pub struct Run {
     pub previewed: Option<PlanMetrics>,
     #[serde(default)]
     pub review: Option<RunReview>,
-    pub log: Vec<LogLine>,
+    pub log: Vec<LogEntry>,
     /// How many lines have been dropped from the start of the log.
     #[serde(default, rename = "forgotten")]
     pub dropped_log_lines: usize,
@@ -136,7 +149,7 @@ pub enum Phase {
     Deciding,
     /// Making the fence's nodes eligible again.
     Lifting,
-    /// Waiting for old allocations to end and for replacements to become healthy.
+    /// Waiting for old allocations to end and for replacements to become healthy, and attending to pins.
     Following,
     /// Working out what a new plan would do, before pausing for a problem.
     Replanning,
@@ -154,12 +167,13 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     pub outcome: Outcome,
-    /// The reason, as a clause without a full stop.
-    pub why: String,
+    pub why: Reason,
 }
 
 impl Run {
-    pub const FORMAT: u32 = 2;
+    /// Format 2 has no pins, and has sentences in place of typed events. It is read as it is.
+    pub const FORMAT: u32 = 3;
+    pub const OLDEST_FORMAT: u32 = 2;
 
     pub fn start(
         approved: &Approved,
@@ -182,6 +196,9 @@ impl Run {
             pause: None,
             ending: None,
             fence: Vec::new(),
+            pins: VecDeque::new(),
+            left_pinned: Vec::new(),
+            attended_at: None,
             current: 0,
             moves: plan.moves.iter().map(MoveRecord::new).collect(),
             gaps: plan.gaps.iter().map(GapRecord::new).collect(),
@@ -199,7 +216,7 @@ impl Run {
             own_job: limits.own_job.clone(),
             transient: Transient { steps_left: options.pace.step.then_some(1), ..Transient::default() },
         };
-        run.add_log_line(now, format!("{} approved by {owner}.", text::count(plan.moves.len(), "move")));
+        run.record_event(now, Event::Approved { moves: plan.moves.len(), by: owner.to_owned() });
         // Skip the stale moves now. The pre-flight has already warned about them.
         for (index, (_, check)) in approved.moves().enumerate() {
             if let Some(Err(blocker)) = check
@@ -225,17 +242,17 @@ impl Run {
         self.moves.get(self.current)
     }
 
-    /// Takes over a run whose driver has crashed, or that left nodes fenced. The run then only lifts the fence and
-    /// works out its result: recovery never starts a move.
+    /// Takes over a run whose driver has crashed, or that left nodes fenced or jobs pinned. The run then only lifts the
+    /// fence, restores its jobs and works out its result: recovery never starts or promotes a move.
     pub fn recover(&mut self, now: Timestamp) {
         if self.phase == Phase::Stopping {
             // The stop may or may not have been sent, so assume that it was.
             self.set_current_stage(Stage::Moving);
         }
-        let why = "the Plimsoll process that was running it ended unexpectedly".to_owned();
-        self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
+        self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why: Reason::Crashed });
+        self.take_over_pins(now);
         self.revision = self.revision.saturating_add(RECOVERY_REVISION_STEP);
-        self.add_log_line(now, "Cleaning up.".to_owned());
+        self.record_event(now, Event::CleaningUp);
         self.enter(Phase::Lifting, now);
     }
 
@@ -251,8 +268,8 @@ impl Run {
         self.revision += 1;
     }
 
-    fn add_log_line(&mut self, at: Timestamp, text: String) {
-        self.log.push(LogLine { at, text });
+    fn record_event(&mut self, at: Timestamp, event: Event) {
+        self.log.push(LogEntry { at, event });
         let excess = self.log.len().saturating_sub(MAX_LOG_ENTRIES);
         self.log.drain(..excess);
         self.dropped_log_lines += excess;
@@ -260,7 +277,7 @@ impl Run {
     }
 
     /// Records why the run ends. The first reason is kept, except that a halt replaces a requested stop.
-    fn end(&mut self, outcome: Outcome, why: String) {
+    fn end(&mut self, outcome: Outcome, why: Reason) {
         let replaces_ending = |ending: &Ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted;
         if self.ending.as_ref().is_none_or(replaces_ending) {
             self.ending = Some(Ending { outcome, why });
@@ -269,7 +286,7 @@ impl Run {
     }
 
     /// Ends the run because of a failure that pausing for an operator would not help with.
-    fn halt(&mut self, why: String, now: Timestamp) {
+    fn halt(&mut self, why: Reason, now: Timestamp) {
         self.end(Outcome::Halted, why);
         self.leave_phase(now);
     }

@@ -8,10 +8,12 @@ use plimsoll_cluster::fit::targeting_reasons;
 use plimsoll_cluster::model::{Alloc, Cluster, Job, JobKind, NodeEventKind};
 use plimsoll_cluster::periodic::can_run_on;
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 
-use super::Run;
+use super::{JobOnNodes, Reason, Remark, Run, Sample};
+
+use crate::plan::MoveLimits;
 
 /// A job launched up to this long before a fence may still have been evaluated during the fence.
 const MAX_EVALUATION_LAG: Duration = Duration::from_secs(5);
@@ -23,8 +25,7 @@ pub(super) struct OtherJobs {
     baseline: Option<(Analysis, Vec<NodeId>)>,
     /// When each node's fence was set and lifted, by Nomad's clock.
     fenced: imbl::Vector<(NodeId, [Timestamp; 2])>,
-    /// One clause for each harm found so far.
-    harms: Vec<String>,
+    harms: Vec<Remark>,
 }
 
 impl OtherJobs {
@@ -38,8 +39,8 @@ impl OtherJobs {
 }
 
 impl Run {
-    /// Describes, as a clause, any system allocations that Nomad stopped because of the last fence or evaluation.
-    pub(super) fn check_other_jobs(&mut self, analysis: &Analysis, now: Timestamp) -> Option<String> {
+    /// Finds any system allocations that Nomad stopped because of the last fence or evaluation.
+    pub(super) fn check_other_jobs(&mut self, analysis: &Analysis, now: Timestamp) -> Option<Reason> {
         let (before, nodes) = self.transient.other_jobs.baseline.take()?;
         let earlier = before.cluster();
         let cluster = analysis.cluster();
@@ -59,20 +60,20 @@ impl Run {
             let ran = earlier.allocs_of(&job.key).filter(|alloc| alloc.is_running());
             let lost = ran.filter(|alloc| was_stopped_by_an_evaluation(alloc, earlier, cluster));
             let lost = lost.filter(|alloc| job.version == old.version || !runs_on(cluster, job, &alloc.node));
-            let names = text::list(lost.map(|alloc| cluster.node_name(&alloc.node)).sorted().dedup(), MAX_NAMES);
-            (!names.is_empty()).then(|| format!("{} on {names}", job.key))
+            let nodes =
+                Sample::of(lost.map(|alloc| cluster.node_name(&alloc.node).to_owned()).sorted().dedup(), MAX_NAMES);
+            (!nodes.is_empty()).then(|| JobOnNodes { job: job.key.clone(), nodes })
         });
-        let losses = losses.format("; ").to_string();
+        let losses = losses.collect_vec();
         if losses.is_empty() {
             return None;
         }
-        let harm = format!("in the evaluations that this run caused, Nomad stopped {losses}");
-        self.transient.other_jobs.harms.push(harm.clone());
-        Some(harm)
+        self.transient.other_jobs.harms.push(Remark::OthersStopped { losses: losses.clone() });
+        Some(Reason::OthersStopped { losses })
     }
 
-    /// Returns one sentence for each harm that the run did to other jobs, and clears the record of them.
-    pub(super) fn take_harms_to_other_jobs(&mut self, analysis: &Analysis, now: Timestamp) -> Vec<String> {
+    /// Returns each harm that the run did to other jobs, and clears the record of them.
+    pub(super) fn take_harms_to_other_jobs(&mut self, analysis: &Analysis, now: Timestamp) -> Vec<Remark> {
         let cluster = analysis.cluster();
         self.check_other_jobs(analysis, now);
         let OtherJobs { mut fenced, harms, .. } = std::mem::take(&mut self.transient.other_jobs);
@@ -86,12 +87,11 @@ impl Run {
                 during.filter_map(|(id, _)| cluster.nodes.get(id)).filter(|node| can_run_on(cluster, job, node));
             let has_run = |alloc: &Alloc| alloc.key == job.key && alloc.job_version == Some(job.version);
             let skipped = nodes.filter(|node| !cluster.allocs_on(&node.id).any(|alloc| has_run(alloc)));
-            let names = text::list(skipped.map(|node| &node.name).sorted().dedup(), usize::MAX);
-            (!names.is_empty()).then(|| {
-                format!("The sysbatch job {} was launched during a fence, and did not run on {names}.", job.key)
-            })
+            let nodes =
+                Sample::of(skipped.map(|node| node.name.clone()).sorted().dedup(), MoveLimits::MAX_FENCE_LIMIT.into());
+            (!nodes.is_empty()).then(|| Remark::LaunchSkipped { launch: JobOnNodes { job: job.key.clone(), nodes } })
         });
-        harms.iter().map(|harm| text::capitalised_sentence(harm)).chain(skips).collect()
+        harms.into_iter().chain(skips).collect()
     }
 
     /// When each node of the latest fence was made ineligible and eligible again, according to its events.

@@ -3,19 +3,20 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_shared::domain::{Outcome, Pace, ReplanSummary, RunCommand, Stage};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{MoveRecord, Phase, Run};
+use super::{Event, MoveRecord, Phase, Reason, Run};
 use crate::plan::{MAX_LOOKAHEAD, PlanOptions, propose};
 
 /// A run that stays paused for this long ends, because it holds the lock.
 pub const PAUSE_TIMEOUT: Duration = Duration::from_secs(3_600);
-/// No fence is set with a token that expires sooner than this.
+/// No move begins with a token that expires sooner than this.
 pub(crate) const MIN_TOKEN_LIFETIME: Duration = Duration::from_secs(60);
 /// How many moves of a new plan are listed in a [`ReplanSummary`].
 const MAX_SUMMARY_MOVES: usize = 5;
@@ -54,8 +55,7 @@ pub struct Pause {
     /// Identifies the pause. It is the run's revision when the pause began.
     pub number: u64,
     pub cause: PauseReason,
-    /// The reason, as a clause without a full stop.
-    pub why: String,
+    pub why: Reason,
     pub proposal: Option<ReplanSummary>,
 }
 
@@ -86,15 +86,16 @@ impl Run {
         if is_outdated || !self.accepts(command) {
             return;
         }
+        let why = Reason::Requested { clause: why };
         match command {
             RunCommand::Pause => self.pause_for(PauseReason::Requested, why, now),
             RunCommand::Stop => {
-                self.add_log_line(now, format!("Stopping: {why}."));
+                self.record_event(now, Event::Stopping { why: why.clone() });
                 self.end(Outcome::Stopped, why);
             }
             RunCommand::Resume | RunCommand::Step => {
-                let verb = if command == RunCommand::Step { "One more move" } else { "Resuming" };
-                self.add_log_line(now, format!("{verb}: {why}."));
+                let event = if command == RunCommand::Step { Event::Stepping { why } } else { Event::Resuming { why } };
+                self.record_event(now, event);
                 self.pause = None;
                 self.transient.steps_left = (command == RunCommand::Step).then_some(1);
                 self.transient.consecutive_misses = 0;
@@ -117,15 +118,18 @@ impl Run {
         }
     }
 
-    pub(super) fn pause_for(&mut self, cause: PauseReason, why: String, now: Timestamp) {
-        let verb = if cause == PauseReason::Problem && self.options.unattended { "Halting" } else { "Pausing" };
-        self.add_log_line(now, format!("{verb}: {}", text::sentence(&why)));
+    pub(super) fn pause_for(&mut self, cause: PauseReason, why: Reason, now: Timestamp) {
+        let halts = cause == PauseReason::Problem && self.options.unattended;
+        self.record_event(
+            now,
+            if halts { Event::Halting { why: why.clone() } } else { Event::Pausing { why: why.clone() } },
+        );
         if self.pause.as_ref().is_none_or(|pause| pause.cause < cause) {
             self.pause = Some(Pause { number: self.revision, cause, why, proposal: None });
         }
     }
 
-    pub(super) fn pause_for_job(&mut self, job: &JobKey, why: String, now: Timestamp) {
+    pub(super) fn pause_for_job(&mut self, job: &JobKey, why: Reason, now: Timestamp) {
         self.transient.paused_jobs.insert(job.clone());
         self.pause_for(PauseReason::Problem, why, now);
     }
@@ -135,11 +139,16 @@ impl Run {
         if self.current().is_some_and(|record| record.stage == Stage::Checking) {
             self.set_current_stage(Stage::Waiting);
         }
+        if self.pause.is_some() || self.ending.is_some() {
+            self.drop_unsent_pins();
+        }
         let is_idle = self.in_flight().next().is_none();
         if is_idle && self.ending.is_none() {
             self.end_or_pause_if_due(now);
         }
         let phase = match (&self.ending, &self.pause) {
+            // Even a run that is ending restores its jobs first.
+            (Some(_), _) if !self.pins.is_empty() => Phase::Following,
             (Some(_), _) if self.review.is_some() => Phase::Ended,
             (Some(_), _) => Phase::Reviewing,
             (None, None) if let Some(next) = self.next_move(now) => {
@@ -166,9 +175,9 @@ impl Run {
             {
                 self.end(Outcome::Halted, why.clone());
             }
-            (_, Some((outcome, why))) if has_more => self.end(outcome, why.to_owned()),
+            (_, Some((outcome, why))) if has_more => self.end(outcome, why),
             (None, _) if has_more && self.transient.steps_left == Some(0) => {
-                self.pause_for(PauseReason::Step, "each move waits for an operator".to_owned(), now);
+                self.pause_for(PauseReason::Step, Reason::StepMode, now);
             }
             (None, _) if !has_more && self.next_unverified_gap().is_none() => self.finish(),
             _ => {}
@@ -176,35 +185,47 @@ impl Run {
     }
 
     /// Why it is too late to start another move, if it is.
-    pub(super) fn deadline_reason(&self, now: Timestamp) -> Option<(Outcome, &'static str)> {
-        if self.options.token_expires.is_some_and(|expiry| expiry < now + MIN_TOKEN_LIFETIME) {
-            return Some((
-                Outcome::Halted,
-                "the run's token is about to expire, and it could not lift a fence after that",
-            ));
+    pub(super) fn deadline_reason(&self, now: Timestamp) -> Option<(Outcome, Reason)> {
+        if self.is_token_expiring(now) {
+            return Some((Outcome::Halted, Reason::TokenExpiring));
         }
-        self.options.until.is_some_and(|until| until <= now).then_some((Outcome::Stopped, "its time limit has passed"))
+        self.options.until.is_some_and(|until| until <= now).then_some((Outcome::Stopped, Reason::TimeLimit))
     }
 
-    /// The index of the move to start now, if any. A new fence waits until the old allocations of earlier moves have
-    /// ended, so that capacity is freed in the plan's order.
+    pub(super) fn is_token_expiring(&self, now: Timestamp) -> bool {
+        self.options.token_expires.is_some_and(|expiry| expiry < now + MIN_TOKEN_LIFETIME)
+    }
+
+    /// The jobs that have moves in flight. The pace counts these, so the moves of one pin count once.
+    fn jobs_in_flight(&self) -> impl Iterator<Item = &JobKey> {
+        self.in_flight().map(|(_, record)| &record.planned.key).unique()
+    }
+
+    /// The index of the move to start now, if any. It waits until the allocations that were stopped first have ended,
+    /// so that capacity is freed in the plan's order, and until every canary is placed.
     fn next_move(&self, now: Timestamp) -> Option<usize> {
-        let in_flight = self.in_flight().count();
+        let in_flight = self.jobs_in_flight().count();
         // After a large fence, wait until most of the parallel slots are free, so that the next one can be shared.
         let was_large = self.fence.len() > self.options.pace.parallel;
         let max_in_flight = if was_large { self.options.pace.parallel.saturating_sub(1) / 2 } else { usize::MAX };
-        let is_full = in_flight > max_in_flight || self.in_flight().any(|(_, record)| !record.old_ended);
+        let is_full = in_flight > max_in_flight
+            || self.stopped_in_flight().any(|(_, record)| !record.old_ended)
+            || !self.are_pins_waiting();
         if is_full || (self.transient.waiting_for_in_flight && in_flight > 0) || self.deadline_reason(now).is_some() {
             return None;
         }
-        self.startable_moves().first().copied()
+        // A fence could make the node of a canary ineligible, and would delay the restore.
+        self.startable_moves()
+            .first()
+            .copied()
+            .filter(|index| self.pins.is_empty() || self.moves[*index].starts_first())
     }
 
     /// The indexes of the moves that may begin now. A move overtakes earlier ones only if they belong to other jobs
     /// and neither could be waiting for capacity that the other frees.
     pub(super) fn startable_moves(&self) -> Vec<usize> {
-        let free_slots = self.options.pace.parallel.max(1).saturating_sub(self.in_flight().count());
-        let mut busy_jobs: HashSet<_> = self.in_flight().map(|(_, record)| &record.planned.key).collect();
+        let free_slots = self.options.pace.parallel.max(1).saturating_sub(self.jobs_in_flight().count());
+        let mut busy_jobs: HashSet<_> = self.jobs_in_flight().collect();
         let mut sources = HashSet::new();
         let mut destinations = HashSet::new();
         let pending = self.moves.iter().enumerate().filter(|(_, record)| record.is_pending()).take(MAX_LOOKAHEAD);
@@ -242,11 +263,11 @@ impl Run {
         let Some(pause) = &self.pause else { return self.advance(now) };
         let outcome = if pause.cause == PauseReason::Problem { Outcome::Halted } else { Outcome::Stopped };
         let ending = match self.deadline_reason(now) {
-            Some((_, why)) => why.to_owned(),
+            Some((_, why)) => why,
             None if now.since(self.since) < PAUSE_TIMEOUT => return,
-            None => format!("nobody resumed it within {}", text::format_duration(PAUSE_TIMEOUT)),
+            None => Reason::NotResumed { seconds: PAUSE_TIMEOUT.as_secs() },
         };
-        self.end(outcome, format!("it was paused because {}, and {ending}", pause.why));
+        self.end(outcome, Reason::EndedWhilePaused { paused_for: pause.why.clone().into(), ended_for: ending.into() });
         self.advance(now);
     }
 }

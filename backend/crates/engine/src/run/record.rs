@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_shared::domain::{FenceCost, Gap, Move, PlacementOutcome, Stage};
+use plimsoll_shared::domain::{FenceCost, Gap, Method, Move, PlacementOutcome, Stage};
 use plimsoll_shared::ids::{AllocId, NodeId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
 use crate::plan::NodeOutcomes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,8 +36,8 @@ pub struct MoveResult {
     pub fence: Option<FenceCost>,
     pub stopped_at: Option<Timestamp>,
     pub healthy_at: Option<Timestamp>,
-    /// Why the move was skipped, failed or was superseded, as a clause without a full stop.
-    pub remark: Option<String>,
+    /// Why the move was skipped, failed or was superseded.
+    pub remark: Option<Reason>,
     /// The move was skipped because it would no longer improve anything.
     pub needless: bool,
     /// The move was skipped because the cluster had changed since the plan was made.
@@ -84,7 +85,13 @@ pub struct GapRecord {
 impl MoveRecord {
     pub(super) fn new(planned: &Move) -> Self {
         Self {
-            planned: Move { fence: Vec::new(), why: String::new(), ..planned.clone() },
+            planned: Move {
+                fence: Vec::new(),
+                why: String::new(),
+                fallback: None,
+                alternatives: Vec::new(),
+                ..planned.clone()
+            },
             stage: Stage::Waiting,
             stop_index: None,
             replacement: None,
@@ -100,14 +107,18 @@ impl MoveRecord {
         self.stage <= Stage::Checking
     }
 
-    /// Whether a stop was sent, or may have been sent, for the move's allocation.
+    /// Whether a stop or a pin was sent, or may have been sent, for the move's allocation.
     pub fn was_attempted(&self) -> bool {
         !self.is_pending() && self.stage != Stage::Skipped
     }
 
-    /// Whether the allocation is stopped and its replacement is not yet known to be healthy or failed.
+    /// Whether the move has begun and its replacement is not yet known to be healthy or failed.
     pub fn is_in_flight(&self) -> bool {
         matches!(self.stage, Stage::Moving | Stage::Starting)
+    }
+
+    pub fn starts_first(&self) -> bool {
+        self.planned.method == Method::StartFirst
     }
 
     pub fn placement(&self) -> Option<PlacementOutcome> {

@@ -5,37 +5,39 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::{AllocHealth, GroupKey, HealthProblem};
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster};
 use plimsoll_shared::domain::{Goal, Move, Outcome, PlanMetrics, Stage};
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterReading, JobAllocs, MoveRecord, Phase, Replacement, Run};
+use super::{ClusterReading, JobAllocs, MoveRecord, Phase, ProblemMetric, Reason, Remark, Replacement, Run};
 use crate::plan::{imbalance, measure};
 
 /// How many times a completed run reads the cluster while a moved group is degraded or a service is still blocked.
 const MAX_REVIEW_ATTEMPTS: u32 = 8;
+/// The most harms, and the most remarks, that the journal's header holds.
+const MAX_REMARKS: usize = 24;
 
 /// The result of a run. This type is part of the stored journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunReview {
     pub after: Option<PlanMetrics>,
-    /// One sentence for each thing that the run made worse.
-    pub harms: Vec<String>,
-    /// One sentence for each cost of a missed placement, and each problem in a moved group that the run did not cause.
+    /// What the run made worse.
+    pub harms: Vec<Remark>,
+    /// Each cost of a missed placement, and each problem in a moved group that the run did not cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub remarks: Vec<String>,
+    pub remarks: Vec<Remark>,
 }
 
 /// A moved group that has fewer working allocations than its count.
 struct DegradedGroup {
-    sentence: String,
+    remark: Remark,
     caused_by_run: bool,
 }
 
 impl Run {
-    pub(super) fn on_final_read(&mut self, reading: Result<&ClusterReading, String>, now: Timestamp) {
+    pub(super) fn on_final_read(&mut self, reading: Result<&ClusterReading, Reason>, now: Timestamp) {
         let reading = reading.and_then(|reading| {
-            reading.analysis.cluster().check_plannable().map_err(|error| error.to_string())?;
+            reading.analysis.cluster().check_plannable()?;
             Ok(reading)
         });
         self.review = Some(match reading {
@@ -44,10 +46,7 @@ impl Run {
                 None => return,
             },
             Err(_) if !self.moves.iter().any(MoveRecord::was_attempted) => RunReview::default(),
-            Err(why) => {
-                let harms = vec![text::sentence(&format!("The result could not be checked: {why}"))];
-                RunReview { harms, ..RunReview::default() }
-            }
+            Err(why) => RunReview { harms: vec![Remark::ResultUnknown { why }], ..RunReview::default() },
         });
         self.transient.other_jobs = Default::default();
         self.enter(Phase::Ended, now);
@@ -85,25 +84,22 @@ impl Run {
         for record in &mut self.moves {
             record.result.needless |= is_as_good && record.has_already_left_source(cluster);
         }
-        let [ours, others] = [ours, others].map(|groups| groups.into_iter().map(|group| group.sentence).collect_vec());
+        let [ours, others] = [ours, others].map(|groups| groups.into_iter().map(|group| group.remark).collect_vec());
         // The preview states the chance of a missed placement, and a miss stops nothing. Only lost coverage is a harm.
         let [coverage, placement @ ..] = self.regressions(analysis, after);
         let other_jobs = self.take_harms_to_other_jobs(analysis, now);
-        let harms = ours.into_iter().chain(other_jobs).chain(coverage).chain(still_blocked).collect();
-        let remarks = placement.into_iter().flatten().chain(others).collect();
+        let harms = limited(ours.into_iter().chain(other_jobs).chain(coverage).chain(still_blocked).collect());
+        let remarks = limited(placement.into_iter().flatten().chain(others).collect());
         Some(RunReview { after: Some(after), harms, remarks })
     }
 
     /// Reports services that are still blocked after moves were made for them: another job can use the capacity first.
-    fn still_blocked(&self, after: PlanMetrics) -> Option<String> {
+    fn still_blocked(&self, after: PlanMetrics) -> Option<Remark> {
         let before = self.before?.blocked?;
         let previewed = self.previewed?.blocked?;
         let after = after.blocked?;
         let has_tried = self.moves.iter().any(|record| record.was_attempted() && record.planned.goal == Goal::Unblock);
-        (has_tried && after > previewed && after >= before).then(|| {
-            let waiting = text::count(after, "allocation");
-            format!("Blocked services are still missing {waiting}. Another job may have used the freed capacity.")
-        })
+        (has_tried && after > previewed && after >= before).then_some(Remark::StillBlocked { allocs: after })
     }
 
     fn degraded_group(
@@ -115,17 +111,21 @@ impl Run {
         let cluster = reading.analysis.cluster();
         let current = cluster.jobs.get(job)?;
         let group = current.active_groups().find(|group| group.name == *name)?;
-        let allocs = match reading.health.get(key)? {
-            Ok(allocs) => allocs,
-            Err(cause) => {
-                let sentence = text::sentence(&format!("The health of {job}.{name} could not be read: {cause}"));
-                return Some(DegradedGroup { sentence, caused_by_run: true });
+        let mut allocs = match reading.health.get(key)? {
+            Ok(allocs) => allocs.clone(),
+            Err(error) => {
+                let remark = Remark::HealthUnknown { job: job.clone(), group: name.clone(), error: error.clone() };
+                return Some(DegradedGroup { remark, caused_by_run: true });
             }
         };
         let moves = self
             .moves
             .iter()
             .filter(|record| record.was_attempted() && record.planned.key == *job && record.result.group == *name);
+        // A run that ends early does not wait for a restore's deployment, which clears each allocation's health.
+        if cluster.is_deploying(job) && moves.clone().any(MoveRecord::starts_first) {
+            allocs.iter_mut().for_each(|health| _ = health.alloc.healthy.get_or_insert(true));
+        }
         let move_of =
             |alloc: &Alloc| moves.clone().find(|record| record.replacement.iter().any(|new| new.alloc == alloc.id));
         // Ignore restarts before a replacement became healthy: they are normal while it starts.
@@ -151,25 +151,25 @@ impl Run {
             _ => true,
         };
         // If only the replacement works, the group had no working allocation while the replacement was starting.
-        let was_down =
-            !job_has_changed && working.iter().all(|alloc| move_of(alloc).is_some()) && moves.clone().count() == 1;
-        let cause = checked
-            .iter()
-            .find_map(|(health, problem)| Some(format!(": {} {}", health.alloc.label(), problem.as_ref()?)));
-        let working = working.len();
-        let wanted = text::count(group.count, "allocation");
+        let was_down = !job_has_changed
+            && working.iter().all(|alloc| move_of(alloc).is_some())
+            && moves.clone().exactly_one().is_ok_and(|only| !only.starts_first());
+        let cause = checked.iter().find_map(|(health, problem)| Some((health.alloc.alloc_name(), problem.clone()?)));
         Some(DegradedGroup {
-            sentence: format!(
-                "At the end, {job}.{name} had {working} of {wanted} working{}.",
-                cause.unwrap_or_default()
-            ),
+            remark: Remark::GroupDegraded {
+                job: job.clone(),
+                group: name.clone(),
+                working: working.len(),
+                count: group.count,
+                cause,
+            },
             caused_by_run: checked.iter().any(is_broken) || moves.clone().any(has_failed) || was_down,
         })
     }
 
-    /// Describes each metric that is worse than without the run because of a placement that was not acceptable. All the
+    /// Finds each metric that is worse than without the run because of a placement that was not acceptable. All the
     /// compared states are derived from the current cluster, so that other people's changes do not count.
-    fn regressions(&self, analysis: &Analysis, after: PlanMetrics) -> [Option<String>; 5] {
+    fn regressions(&self, analysis: &Analysis, after: PlanMetrics) -> [Option<Remark>; 5] {
         let has_missed = |record: &MoveRecord| record.placement().is_some_and(|placement| !placement.is_acceptable());
         if !self.moves.iter().any(has_missed) {
             return Default::default();
@@ -183,10 +183,10 @@ impl Run {
         let counts_without_run = problem_counts(measure(&without_run, &self.objective));
         let counts_without_misses = problem_counts(measure(&without_misses, &self.objective));
         std::array::from_fn(|row| {
-            let (name, actual) = after[row];
+            let (metric, actual) = after[row];
             let (_, before) = counts_without_run[row];
             let (_, if_none_missed) = counts_without_misses[row];
-            (actual > before.max(if_none_missed)).then(|| format!("{name} rose from {before} to {actual}."))
+            (actual > before.max(if_none_missed)).then_some(Remark::Regressed { metric, before, after: actual })
         })
     }
 
@@ -211,10 +211,10 @@ impl MoveRecord {
             && !cluster.allocs_on(from_id).any(|alloc| alloc.is_live() && alloc.key == *key && alloc.name == *name)
     }
 
-    /// Updates a move that was in flight when the run ended: it may have finished since, or its stop may never have
+    /// Updates a stop-first move that was in flight when the run ended: it may have finished since, or its stop may never have
     /// reached Nomad.
     fn refresh_stage(&mut self, cluster: &Cluster) {
-        if !self.is_in_flight() {
+        if !self.is_in_flight() || self.starts_first() {
             return;
         }
         let job_allocs = JobAllocs::of(cluster, &self.planned.key);
@@ -228,8 +228,16 @@ impl MoveRecord {
     }
 }
 
-/// The metrics that a missed placement can make worse, by name. Coverage comes first.
-fn problem_counts(metrics: PlanMetrics) -> [(&'static str, usize); 5] {
+fn limited(mut remarks: Vec<Remark>) -> Vec<Remark> {
+    if remarks.len() > MAX_REMARKS {
+        let count = remarks.drain(MAX_REMARKS..).count();
+        remarks.push(Remark::More { count });
+    }
+    remarks
+}
+
+/// The metrics that a missed placement can make worse. Coverage comes first.
+fn problem_counts(metrics: PlanMetrics) -> [(ProblemMetric, usize); 5] {
     // Every field is named, so that the compiler points here when a metric is added.
     let PlanMetrics {
         covered,
@@ -243,10 +251,10 @@ fn problem_counts(metrics: PlanMetrics) -> [(&'static str, usize); 5] {
         empty_nodes: _,
     } = metrics;
     [
-        ("Gaps in coverage", expected.saturating_sub(covered)),
-        ("Stacked allocations", stacked),
-        ("Allocations outside their spread targets", off_spread),
-        ("Drifted allocations", drifted),
-        ("Unbalanced nodes", outside_tolerance.unwrap_or(0)),
+        (ProblemMetric::Gaps, expected.saturating_sub(covered)),
+        (ProblemMetric::Stacked, stacked),
+        (ProblemMetric::OffSpread, off_spread),
+        (ProblemMetric::Drifted, drifted),
+        (ProblemMetric::Imbalanced, outside_tolerance.unwrap_or(0)),
     ]
 }

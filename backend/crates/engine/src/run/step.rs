@@ -6,12 +6,12 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::{GroupKey, HealthByGroup};
-use plimsoll_cluster::model::{Alloc, Cluster, FenceWrite, Job};
+use plimsoll_cluster::model::{Alloc, Cluster, FenceWrite, Job, Pin, PinMarker, RehearsalProblem};
 use plimsoll_shared::domain::{Gap, Outcome, Stage};
 use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 
-use super::{CommandRequest, Phase, Run};
+use super::{CommandRequest, Phase, PinnedJob, Reason, Run};
 
 /// The delay before a failed or inconclusive read of the complete cluster is repeated.
 const CLUSTER_RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,6 +41,14 @@ pub enum Action {
     ReadBlocked(JobKey),
     /// Make the nodes of [`Run::fence`] eligible again, the source first, if the run's write is still in effect.
     Lift,
+    /// Rehearse a pin and its restore with `job plan`, and register the pin if both would go as planned.
+    Pin(JobKey, Pin),
+    /// Read a job's latest deployment, then its allocations, and then the job.
+    ReadPinnedJob(JobKey),
+    /// Pause the deployment with this ID, and promote its canaries.
+    Promote(JobKey, String),
+    /// Register the job without its pin, if it still has one.
+    Restore(JobKey, PinMarker),
     /// Ask Nomad to evaluate the node of a gap.
     Evaluate(Gap),
     Wait,
@@ -58,7 +66,13 @@ pub enum Observation {
         error: Option<String>,
         began: Timestamp,
     },
-    Stopped(StopReply),
+    /// The Raft index of the stop.
+    Stopped(Result<u64, WriteError>),
+    Pinned(Result<Result<(), RehearsalProblem>, WriteError>),
+    PinnedJob(Box<PinnedJob>),
+    Promoted(Result<(), WriteError>),
+    /// Whether there was anything to undo.
+    Restored(Result<bool, WriteError>),
     Job(JobAllocs),
     Blocked {
         blocked: bool,
@@ -113,9 +127,9 @@ impl JobAllocs {
 
 impl Action {
     /// Whether the journal must be saved before this action. That is true of every change to the cluster except a
-    /// lift: the fence's journal entry covers the lift, and it must go ahead even if the journal cannot be written.
+    /// lift and a restore. The entry of the fence or the pin covers those, and they must go ahead without the journal.
     pub fn needs_journal(&self) -> bool {
-        matches!(self, Self::Fence | Self::Stop(..) | Self::Evaluate(_))
+        matches!(self, Self::Fence | Self::Stop(..) | Self::Pin(..) | Self::Promote(..) | Self::Evaluate(_))
     }
 }
 
@@ -132,6 +146,7 @@ impl Run {
             }
             Phase::Checking => (Action::ReadCluster, backoff(attempts, 250, 2_000)),
             Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting => self.next_stop_first_action()?,
+            Phase::Following if self.is_turn_of_pins() => return self.next_pin_step(poll_delay),
             Phase::Following => {
                 let record = self.moves.get(self.next_move_to_poll()?)?;
                 (Action::ReadJob(record.planned.key.clone()), poll_delay)
@@ -153,14 +168,24 @@ impl Run {
             let alloc = cluster.alloc(&self.moves.get(index)?.planned.alloc)?;
             Some((alloc.key.clone(), alloc.group.clone()))
         };
+        let groups_of_move = |index: usize| {
+            let record = self.moves.get(index).filter(|record| record.starts_first());
+            let deployed = record.and_then(|record| cluster.jobs.get(&record.planned.key));
+            let of_job = deployed
+                .into_iter()
+                .flat_map(|job| job.active_groups().map(|group| (job.key.clone(), group.name.clone())));
+            group_of_move(index).into_iter().chain(of_job)
+        };
         match self.phase {
             Phase::Checking => {
-                // Read twice as many groups as can start: moves that finish in the meantime let more begin.
-                let waiting = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
+                // Read twice as many groups as can start: moves that finish in the meantime let more share a fence.
+                let waiting =
+                    self.moves.iter().positions(|record| record.stage == Stage::Waiting && !record.starts_first());
                 let sharing =
                     waiting.filter_map(group_of_move).unique().take(2 * self.options.pace.parallel.saturating_sub(1));
-                group_of_move(self.current).into_iter().chain(sharing).unique().collect()
+                groups_of_move(self.current).chain(sharing).unique().collect()
             }
+            Phase::Following => self.groups_of_next_pin(),
             Phase::Stopping => group_of_move(self.current).into_iter().collect(),
             Phase::Reviewing => self.moved_groups().collect(),
             _ => Vec::new(),
@@ -170,6 +195,8 @@ impl Run {
     /// Updates the run with the result of the action that [`Run::next`] returned.
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
         let polled_move = self.next_move_to_poll();
+        let is_turn_of_pins = self.is_turn_of_pins();
+        self.record_attendance(now);
         self.transient.retry_in = None;
         if !matches!(observation, Observation::Interrupted(_)) {
             self.transient.attempts += 1;
@@ -180,19 +207,22 @@ impl Run {
         match (self.phase, observation) {
             (Phase::Ended, _) => {}
             (_, Observation::Interrupted(Interrupt::Command(request))) => self.on_command(request, now),
-            (_, Observation::Interrupted(Interrupt::LockLost(cause))) => {
-                self.end(Outcome::Halted, format!("its lock could not be renewed: {cause}"));
+            (_, Observation::Interrupted(Interrupt::LockLost(error))) => {
+                self.end(Outcome::Halted, Reason::LockLost { error });
                 self.interrupt(now);
             }
-            (_, Observation::JournalFailed(cause)) => {
-                self.end(Outcome::Halted, format!("the journal could not be written: {cause}"));
+            (_, Observation::JournalFailed(error)) => {
+                self.end(Outcome::Halted, Reason::JournalFailed { error });
                 self.interrupt(now);
             }
             (Phase::Checking, Observation::Cluster(reading)) => self.check_current_move(&reading, now),
-            (Phase::Checking, Observation::ReadFailed(cause)) => self.on_cluster_unreadable(cause, now),
+            (Phase::Checking, Observation::ReadFailed(error)) => {
+                self.on_cluster_unreadable(Reason::RequestFailed { error }, now)
+            }
             (Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting, observation) => {
                 self.observe_stop_first(observation, now);
             }
+            (Phase::Following, observation) if is_turn_of_pins => self.observe_pin(observation, now),
             (Phase::Following, Observation::Job(job_allocs)) if let Some(index) = polled_move => {
                 self.follow(index, &job_allocs, now);
                 self.advance(now);
@@ -201,28 +231,34 @@ impl Run {
             (Phase::Replanning, Observation::ReadFailed(_)) => self.on_replan(None, now),
             (Phase::Paused, Observation::Waited) => self.check_pause_timeout(now),
             (Phase::Verifying, Observation::Job(job_allocs)) => self.verify_gap(&job_allocs, now),
-            (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.on_read_failed(&cause, now),
+            (Phase::Following | Phase::Verifying, Observation::ReadFailed(error)) => self.on_read_failed(error, now),
             (Phase::Evaluating, Observation::Cluster(reading)) => self.check_before_evaluating(reading.analysis, now),
-            (Phase::Evaluating, Observation::ReadFailed(cause)) => self.on_evaluated(Err(cause), now),
-            (Phase::Evaluating, Observation::Evaluated(result)) => self.on_evaluated(result, now),
+            (Phase::Evaluating, Observation::ReadFailed(error)) => {
+                self.on_evaluated(Err(Reason::RequestFailed { error }), now)
+            }
+            (Phase::Evaluating, Observation::Evaluated(result)) => {
+                self.on_evaluated(result.map_err(|error| Reason::RequestFailed { error }), now)
+            }
             (Phase::Reviewing, Observation::Cluster(reading)) => self.on_final_read(Ok(&reading), now),
             (Phase::Reviewing, Observation::ReadFailed(_)) if self.transient.attempts < 2 => {}
-            (Phase::Reviewing, Observation::ReadFailed(cause)) => self.on_final_read(Err(cause), now),
+            (Phase::Reviewing, Observation::ReadFailed(error)) => {
+                self.on_final_read(Err(Reason::RequestFailed { error }), now)
+            }
             _ => self.on_unexpected_observation(now),
         }
     }
 
     pub(super) fn on_unexpected_observation(&mut self, now: Timestamp) {
-        self.halt(format!("an internal error occurred (unexpected result in the phase {:?})", self.phase), now);
+        self.halt(Reason::UnexpectedResult { phase: self.phase }, now);
     }
 
-    /// The index of the move in flight to poll next. The moves take turns, but one whose old allocation is still
+    /// The index of the stop-first move in flight to poll next. The moves take turns, but one whose old allocation is still
     /// running delays the next move, so it is polled every second time.
     fn next_move_to_poll(&self) -> Option<usize> {
         let attempts = self.transient.attempts as usize;
-        let delaying = self.in_flight().find(|(_, record)| !record.old_ended && attempts.is_multiple_of(2));
-        let turn = (attempts / 2).checked_rem(self.in_flight().count())?;
-        let (index, _) = delaying.or_else(|| self.in_flight().nth(turn))?;
+        let delaying = self.stopped_in_flight().find(|(_, record)| !record.old_ended && attempts.is_multiple_of(2));
+        let turn = (attempts / 2).checked_rem(self.stopped_in_flight().count())?;
+        let (index, _) = delaying.or_else(|| self.stopped_in_flight().nth(turn))?;
         Some(index)
     }
 }
@@ -232,14 +268,20 @@ pub(super) fn backoff(attempts: u32, step_millis: u64, max_millis: u64) -> Durat
     Duration::from_millis((u64::from(attempts) * step_millis).min(max_millis))
 }
 
-/// Nomad's reply to the request to stop an allocation.
-#[derive(Debug)]
-pub enum StopReply {
-    /// Nomad accepted the request, at this Raft index.
-    Accepted(u64),
+/// Why a write did not succeed.
+#[derive(Clone, Debug)]
+pub enum WriteError {
+    /// The write has certainly not been made.
     Refused(String),
-    /// The request may or may not have reached Nomad.
+    /// The write may or may not have reached Nomad.
     Unanswered(String),
+}
+
+impl WriteError {
+    pub(super) fn into_text(self) -> String {
+        let (Self::Refused(text) | Self::Unanswered(text)) = self;
+        text
+    }
 }
 
 /// What happened to one node when the fence was lifted.

@@ -7,10 +7,10 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Alloc, AllocStatus};
 use plimsoll_cluster::side_effects::SideEffect;
 use plimsoll_shared::domain::{Outcome, Stage};
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 
-use super::{GapRecord, JobAllocs, Phase, Run};
+use super::{Event, GapRecord, JobAllocs, JobOnNode, Phase, Reason, Run, Sample};
 
 /// How long Nomad gets to notice the freed capacity before the run asks it to evaluate the node.
 const EVALUATE_AFTER: Duration = Duration::from_secs(5);
@@ -37,17 +37,17 @@ impl Run {
         let placed = each_group_has(|alloc| alloc.desired_run && alloc.holds_resources());
         let freed = self.moves.iter().any(|record| record.old_ended && record.planned.from_id == gap.node_id);
         let waited = now.since(self.since);
-        let job = &gap.key;
-        let node = &gap.node;
+        let job = gap.key.clone();
+        let node = gap.node.clone();
 
         if each_group_has(|alloc| alloc.desired_run && alloc.status == AllocStatus::Running) {
-            self.record_gap_result(true, format!("{job} runs on {node}."), now);
+            self.record_gap_result(true, Event::GapClosed { job, node }, now);
         } else if placed {
             if waited > START_TIMEOUT {
-                self.record_gap_result(false, format!("{job} is placed on {node}, but has not started."), now);
+                self.record_gap_result(false, Event::GapNotStarted { job, node }, now);
             }
         } else if (*evaluated || !freed) && waited > PLACEMENT_TIMEOUT {
-            self.record_gap_result(false, format!("{job} does not run on {node}."), now);
+            self.record_gap_result(false, Event::GapOpen { job, node }, now);
         } else if freed && !evaluated && waited >= EVALUATE_AFTER {
             self.enter(Phase::Evaluating, now);
         }
@@ -58,59 +58,55 @@ impl Run {
     pub(super) fn check_before_evaluating(&mut self, analysis: Analysis, now: Timestamp) {
         let Some(gap) = self.next_unverified_gap().map(|record| record.gap.clone()) else { return self.advance(now) };
         if let Err(error) = analysis.cluster().check_plannable() {
-            return self.on_evaluated(Err(error.to_string()), now);
+            return self.on_evaluated(Err(error.into()), now);
         }
         self.check_other_jobs(&analysis, now);
         let node = analysis.cluster().nodes.get(&gap.node_id);
         if let Some(effect) = node.and_then(|node| SideEffect::of_node(&analysis, node)) {
-            let why =
-                format!("{} cannot be evaluated until {}: {effect}. {}", gap.node, effect.condition(), effect.advice());
-            return self.on_evaluated(Err(why), now);
+            return self.on_evaluated(Err(Reason::EvaluationHarmful { node: gap.node, effect }), now);
         }
-        self.add_log_line(now, format!("Asking Nomad to evaluate {}.", gap.node));
+        self.record_event(now, Event::Evaluating { node: gap.node });
         self.transient.other_jobs.set_baseline(analysis, vec![gap.node_id]);
         self.transient.may_write = true;
     }
 
-    pub(super) fn on_evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
+    pub(super) fn on_evaluated(&mut self, result: Result<(), Reason>, now: Timestamp) {
         if let Some(record) = self.next_unverified_gap_mut() {
             record.evaluated = true;
         }
-        if let Err(cause) = result {
-            self.add_log_line(now, format!("No evaluation was made: {}", text::sentence(&cause)));
+        if let Err(why) = result {
+            self.record_event(now, Event::NotEvaluated { why });
         }
         self.enter(Phase::Verifying, now);
     }
 
-    fn record_gap_result(&mut self, closed: bool, line: String, now: Timestamp) {
+    fn record_gap_result(&mut self, closed: bool, event: Event, now: Timestamp) {
         if let Some(record) = self.next_unverified_gap_mut() {
             record.closed = Some(closed);
         }
-        self.add_log_line(now, line);
+        self.record_event(now, event);
         self.enter(Phase::Verifying, now);
         self.advance(now);
     }
 
     /// Ends a run that has finished its moves and verified every gap.
     pub(super) fn finish(&mut self) {
-        let gaps = |closed: bool, verb: &str| {
-            let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));
-            text::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
-        };
-        let open = gaps(false, "is still missing from");
+        let gap = |record: &GapRecord| JobOnNode { job: record.gap.key.clone(), node: record.gap.node.clone() };
+        let open = Sample::of(self.gaps.iter().filter(|record| record.closed == Some(false)).map(gap), 3);
         let failed = self.moves.iter().filter(|record| record.stage == Stage::Failed);
-        let failed = text::list(failed.filter_map(|record| record.result.remark.as_ref()), 2);
-        if let Some(why) = [failed, open].into_iter().find(|why| !why.is_empty()) {
-            return self.end(Outcome::Halted, why);
+        let failed = Sample::of(failed.filter_map(|record| record.result.remark.clone()).dedup(), 2);
+        if !failed.is_empty() {
+            return self.end(Outcome::Halted, Reason::MovesFailed { reasons: failed });
+        } else if !open.is_empty() {
+            return self.end(Outcome::Halted, Reason::GapsOpen { gaps: open });
         }
         let moved = self.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
         let has_other_goals =
             self.gaps.is_empty() || self.moves.iter().any(|record| !record.planned.goal.closes_gaps());
-        let results = [
-            has_other_goals.then(|| format!("{} moved", text::count(moved, "allocation"))),
-            (self.gaps.len() == 1).then(|| gaps(true, "now runs on")),
-            (self.gaps.len() > 1).then(|| format!("{} are closed", text::count(self.gaps.len(), "gap"))),
-        ];
-        self.end(Outcome::Done, results.into_iter().flatten().join(", and "));
+        let only_gap = self.gaps.iter().exactly_one().ok().map(gap);
+        self.end(
+            Outcome::Done,
+            Reason::Done { moved: has_other_goals.then_some(moved), gaps: self.gaps.len(), only_gap },
+        );
     }
 }

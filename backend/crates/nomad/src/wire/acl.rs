@@ -29,6 +29,12 @@ wire! {
         namespaces: List<NamespaceRule>,
         node: Option<PolicyRule>,
         operator: Option<PolicyRule>,
+        plugin: Option<PolicyRule>,
+        host_volumes: List<HostVolumeRule>,
+    }
+    struct HostVolumeRule {
+        name: String,
+        capabilities: List<String>,
     }
     struct NamespaceRule {
         name: String,
@@ -81,6 +87,8 @@ impl WireRules {
                 rules.add_variables(name, &rule.path_spec, rule.capabilities.to_vec());
             }
         }
+        self.host_volumes.iter().for_each(|rule| rules.add_host_volume(&rule.name, rule.capabilities.to_vec()));
+        self.plugin.iter().for_each(|rule| rules.add_plugin(rule.policy.clone()));
         self.node.iter().for_each(|rule| rules.add_node(rule.policy.clone()));
         self.operator.iter().for_each(|rule| rules.add_operator(rule.policy.clone()));
     }

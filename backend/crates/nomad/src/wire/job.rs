@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_cluster::model::{
-    Affinity, Constraint, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, Periodic, Port, Spread, Task,
-    TaskNetwork, VolumeKind, VolumeModes, VolumeRequest,
+    Affinity, Constraint, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, Periodic, PinMarker, Port, Spread,
+    Task, TaskNetwork, Update, VolumeKind, VolumeModes, VolumeRequest,
 };
 use plimsoll_shared::ids::JobKey;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
+use super::mounts::DriverConfig;
 use super::{Lifecycle, List, Map, Nullable, Present, Wire, job_key, or_default, phase, timestamp_from_nanos, wire};
+use crate::SharedPaths;
 
 const DEFAULT_HEALTHY_DEADLINE_SECONDS: u64 = 300;
 
@@ -22,6 +25,7 @@ wire! {
         r#type: String,
         status: String,
         job_modify_index: u64,
+        modify_index: u64,
     }
     pub struct WireJob {
         #[serde(rename = "ID")]
@@ -30,9 +34,12 @@ wire! {
         r#type: String,
         status: String,
         job_modify_index: u64,
+        modify_index: u64,
         version: u64,
         priority: i64,
         stop: bool,
+        stable: bool,
+        multiregion: Present,
         submit_time: i64,
         #[serde(rename = "ParentID")]
         parent_id: String,
@@ -45,15 +52,23 @@ wire! {
         affinities: List<WireAffinity>,
         spreads: List<WireSpread>,
         task_groups: List<WireGroup>,
-        update: Option<Update>,
+        update: Option<WireUpdate>,
         meta: Nullable<Meta>,
     }
     pub struct JobVersions {
         /// The versions of the job, newest first.
         versions: List<WireJob>,
     }
-    struct Update {
+    struct WireUpdate {
         max_parallel: i64,
+        canary: usize,
+        health_check: String,
+        min_healthy_time: u64,
+        healthy_deadline: u64,
+    }
+    struct Disconnect {
+        replace: Option<bool>,
+        stop_on_client_after: Nullable<i64>,
     }
     struct WirePeriodic {
         enabled: bool,
@@ -94,6 +109,11 @@ wire! {
         services: List<Service>,
         consul: Nullable<Consul>,
         migrate: Option<Migrate>,
+        update: Option<WireUpdate>,
+        disconnect: Nullable<Disconnect>,
+        /// Before Nomad 1.8, this and the next field stood in for the `disconnect` block.
+        stop_after_client_disconnect: Nullable<i64>,
+        prevent_reschedule_on_lost: Nullable<bool>,
         reschedule_policy: Option<Reschedule>,
         shutdown_delay: Nullable<i64>,
         meta: Nullable<Meta>,
@@ -137,7 +157,7 @@ wire! {
     }
     struct Service {
         provider: String,
-        checks: List<IgnoredAny>,
+        checks: List<Check>,
         identity: Present,
         connect: Option<Connect>,
     }
@@ -165,6 +185,7 @@ wire! {
         consul: Nullable<Consul>,
         vault: Option<TemplateOrVault>,
         templates: List<TemplateOrVault>,
+        artifacts: List<Artifact>,
         kill_signal: String,
         shutdown_delay: Nullable<i64>,
         identities: List<IgnoredAny>,
@@ -173,9 +194,13 @@ wire! {
         #[serde(rename = "CSIPluginConfig")]
         csi_plugin: Present,
     }
-    /// A `template` or `vault` block. Only its change mode is decoded.
+    /// A `template` or `vault` block. Only its change mode and its destination are decoded.
     struct TemplateOrVault {
         change_mode: String,
+        dest_path: String,
+    }
+    struct Artifact {
+        relative_dest: String,
     }
     struct TaskResources {
         #[serde(rename = "CPU")]
@@ -197,14 +222,19 @@ wire! {
     }
 }
 
-/// The driver settings that tie a task to its node. Only their presence is recorded, not their values.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct DriverConfig {
-    volumes: Present,
-    mount: Present,
-    mounts: Present,
-    devices: Present,
+/// Whether a `check` block contains `${…}`. Nothing else is kept, because its headers and body may hold secrets.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Check {
+    is_interpolated: bool,
+}
+
+impl From<Value> for Check {
+    fn from(check: Value) -> Self {
+        // The name is filled in when the job is registered.
+        let mut fields = check.as_object().into_iter().flatten().filter(|(field, _)| *field != "Name");
+        Self { is_interpolated: fields.any(|(_, value)| value.to_string().contains("${")) }
+    }
 }
 
 /// The `plimsoll.*` keys of a `meta` block. All other keys are dropped.
@@ -219,6 +249,11 @@ impl From<BTreeMap<String, String>> for Meta {
     }
 }
 
+/// The index that changes whenever the model of a job does. Marking a service stable changes only its `ModifyIndex`.
+fn change_index(job_type: &str, job_modify_index: u64, modify_index: u64) -> u64 {
+    if job_type == "service" { modify_index.max(job_modify_index) } else { job_modify_index }
+}
+
 /// Finished batch jobs are not mirrored: there can be thousands, and they hold no resources.
 fn is_mirrored(kind: &str, status: &str) -> bool {
     (kind, status) != ("batch", "dead")
@@ -231,18 +266,38 @@ impl Wire for JobStub {
 
     fn into_model(self) -> Result<Self::Model, String> {
         let key = job_key(&self.namespace, &self.id)?;
-        Ok(is_mirrored(&self.r#type, &self.status).then_some((key, self.job_modify_index)))
+        Ok(is_mirrored(&self.r#type, &self.status)
+            .then_some((key, change_index(&self.r#type, self.job_modify_index, self.modify_index))))
     }
 }
 
 impl Wire for WireJob {
     const KIND: &str = "job";
-    /// The job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
-    type Model = (JobKey, Option<(Job, u64)>);
+    type Model = JobRecord;
 
-    fn into_model(self) -> Result<Self::Model, String> {
-        let key = job_key(&self.namespace, &self.id)?;
-        let groups = self.task_groups.iter().map(|group| group.to_model(&self)).collect();
+    fn into_model(self) -> Result<JobRecord, String> {
+        Ok(JobRecord { key: job_key(&self.namespace, &self.id)?, wire: self })
+    }
+}
+
+/// A job that has been decoded, but whose mounts have not been reduced to their kinds yet.
+pub struct JobRecord {
+    key: JobKey,
+    wire: WireJob,
+}
+
+/// A job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
+pub type JobPayload = (JobKey, Option<(Job, u64)>);
+
+impl JobRecord {
+    pub fn into_job(self, shared_paths: &SharedPaths) -> JobPayload {
+        self.wire.into_job(self.key, shared_paths)
+    }
+}
+
+impl WireJob {
+    fn into_job(self, key: JobKey, shared_paths: &SharedPaths) -> JobPayload {
+        let groups = self.task_groups.iter().map(|group| group.to_model(&self, shared_paths)).collect();
         let mirrored = is_mirrored(&self.r#type, &self.status);
         let periodic = self.launch_schedule();
         let job = Job {
@@ -257,6 +312,7 @@ impl Wire for WireJob {
             version: self.version,
             priority: self.priority,
             stopped: self.stop,
+            stable: self.stable && self.r#type == "service",
             datacenters: if self.datacenters.is_empty() { vec!["*".to_owned()] } else { self.datacenters.0 },
             pool: or_default(&self.node_pool).to_owned(),
             constraints: constraints(&self.constraints),
@@ -267,11 +323,9 @@ impl Wire for WireJob {
             periodic,
             parent: Some(self.parent_id).filter(|parent| !parent.is_empty()),
         };
-        Ok((key, mirrored.then_some((job, self.job_modify_index))))
+        (key, mirrored.then_some((job, change_index(&self.r#type, self.job_modify_index, self.modify_index))))
     }
-}
 
-impl WireJob {
     /// Returns the schedule of a periodic sysbatch job. A parameterized job has no schedule itself: it passes its
     /// `periodic` block on to each dispatched job.
     fn launch_schedule(&self) -> Option<Periodic> {
@@ -286,7 +340,7 @@ impl WireJob {
 impl Wire for JobVersions {
     const KIND: &str = WireJob::KIND;
     /// The versions of the job, newest first.
-    type Model = Vec<<WireJob as Wire>::Model>;
+    type Model = Vec<JobRecord>;
 
     fn into_model(self) -> Result<Self::Model, String> {
         self.versions.0.into_iter().map(WireJob::into_model).collect()
@@ -294,7 +348,7 @@ impl Wire for JobVersions {
 }
 
 impl WireGroup {
-    fn to_model(&self, job: &WireJob) -> Group {
+    fn to_model(&self, job: &WireJob, shared_paths: &SharedPaths) -> Group {
         let volumes = self.volumes.values().map(|volume| VolumeRequest {
             kind: match volume.r#type.as_str() {
                 "host" => VolumeKind::Host,
@@ -313,6 +367,9 @@ impl WireGroup {
         let affinities = job.affinities.iter().chain(self.affinities.iter()).chain(task_affinities);
         let affinities: Vec<_> = affinities.map(WireAffinity::to_model).collect();
         let spreads: Vec<_> = job.spreads.iter().chain(self.spreads.iter()).map(WireSpread::to_model).collect();
+        let mut features = self.features(!affinities.is_empty() || !spreads.is_empty(), job);
+        features.extend(self.tasks.iter().flat_map(|task| task.mount_features(shared_paths)));
+        let update = self.update.as_ref().filter(|update| job.r#type == "service" && update.max_parallel > 0);
         Group {
             name: self.name.clone(),
             count: self.count,
@@ -321,7 +378,8 @@ impl WireGroup {
             disk: self.ephemeral_disk.size_mb,
             network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
             volumes: volumes.collect(),
-            features: self.features(!affinities.is_empty() || !spreads.is_empty(), job),
+            features,
+            update: update.map(WireUpdate::to_model),
             spreads,
             affinities,
             migrate_max_parallel: self.migrate.as_ref().and_then(|migrate| migrate.max_parallel),
@@ -337,6 +395,13 @@ impl WireGroup {
     fn shutdown_delay_seconds(&self) -> u64 {
         let delays = self.tasks.iter().map(|task| *task.shutdown_delay).chain([*self.shutdown_delay]);
         delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
+    }
+
+    fn forbids_overlap(&self) -> bool {
+        self.disconnect.replace == Some(false)
+            || *self.disconnect.stop_on_client_after > 0
+            || *self.stop_after_client_disconnect > 0
+            || *self.prevent_reschedule_on_lost
     }
 
     fn features(&self, has_preferences: bool, job: &WireJob) -> BTreeSet<GroupFeature> {
@@ -358,7 +423,14 @@ impl WireGroup {
                 GroupFeature::NoJobUpdate,
                 is_service && job.update.as_ref().is_some_and(|update| update.max_parallel == 0),
             ),
-            (GroupFeature::LocalMounts, any_task(WireTask::has_local_mounts)),
+            (GroupFeature::ForbidsOverlap, self.forbids_overlap()),
+            (GroupFeature::Multiregion, job.multiregion.is_some()),
+            (
+                GroupFeature::InterpolatedChecks,
+                any_service(|service| {
+                    service.provider == "nomad" && service.checks.iter().any(|check| check.is_interpolated)
+                }),
+            ),
             (GroupFeature::CsiPlugin, any_task(|task| task.csi_plugin.is_some())),
             (GroupFeature::Vault, any_task(|task| task.vault.is_some())),
             (GroupFeature::ConsulService, any_service(Service::is_in_consul)),
@@ -388,6 +460,17 @@ impl WireGroup {
             (GroupFeature::Schedule, any_task(|task| task.schedule.is_some())),
         ];
         features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+    }
+}
+
+impl WireUpdate {
+    fn to_model(&self) -> Update {
+        Update {
+            canary: self.canary,
+            manual_health: self.health_check == "manual",
+            min_healthy_seconds: self.min_healthy_time.div_ceil(1_000_000_000),
+            healthy_deadline_seconds: self.healthy_deadline.div_ceil(1_000_000_000),
+        }
     }
 }
 
@@ -456,9 +539,11 @@ impl WireTask {
         }
     }
 
-    fn has_local_mounts(&self) -> bool {
-        let DriverConfig { volumes, mount, mounts, devices } = &*self.config;
-        [volumes, mount, mounts, devices].iter().any(|setting| setting.is_some())
+    fn mount_features(&self, shared_paths: &SharedPaths) -> BTreeSet<GroupFeature> {
+        let templates = self.templates.iter().map(|template| template.dest_path.as_str());
+        let own_files: Vec<_> =
+            templates.chain(self.artifacts.iter().map(|artifact| artifact.relative_dest.as_str())).collect();
+        self.config.features(&own_files, shared_paths)
     }
 
     fn uses_signals(&self) -> bool {
@@ -467,6 +552,11 @@ impl WireTask {
     }
 }
 
+/// Leaves out a pin's record of how to undo it. Every node meets it, and it quotes values that may have to be redacted.
 fn constraints(rules: &[WireConstraint]) -> Vec<Constraint> {
-    rules.iter().map(|rule| Constraint::new(&rule.l_target, &rule.operand, &rule.r_target)).collect()
+    rules
+        .iter()
+        .filter(|rule| !rule.r_target.starts_with(PinMarker::UNDO_PREFIX))
+        .map(|rule| Constraint::new(&rule.l_target, &rule.operand, &rule.r_target))
+        .collect()
 }

@@ -5,6 +5,7 @@ mod acl;
 mod alloc;
 mod device;
 mod job;
+mod mounts;
 mod node;
 mod scheduling;
 mod scores;
@@ -24,7 +25,7 @@ use time::format_description::well_known::Rfc3339;
 
 pub use self::acl::{PolicyStub, WirePolicy, WireRules, WireToken};
 pub use self::alloc::{AllocRecord, WireAlloc};
-pub use self::job::{JobStub, JobVersions, WireJob};
+pub use self::job::{JobPayload, JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WirePool, WireScheduler};
 pub use self::scores::WireScores;

@@ -8,6 +8,8 @@ use super::{Map, Nullable, Time, Wire, job_key, required, wire};
 
 wire! {
     pub struct WireDeployment {
+        #[serde(rename = "ID")]
+        id: String,
         namespace: String,
         #[serde(rename = "JobID")]
         job_id: String,
@@ -74,6 +76,7 @@ impl Wire for WireDeployment {
         };
         Ok(Deployment {
             key: job_key(&self.namespace, &self.job_id)?,
+            id: self.id.clone(),
             create_index: self.create_index,
             status,
             job_version: Some(self.job_version),

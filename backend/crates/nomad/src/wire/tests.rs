@@ -30,8 +30,8 @@ fn a_job_records_that_it_has_a_mount_but_keeps_no_driver_config() {
     let task = json!({"Config": {"volumes": ["/srv/hunter2:/data"]}, "Templates": [{"ChangeMode": "signal", "EmbeddedTmpl": "hunter2"}]});
     let sent = json!({"ID": "web", "Meta": {"plimsoll.move": "never", "token": "hunter2"}, "Constraints": null,
                       "TaskGroups": [{"Tasks": [task], "Networks": null, "Volumes": null}]});
-    let (job, _) = read::<WireJob>(sent.to_string()).unwrap().1.unwrap();
-    assert_eq!(job.groups[0].features, [GroupFeature::LocalMounts, GroupFeature::Signals].into());
+    let (job, _) = read::<WireJob>(sent.to_string()).unwrap().into_job(&Default::default()).1.unwrap();
+    assert_eq!(job.groups[0].features, [GroupFeature::HostPath, GroupFeature::Signals].into());
     assert_eq!(job.meta.keys().collect::<Vec<_>>(), ["plimsoll.move"]);
     assert!(!format!("{job:?}").contains("hunter2"));
 }

@@ -46,6 +46,7 @@ impl AclResource {
             | PageRoute::Job(_)
             | PageRoute::Node(_)
             | PageRoute::Alloc(_)
+            | PageRoute::Move(..)
             | PageRoute::WhatIf(_)
             | PageRoute::Drain(_)
             | PageRoute::Rebalance(_)

@@ -7,17 +7,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
 use plimsoll_engine::plan::{
-    MovePurpose, Obstacle, PinnedAllocs, PlacementProblem, PlannedMove, PreemptionRisk, Proposal, UnmetGoal,
-    UnmetReason,
+    AlternativeMove, MovePurpose, MoveRisks, Obstacle, PinnedAllocs, PlacementProblem, PlannedMove, PreemptionRisk,
+    Proposal, UnmetGoal, UnmetReason,
 };
-use plimsoll_engine::run::Run;
+use plimsoll_engine::run::{Reason, Remark, Run};
 use plimsoll_shared::domain::{Gap, Move, Objective, Outcome, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey};
 
 use crate::Audience;
-
-/// Replaces a run's own messages, which are stored as text and may name any job.
-const HIDDEN_CAUSE_MESSAGE: &str = "the cause is visible only to a token that can read every namespace";
 
 impl Audience {
     pub(crate) fn filter_alloc(&self, alloc: &Arc<Alloc>) -> Arc<Alloc> {
@@ -96,6 +93,7 @@ impl Audience {
             MovePurpose::RestoresSpread(_) if !is_visible => MovePurpose::RestoresSpread("the nodes".to_owned()),
             names_no_job => names_no_job,
         };
+        let is_offered = |other: &AlternativeMove| is_visible && self.sees(&other.alloc.key);
         let lowers_affinity = is_visible && planned.lowers_affinity;
         let is_below_memory_max = is_visible && planned.is_below_memory_max;
         PlannedMove {
@@ -104,6 +102,9 @@ impl Audience {
             sticky_neighbours: planned.sticky_neighbours.iter().map(|job| self.visible_key(job)).collect(),
             lowers_affinity,
             is_below_memory_max,
+            fallback: planned.fallback.filter(|_| is_visible),
+            risks: if is_visible { planned.risks } else { MoveRisks::default() },
+            alternatives: planned.alternatives.into_iter().filter(is_offered).collect(),
             ..planned
         }
     }
@@ -112,7 +113,7 @@ impl Audience {
         if self.sees(&gap.key) { gap } else { Gap { key: JobKey::hidden(), groups: Vec::new(), ..gap } }
     }
 
-    fn filter_obstacle(&self, obstacle: Obstacle) -> Obstacle {
+    pub(crate) fn filter_obstacle(&self, obstacle: Obstacle) -> Obstacle {
         match obstacle {
             Obstacle::Rollout { job, node } => Obstacle::Rollout { job: self.visible_key(&job), node },
             Obstacle::SideEffect(effect) if !self.sees(&effect.job) => Obstacle::Hidden,
@@ -127,7 +128,7 @@ impl Audience {
         }
         let mut run = run.clone();
         for record in &mut run.moves {
-            record.result.remark = record.result.remark.as_ref().map(|_| HIDDEN_CAUSE_MESSAGE.to_owned());
+            record.result.remark = record.result.remark.as_ref().map(|_| Reason::Hidden);
             if !self.sees(&record.planned.key) {
                 let key = JobKey::hidden();
                 let alloc = AllocId::default();
@@ -135,19 +136,25 @@ impl Audience {
                 record.replacement.iter_mut().for_each(|new| new.alloc = AllocId::default());
             }
         }
+        for job in run.pins.iter_mut().map(|pin| &mut pin.job).chain(&mut run.left_pinned) {
+            *job = self.visible_key(job);
+        }
         if let Some(pause) = &mut run.pause {
-            pause.why = HIDDEN_CAUSE_MESSAGE.to_owned();
+            pause.why = Reason::Hidden;
             pause.proposal = None;
         }
         if let Some(ending) = &mut run.ending {
-            ending.why =
-                if ending.outcome == Outcome::Done { "the plan was applied" } else { HIDDEN_CAUSE_MESSAGE }.to_owned();
+            ending.why = if ending.outcome == Outcome::Done {
+                Reason::Done { moved: None, gaps: 0, only_gap: None }
+            } else {
+                Reason::Hidden
+            };
         }
         if let Some(review) = run.review.as_mut().filter(|review| !review.harms.is_empty()) {
-            review.harms = vec![format!("Something is worse than before; {HIDDEN_CAUSE_MESSAGE}.")];
+            review.harms = vec![Remark::Hidden { is_harm: true }];
         }
         if let Some(review) = run.review.as_mut().filter(|review| !review.remarks.is_empty()) {
-            review.remarks = vec![format!("A moved group is not fully working; {HIDDEN_CAUSE_MESSAGE}.")];
+            review.remarks = vec![Remark::Hidden { is_harm: false }];
         }
         let scope = Scope { namespace: None, job: None, ..run.objective.scope.clone() };
         run.objective = Objective { scope, exclude: Vec::new(), ..run.objective.clone() };

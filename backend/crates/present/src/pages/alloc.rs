@@ -48,7 +48,7 @@ impl<'a> Presenter<'a> {
         })
     }
 
-    fn find_alloc(&self, input: &AllocId) -> Result<&'a Alloc, Headline> {
+    pub(crate) fn find_alloc(&self, input: &AllocId) -> Result<&'a Alloc, Headline> {
         let found = self.cluster().allocs_with_id_prefix(input).filter(|alloc| self.audience.sees(&alloc.key));
         match found.take(4).collect_vec()[..] {
             [] => {

@@ -37,6 +37,7 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
             .chain([
                 failed_tasks_notice(state),
                 leftover_fence,
+                leftover_pins_notice(state, audience),
                 possibly_fenced_notice(state, audience),
                 signed_out_notice(audience),
                 limited_token_notice(audience),
@@ -130,6 +131,37 @@ fn unreadable_objects_notice(cluster: &Cluster, audience: &Audience) -> Option<N
     let title = format!("{} from Nomad could not be read.", text::count(all.len(), "object"));
     let text = format!("{which}Figures may be too low, and no plan is offered.");
     (!all.is_empty()).then(|| notice("unreadable", Status::Unknown, title, text))
+}
+
+fn leftover_pins_notice(state: &RegionState, audience: &Audience) -> Option<Notice> {
+    const MAX_COMMANDS: usize = 5;
+    let cluster = state.analysis.as_ref()?.cluster();
+    let pinned = cluster
+        .pinned_jobs()
+        .filter(|(job, _)| state.leftover_pins.contains(&job.key) && audience.sees(&job.key))
+        .collect::<Vec<_>>();
+    let names = text::list(pinned.iter().map(|(job, _)| &job.key), MAX_COMMANDS);
+    let title =
+        format!("{names} {} still pinned by a start-first move.", text::singular_or_plural(pinned.len(), "is", "are"));
+    // A revert would also undo whatever was done to the job after the pin.
+    let revertible = pinned.iter().filter(|(job, marker)| job.version == marker.pin_version()).take(MAX_COMMANDS);
+    let region = shell_quote(&cluster.region_info.region);
+    let commands: Vec<_> = revertible
+        .map(|(job, marker)| {
+            format!(
+                "nomad job revert -region={region} -namespace={} -- {} {}",
+                shell_quote(&job.key.namespace),
+                shell_quote(&job.key.job),
+                marker.version
+            )
+        })
+        .collect();
+    let remedies =
+        if commands.is_empty() { "or run the job's file again." } else { "run the job's file again, or revert it:" };
+    let text = format!(
+        "A pinned job has a temporary version that ties it to a few nodes, so it cannot grow or leave a failed node. Run plimsoll recover, {remedies}"
+    );
+    (!pinned.is_empty()).then(|| Notice { commands, ..notice("pinned", Status::Bad, title, text) })
 }
 
 fn leftover_fence_notice(analysis: &Analysis, audience: &Audience, now: Timestamp) -> Option<Notice> {

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
-use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, Replacement, Run};
+use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, PinStep, Replacement, Run};
 use plimsoll_shared::api::{CommandChoice, Headline, MoveCounts, MoveProgress, RunPage, RunReport, RunSummary};
-use plimsoll_shared::domain::{Outcome, PlacementOutcome, RunCommand, Stage, Status};
+use plimsoll_shared::domain::{LogLine, Outcome, PlacementOutcome, RunCommand, Stage, Status};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
+use crate::wording::run::{describe_event, describe_reason, describe_remark};
 use crate::{NodeListing, Presenter};
 
 /// Summarizes a run: one headline for its progress or result, and its moves counted by state.
@@ -56,19 +57,19 @@ pub fn run_report(run: &Run) -> RunReport {
         pace: run.options.pace,
         choices: choices(run),
         proposal: run.pause.as_ref().filter(|_| run.is_paused()).and_then(|pause| pause.proposal.clone()),
-        moves: run.moves.iter().map(|record| progress(record, run.is_over())).collect(),
+        moves: run.moves.iter().map(|record| progress(run, record)).collect(),
         before: run.before,
         previewed: run.previewed,
         after: run.review.as_ref().and_then(|review| review.after),
         harms: harms(run),
-        log: run.log.clone(),
+        log: run.log.iter().map(|entry| LogLine { at: entry.at, text: describe_event(&entry.event) }).collect(),
     }
 }
 
 /// Marks the replacements that have become healthy since the run ended. A run that ends early stops following them.
 pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Vec<&'b Alloc>) -> Cow<'a, Run> {
     let mut current = Cow::Borrowed(run);
-    for (index, record) in run.in_flight().filter(|_| run.is_over()) {
+    for (index, record) in run.stopped_in_flight().filter(|_| run.is_over()) {
         if let Some(new) = healthy_replacement(record, &allocs_of(&record.planned.key))
             && let Some(record) = current.to_mut().moves.get_mut(index)
         {
@@ -115,6 +116,9 @@ fn activity_headline(run: &Run) -> String {
     let current = run.current().map(|record| &record.planned);
     match (run.phase, &in_flight[..], current) {
         (Phase::Reviewing, ..) => "Checking the result".to_owned(),
+        _ if run.ending.is_some() && !run.pins.is_empty() => {
+            format!("Restoring {}", text::list(run.pins.iter().map(|pin| &pin.job).sorted(), 2))
+        }
         _ if run.ending.is_some() || run.pause.is_some() => "Lifting the fence".to_owned(),
         (Phase::Checking, [], Some(planned)) => format!("Checking the move of {}", planned.label()),
         (Phase::Verifying | Phase::Evaluating, ..) | (_, [], None) => "Waiting for the system job to start".to_owned(),
@@ -124,10 +128,11 @@ fn activity_headline(run: &Run) -> String {
 }
 
 fn paused_headline(run: &Run, pause: &Pause, progress: &str) -> Headline {
+    let why = describe_reason(&pause.why);
     let (tone, headline) = match pause.cause {
         PauseReason::Step => (Status::Neutral, "Paused before the next move".to_owned()),
-        PauseReason::Requested => (Status::Warning, format!("Paused: {}", pause.why)),
-        PauseReason::Problem => (Status::Bad, format!("Paused: {}", pause.why.trim_end_matches('.'))),
+        PauseReason::Requested => (Status::Warning, format!("Paused: {why}")),
+        PauseReason::Problem => (Status::Bad, format!("Paused: {}", why.trim_end_matches('.'))),
     };
     let in_flight = text::list(run.in_flight().map(|(_, record)| record.planned.label()), 2);
     let next = match in_flight.is_empty() {
@@ -137,14 +142,23 @@ fn paused_headline(run: &Run, pause: &Pause, progress: &str) -> Headline {
         true => format!("Unless it is resumed, the run ends after {}.", text::format_duration(PAUSE_TIMEOUT)),
         false => format!("Still moving: {in_flight}."),
     };
-    Headline::new(tone, headline, format!("No node is fenced. {progress} {next}"))
+    let is_fencing = run.moves.iter().any(|record| !record.starts_first());
+    let state = if is_fencing {
+        "No node is fenced. "
+    } else if run.pins.is_empty() {
+        "No job is pinned. "
+    } else {
+        ""
+    };
+    Headline::new(tone, headline, format!("{state}{progress} {next}"))
 }
 
 fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Headline {
+    let why = describe_reason(why);
     let why = why.trim_end_matches('.');
     let harms = harms(run);
     let misses = describe_missed_moves(run);
-    let remarks = run.review.iter().flat_map(|review| review.remarks.clone()).collect_vec();
+    let remarks = run.review.iter().flat_map(|review| &review.remarks).map(describe_remark).collect_vec();
     let tone = if !harms.is_empty() || run.has_skipped_needed_moves() {
         Status::Warning
     } else if misses.is_some() || !remarks.is_empty() {
@@ -161,8 +175,9 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
         Outcome::Stopped => ended_early(Status::Warning, "The run was stopped"),
         Outcome::Interrupted => ended_early(Status::Warning, "The run was interrupted"),
     };
-    let needs_operator =
-        run.nodes_left_fenced().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
+    let needs_operator = run.nodes_left_fenced().next().is_some()
+        || !run.left_pinned.is_empty()
+        || run.moves.iter().any(|record| record.stage == Stage::Failed);
     if needs_operator { Headline { tone: Status::Bad, ..answer } } else { answer }
 }
 
@@ -187,22 +202,33 @@ fn describe_missed_moves(run: &Run) -> Option<String> {
 fn harms(run: &Run) -> Vec<String> {
     let still_fenced = text::list(run.nodes_left_fenced().map(|fenced| &fenced.name), 5);
     let not_healthy =
-        text::list(run.in_flight().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
+        text::list(run.stopped_in_flight().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
+    let still_pinned = text::list(run.left_pinned.iter().unique(), 5);
     let own = [
         (!still_fenced.is_empty())
             .then(|| format!("It could not lift the fence on {still_fenced}; run plimsoll recover.")),
+        (!still_pinned.is_empty()).then(|| format!("It has left {still_pinned} pinned; run plimsoll recover.")),
         (!not_healthy.is_empty())
             .then(|| format!("Nomad was told to stop {not_healthy}, and no healthy replacement was seen.")),
     ];
-    own.into_iter().flatten().chain(run.review.iter().flat_map(|review| review.harms.clone())).collect()
+    own.into_iter().flatten().chain(run.review.iter().flat_map(|review| &review.harms).map(describe_remark)).collect()
 }
 
 fn choices(run: &Run) -> Vec<CommandChoice> {
     let remaining = run.moves.iter().filter(|record| record.is_pending()).count();
     let cause = run.pause.as_ref().map(|pause| pause.cause);
     let condition = if cause == Some(PauseReason::Problem) { ", and skips any that is still not safe" } else { "" };
+    let has_pins = run.moves.iter().any(MoveRecord::starts_first);
     let choice = |command| {
         let (label, effect) = match command {
+            RunCommand::Pause if has_pins => {
+                ("Pause", "Finishes the moves that have begun, and starts no other until you resume.".to_owned())
+            }
+            RunCommand::Stop if has_pins => (
+                "Stop the run",
+                "Undoes each move that has not stopped its old allocation, restores the jobs, and ends the run."
+                    .to_owned(),
+            ),
             RunCommand::Pause => {
                 ("Pause", "Makes fenced nodes eligible again, and starts no move until you resume.".to_owned())
             }
@@ -228,13 +254,27 @@ fn choices(run: &Run) -> Vec<CommandChoice> {
     resuming.into_iter().chain([RunCommand::Pause, RunCommand::Stop]).filter_map(choice).collect()
 }
 
-fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
+/// What a start-first move in flight is waiting for.
+fn pin_activity(run: &Run, record: &MoveRecord) -> Option<&'static str> {
+    let pin = run.pin_of(record)?;
+    Some(match pin.step {
+        _ if pin.backing_out.is_some() => "undoing",
+        PinStep::Registering => "pinning the job",
+        PinStep::Starting => "starting the replacement",
+        PinStep::Promoting | PinStep::Promoted => "stopping the old allocation",
+        PinStep::Restoring | PinStep::Verifying => "restoring the job",
+    })
+}
+
+fn progress(run: &Run, record: &MoveRecord) -> MoveProgress {
     let MoveRecord { planned, stage, replacement, result, .. } = record;
     MoveProgress {
         id: planned.alloc.clone(),
         label: planned.label(),
         from: planned.from.clone(),
         from_id: planned.from_id.clone(),
+        method: planned.method,
+        activity: pin_activity(run, record).map(str::to_owned),
         to: planned.to.clone(),
         exact: planned.exact,
         chance: planned.chance,
@@ -247,8 +287,8 @@ fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
         fence: result.fence,
         millis_to_healthy: result.healthy_at.zip(result.stopped_at).map(|(end, start)| end.millis_since(start)),
         stage: *stage,
-        abandoned: is_over && *stage < Stage::Healthy,
-        remark: result.remark.clone(),
+        abandoned: run.is_over() && *stage < Stage::Healthy,
+        remark: result.remark.as_ref().map(describe_reason),
     }
 }
 

@@ -103,6 +103,7 @@ fn hypothetical_job(query: &FitQuery, size: Resources) -> Job {
         version: 0,
         priority: DEFAULT_PRIORITY,
         stopped: false,
+        stable: false,
         datacenters: query.datacenter.as_deref().unwrap_or("*").split(',').map(|name| name.trim().to_owned()).collect(),
         pool: query.pool.as_deref().unwrap_or("default").trim().to_owned(),
         constraints: Vec::new(),

@@ -25,6 +25,7 @@ impl<'a> Presenter<'a> {
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
             PageRoute::Placement
             | PageRoute::WhatIf(_)
+            | PageRoute::Move(..)
             | PageRoute::Drain(_)
             | PageRoute::Rebalance(_)
             | PageRoute::Runs

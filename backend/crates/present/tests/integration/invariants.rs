@@ -143,7 +143,7 @@ proptest! {
     #[test]
     fn a_plan_breaks_no_rule_is_approved_and_leaves_nothing_to_replan(
         spec in any_cluster_spec(),
-        goals in subsequence(&Goal::ALL, 1..=5),
+        goals in subsequence(&Goal::SELECTABLE, 1..=5),
         max_fence in select(&[3, 64, 64, 64]),
         exact in prop::bool::weighted(0.1),
     ) {
@@ -166,7 +166,7 @@ let limits = MoveLimits { max_fence, own_job: None };
     #[test]
     fn adding_a_lower_goal_does_not_worsen_a_higher_one(spec in any_cluster_spec()) {
         let cluster = mutated_cluster(spec);
-        let [without, with] = [&Goal::ALL[..3], &Goal::ALL].map(|goals| {
+        let [without, with] = [&Goal::SELECTABLE[..3], &Goal::SELECTABLE].map(|goals| {
             let goals = Some(goals.iter().copied().collect());
             let left = plan(&cluster, &PlanOptions { goals, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap().after;
             (left.expected - left.covered, left.stacked + left.off_spread, left.drifted)

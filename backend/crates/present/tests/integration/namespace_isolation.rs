@@ -6,12 +6,12 @@ use itertools::Itertools;
 use plimsoll_cluster::fixtures::{ClusterSpec, cluster, deploy, eleven_of_twelve, node, service, system};
 use plimsoll_cluster::model::{Algorithm, Alloc, Cluster, GroupFeature, Job, Node, NodeStatus, SchedulerConfiguration};
 use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
-use plimsoll_engine::run::{Ending, Phase, Run, RunOptions, RunReview};
+use plimsoll_engine::run::{Ending, Event, LogEntry, Phase, Reason, Remark, Run, RunOptions, RunReview};
 use plimsoll_engine::state::RegionState;
 use plimsoll_present::fixtures::{self, region_state};
 use plimsoll_present::{Audience, Presenter, view};
 use plimsoll_shared::api::{ReadPermissions, Role};
-use plimsoll_shared::domain::{LogLine, Outcome};
+use plimsoll_shared::domain::Outcome;
 use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
@@ -40,22 +40,23 @@ macro_rules! url_for_each_route {
 /// One URL for every page, about this job, node and allocation.
 fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
     url_for_each_route! {
-        PageRoute::Overview => "/",
-        PageRoute::Placement => "/placement?view=inside",
-        PageRoute::Coverage => "/coverage",
-        PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
-        PageRoute::Job(_) => format!("/jobs/{}", job.path()),
-        PageRoute::Node(_) => format!("/nodes/{node}"),
-        PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
-        PageRoute::WhatIf(_) => "/what-if?memory=100",
-        PageRoute::Drain(_) => format!("/what-if?drain={node}"),
-        PageRoute::Rebalance(_) => "/rebalance",
-        PageRoute::Runs => "/rebalance/runs",
-        PageRoute::Run(_) => "/rebalance/runs/r",
-        PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
-        PageRoute::Invalid { .. } => "/coverage?namespace=default",
-        PageRoute::NotFound => "/no-such-page",
-    }
+            PageRoute::Overview => "/",
+            PageRoute::Placement => "/placement?view=inside",
+            PageRoute::Coverage => "/coverage",
+            PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
+            PageRoute::Job(_) => format!("/jobs/{}", job.path()),
+            PageRoute::Node(_) => format!("/nodes/{node}"),
+            PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
+            PageRoute::Move(..) => format!("/allocations/{alloc}/move"),
+    PageRoute::WhatIf(_) => "/what-if?memory=100",
+            PageRoute::Drain(_) => format!("/what-if?drain={node}"),
+            PageRoute::Rebalance(_) => "/rebalance",
+            PageRoute::Runs => "/rebalance/runs",
+            PageRoute::Run(_) => "/rebalance/runs/r",
+            PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
+            PageRoute::Invalid { .. } => "/coverage?namespace=default",
+            PageRoute::NotFound => "/no-such-page",
+        }
 }
 
 fn viewer_of(namespaces: &[&str]) -> Audience {
@@ -93,11 +94,16 @@ fn with_halted_run(cluster: Cluster) -> RegionState {
         let mut run =
             Run::start(&approved, id.clone(), "somebody", RunOptions::default(), &MoveLimits::default(), Timestamp(0));
         run.phase = Phase::Ended;
-        run.ending = Some(Ending { outcome: Outcome::Halted, why: message.clone() });
-        run.moves.iter_mut().for_each(|record| record.result.remark = Some(message.clone()));
-        run.log.push(LogLine { at: Timestamp(0), text: message.clone() });
+        run.ending = Some(Ending { outcome: Outcome::Halted, why: Reason::Text(message.clone()) });
+        run.moves.iter_mut().for_each(|record| record.result.remark = Some(Reason::Text(message.clone())));
+        run.log.push(LogEntry { at: Timestamp(0), event: Event::Text(message.clone()) });
         run.objective.exclude.push(message.clone());
-        run.review = Some(RunReview { after: None, harms: vec![message.clone()], remarks: vec![message] });
+        run.review = Some(RunReview {
+            after: None,
+            harms: vec![Remark::Text(message.clone())],
+            remarks: vec![Remark::Text(message)],
+        });
+        run.left_pinned.push(JobKey::new(HIDDEN, HIDDEN));
         state.runs.insert(id, Arc::new(run));
     }
     state

@@ -66,7 +66,7 @@ fn immovable_allocations_stay_and_the_reason_is_given() {
         |c| edit_job(c, cache_key(), |job| job.meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into()),
         |c| c.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-12") }),
         |c| edit_cache(c, |group| group.features = [GroupFeature::StickyDisk].into()),
-        |c| edit_cache(c, |group| group.features = [GroupFeature::LocalMounts].into()),
+        |c| edit_cache(c, |group| group.features = [GroupFeature::HostPath].into()),
         |c| edit_cache(c, |group| group.features = [GroupFeature::CsiPlugin].into()),
         |c| {
             edit_cache(c, |g| {
@@ -317,7 +317,7 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
             plan.moves[0].exact = true;
             deploy(cluster, service("bystander", 1, 3000), &["node-01"]);
         },
-        |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::LocalMounts].into()),
+        |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::HostPath].into()),
         |_, cluster| cluster.remove_alloc(&"cache-0".into()),
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),
         |_, cluster| edit_job(cluster, cache_key(), |job| job.version = 1),

@@ -36,7 +36,7 @@ fn the_preview_says_what_would_unblock_the_service() {
         |c| edit_job(c, report_key(), |job| job.groups[0].tasks[0].memory = 5000),
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.groups[0].features = [GroupFeature::LocalMounts].into();
+                job.groups[0].features = [GroupFeature::HostPath].into();
             });
         },
         |c| {

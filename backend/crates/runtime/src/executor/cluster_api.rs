@@ -2,13 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use plimsoll_cluster::acl::Token;
 use plimsoll_cluster::health::{AllocHealth, GroupKey, HealthByGroup};
-use plimsoll_cluster::model::{Alloc, Cluster, Job, Node, RegionInfo, SchedulerConfiguration, WriteIndex};
+use plimsoll_cluster::model::{
+    Alloc, Cluster, Deployment, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem, SchedulerConfiguration,
+    WriteIndex,
+};
+use plimsoll_engine::preflight::Rehearsals;
+use plimsoll_engine::run::{JobAllocs, PinnedJob};
 use plimsoll_nomad::Result;
 use plimsoll_shared::domain::{Gap, SchedulerChange};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId, RunId};
@@ -27,6 +33,10 @@ pub trait ClusterApi: Send + Sync {
     async fn node(&self, id: &NodeId) -> Result<Option<Node>>;
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>>;
     async fn job(&self, key: &JobKey) -> Result<Option<Job>>;
+    /// Reads a job's latest deployment.
+    async fn deployment(&self, job: &JobKey) -> Result<Option<Deployment>>;
+    /// Asks whether this version of a job could be registered again without any effect.
+    async fn rehearse_restore(&self, job: &JobKey, version: u64) -> Result<Result<(), RehearsalProblem>>;
     /// Reads the health of a group's live allocations. `cluster` is used to look up which kinds of check the group has.
     async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>>;
     fn reads_consul(&self) -> bool;
@@ -38,6 +48,11 @@ pub trait ClusterApi: Send + Sync {
     /// Returns the Raft index of the write, or zero if the node already had that eligibility.
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64>;
+    /// Registers a pin, unless a rehearsal shows that it or its restore would not go as planned.
+    async fn pin(&self, job: &JobKey, pin: &Pin) -> Result<Result<(), RehearsalProblem>>;
+    async fn pause_and_promote(&self, job: &JobKey, deployment: &str) -> Result<()>;
+    /// Registers a job without its pin. Returns false if there was nothing to undo.
+    async fn restore(&self, job: &JobKey, marker: &PinMarker) -> Result<bool>;
     async fn evaluate(&self, gap: &Gap) -> Result<()>;
     /// Returns the ID of the evaluation.
     async fn evaluate_job(&self, job: &JobKey) -> Result<String>;
@@ -47,6 +62,27 @@ pub trait ClusterApi: Send + Sync {
 }
 
 impl dyn ClusterApi {
+    /// Reads a job's allocations and then the job, so that the job includes any change that the allocations show.
+    pub async fn job_allocs(&self, job: &JobKey) -> Result<JobAllocs> {
+        let allocs = self.allocs(job).await?;
+        Ok(JobAllocs { allocs, job: self.job(job).await?.map(Arc::new) })
+    }
+
+    /// Reads the deployment first, so that the allocations include whatever it shows.
+    pub async fn pinned_job(&self, job: &JobKey) -> Result<PinnedJob> {
+        let deployment = self.deployment(job).await?;
+        Ok(PinnedJob { deployment, job_allocs: self.job_allocs(job).await? })
+    }
+
+    pub async fn rehearse(&self, jobs: Vec<(JobKey, u64)>) -> Rehearsals {
+        const MAX_CONCURRENT_REHEARSALS: usize = 4;
+        let rehearse = |(job, version): (JobKey, u64)| async move {
+            let result = self.rehearse_restore(&job, version).await.map_err(|error| error.to_string());
+            (job, result)
+        };
+        stream::iter(jobs).map(rehearse).buffer_unordered(MAX_CONCURRENT_REHEARSALS).collect().await
+    }
+
     pub async fn health_of(&self, cluster: &Cluster, groups: Vec<GroupKey>) -> HealthByGroup {
         /// Reading one group makes several concurrent requests, and a Nomad agent allows 100 connections.
         const MAX_CONCURRENT_GROUPS: usize = 4;

@@ -1,17 +1,15 @@
 //! The driver performs the actions that a run requests and reports their results. It makes no decisions itself.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_engine::run::{Action, ClusterReading, JobAllocs, Observation, Run, Step, StopReply};
-use plimsoll_nomad::Result;
-use plimsoll_shared::ids::JobKey;
+use plimsoll_engine::run::{Action, ClusterReading, Observation, Run, Step, WriteError};
+use plimsoll_nomad::{Error, Result};
 
 use super::fence::{FenceWriter, HarmfulLifts};
 use super::journal::JournalWriter;
-use super::{Audit, Executor, Lease, OldFenceDecisions};
+use super::{Audit, Executor, Lease, OldFenceDecisions, pins};
 use crate::tasks::blocking;
 
 pub struct Driver<'a> {
@@ -83,18 +81,32 @@ impl Driver<'_> {
             Action::ReadHealth(cluster) => {
                 Ok(Observation::Health(api.health_of(&cluster, run.groups_to_read(&cluster)).await))
             }
-            Action::ReadJob(job) => self.read_job(&job).await.map(Observation::Job),
+            Action::ReadJob(job) => api.job_allocs(&job).await.map(Observation::Job),
+            Action::ReadPinnedJob(job) => api.pinned_job(&job).await.map(|job| Observation::PinnedJob(job.into())),
             Action::ReadBlocked(job) => api.is_blocked(&job).await.map(|blocked| Observation::Blocked { blocked }),
             Action::Fence => Ok(fence.set().await),
             Action::Lift => Ok(fence.lift().await),
             Action::Stop(job, alloc) => {
                 let object =
                     format!("{} {alloc}", run.current().map(|record| record.planned.label()).unwrap_or_default());
-                Ok(Observation::Stopped(match audit.write("stop", object, api.stop(&job, &alloc)).await {
-                    Ok(index) => StopReply::Accepted(index),
-                    Err(error) if error.is_certainly_not_applied() => StopReply::Refused(error.to_string()),
-                    Err(error) => StopReply::Unanswered(error.to_string()),
-                }))
+                Ok(Observation::Stopped(audit.write("stop", object, api.stop(&job, &alloc)).await.map_err(write_error)))
+            }
+            Action::Pin(job, pin) => {
+                let result = api.pin(&job, &pin).await;
+                // A pin that fails its rehearsal is not sent.
+                if !matches!(result, Ok(Err(_))) {
+                    audit.record("pin", &job, &result);
+                }
+                Ok(Observation::Pinned(result.map_err(write_error)))
+            }
+            Action::Promote(job, deployment) => {
+                let result = audit
+                    .write("promote", format!("{job} {deployment}"), api.pause_and_promote(&job, &deployment))
+                    .await;
+                Ok(Observation::Promoted(result.map_err(write_error)))
+            }
+            Action::Restore(job, marker) => {
+                Ok(Observation::Restored(pins::restore(api, audit, &job, &marker).await.map_err(write_error)))
             }
             Action::Evaluate(gap) => {
                 let result = audit.write("evaluate", &gap.node, api.evaluate(&gap)).await;
@@ -110,10 +122,12 @@ impl Driver<'_> {
         let health = self.executor.api.health_of(&cluster, run.groups_to_read(&cluster)).await;
         Ok(ClusterReading { analysis: blocking(|| Analysis::new(cluster)), health })
     }
+}
 
-    /// Reads a job's allocations and then the job, so that the job includes any change that the allocations show.
-    async fn read_job(&self, job: &JobKey) -> Result<JobAllocs> {
-        let allocs = self.executor.api.allocs(job).await?;
-        Ok(JobAllocs { allocs, job: self.executor.api.job(job).await?.map(Arc::new) })
+fn write_error(error: Error) -> WriteError {
+    if error.is_certainly_not_applied() {
+        WriteError::Refused(error.to_string())
+    } else {
+        WriteError::Unanswered(error.to_string())
     }
 }

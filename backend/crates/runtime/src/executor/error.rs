@@ -5,7 +5,7 @@ use plimsoll_cluster::side_effects::SideEffect;
 use plimsoll_engine::plan::PlanRejection;
 use plimsoll_engine::run::JournalError;
 use plimsoll_shared::domain::{Preflight, RunCommand};
-use plimsoll_shared::ids::RunId;
+use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::text;
 
 use super::OldFence;
@@ -26,6 +26,11 @@ pub enum StartError {
          run `plimsoll recover` with a token that has node write"
     )]
     StillFenced(String),
+    #[error(
+        "an earlier run has left {job} pinned, and it could not be restored: {cause}. \
+     Run `plimsoll recover` with a token that may submit the job, or run the job's file again"
+    )]
+    StillPinned { job: JobKey, cause: String },
     #[error(
         "an earlier run has left {} fenced for {}, and somebody may have marked a node ineligible since; \
          run `plimsoll recover` at a terminal, or with --yes to lift the fence, or with --keep-ineligible",

@@ -13,6 +13,7 @@ mod journal;
 mod journal_watcher;
 mod lease;
 mod nomad;
+mod pins;
 mod recovery;
 mod recovery_loop;
 mod simulated;
@@ -88,7 +89,7 @@ impl Executor {
         Arc::new(Self { api, token_owner: TokenOwner::Caller, ..self.clone() })
     }
 
-    /// Stops the active run, if any, and waits until its fence is lifted.
+    /// Stops the active run, if any, and waits until its fence is lifted and its jobs are restored.
     pub async fn shut_down(&self) {
         self.tasks.close();
         self.stop_own_run(SHUTTING_DOWN);

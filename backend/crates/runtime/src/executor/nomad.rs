@@ -5,7 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plimsoll_cluster::acl::{Token, TokenOwner};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
-use plimsoll_cluster::model::{Alloc, Cluster, Job, Node, NomadRelease, RegionInfo, SchedulerConfiguration};
+use plimsoll_cluster::model::{
+    Alloc, Cluster, Deployment, Job, Node, NomadRelease, Pin, PinMarker, RegionInfo, RehearsalProblem,
+    SchedulerConfiguration,
+};
 use plimsoll_cluster::side_effects::has_stalled_update;
 use plimsoll_nomad::{Client, Error, OPERATOR_READ, Result, SecretId, ServerInfo, Variables};
 use plimsoll_shared::domain::{Gap, SchedulerChange};
@@ -106,6 +109,14 @@ impl ClusterApi for NomadCluster {
         Ok(reading.flatten().map(|(job, _)| job))
     }
 
+    async fn deployment(&self, job: &JobKey) -> Result<Option<Deployment>> {
+        self.client.deployment_of(job).await
+    }
+
+    async fn rehearse_restore(&self, job: &JobKey, version: u64) -> Result<Result<(), RehearsalProblem>> {
+        self.write_client.rehearse_restore(job, version).await
+    }
+
     async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>> {
         self.client.group_health(cluster, group).await
     }
@@ -130,6 +141,24 @@ impl ClusterApi for NomadCluster {
 
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
         self.write_client.stop_alloc(job, id).await
+    }
+
+    async fn pin(&self, job: &JobKey, pin: &Pin) -> Result<Result<(), RehearsalProblem>> {
+        self.write_client.pin_job(job, pin).await
+    }
+
+    async fn pause_and_promote(&self, job: &JobKey, deployment: &str) -> Result<()> {
+        self.write_client.pause_and_promote(job, deployment).await
+    }
+
+    async fn restore(&self, job: &JobKey, marker: &PinMarker) -> Result<bool> {
+        match self.write_client.restore_job(job, marker).await {
+            // As with a fence, the pin must go even if the token that registered it has been revoked.
+            Err(Error::Denied(_, TokenOwner::Caller) | Error::Unauthenticated) => {
+                self.client.restore_job(job, marker).await
+            }
+            result => result,
+        }
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {

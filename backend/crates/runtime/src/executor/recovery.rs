@@ -10,13 +10,15 @@ use plimsoll_shared::text;
 use super::fence::{self, HarmfulLifts};
 use super::journal::{JournalWriter, load_chunks};
 use super::lease::RECOVERY_HOLDER;
-use super::{Audit, Executor, JournalHeaders, Lease, OldFenceDecision, OldFenceDecisions, StartError, VariableKind};
+use super::{
+    Audit, Executor, JournalHeaders, Lease, OldFenceDecision, OldFenceDecisions, StartError, VariableKind, pins,
+};
 
 /// How many runs have their journals kept.
 pub(super) const MAX_RUNS_KEPT: usize = 20;
 
 impl Executor {
-    /// Ends the runs whose process has crashed, lifts their fences, and returns those runs. Waits up to `lock_timeout`
+    /// Ends the runs whose process has crashed, lifts their fences, restores their jobs, and returns those runs. Waits up to `lock_timeout`
     /// for the lock.
     pub async fn recover(&self, lock_timeout: Duration) -> Result<Vec<Run>, StartError> {
         self.recover_with_decisions(lock_timeout, &OldFenceDecisions::new()).await
@@ -50,7 +52,10 @@ impl Executor {
         let known = self.region.state().runs;
         let mut recovered = Vec::new();
         for (mut run, index) in runs {
+            let has_outdated_result =
+                !run.left_pinned.is_empty() && pins::are_restored(&*self.api, &run.left_pinned).await;
             if run.is_over()
+                && !has_outdated_result
                 && run.nodes_left_fenced().next().is_none()
                 && !fence::has_late_fence_write(&*self.api, &run).await?
             {

@@ -9,7 +9,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use plimsoll_cluster::acl::{Token, TokenOwner, TokenRights};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
-use plimsoll_cluster::model::{Alloc, Cluster, Job, Node, RegionInfo, SchedulerConfiguration, WriteIndex};
+use plimsoll_cluster::model::{
+    Alloc, Cluster, Deployment, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem, SchedulerConfiguration,
+    WriteIndex,
+};
 use plimsoll_cluster::simulator::Simulator;
 use plimsoll_engine::run::{JOURNAL_LIMIT, JobAllocs};
 use plimsoll_nomad::{Error, Result};
@@ -122,6 +125,14 @@ impl ClusterApi for SimulatedCluster {
         self.call("job", key, |world| Ok(world.nomad.cluster().jobs.get(key).map(|job| Job::clone(job)))).await
     }
 
+    async fn deployment(&self, job: &JobKey) -> Result<Option<Deployment>> {
+        self.call("deployment", job, |world| Ok(world.nomad.cluster().deployments.get(job).cloned())).await
+    }
+
+    async fn rehearse_restore(&self, job: &JobKey, version: u64) -> Result<Result<(), RehearsalProblem>> {
+        self.call("rehearse", job, |world| Ok(world.nomad.rehearse_restore(job, version))).await
+    }
+
     async fn health(&self, _: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
         self.call("health", job, |world| Ok(world.nomad.health(job, group))).await
     }
@@ -160,6 +171,22 @@ impl ClusterApi for SimulatedCluster {
 
     async fn stop(&self, _: &JobKey, id: &AllocId) -> Result<u64> {
         self.call("stop", id, |world| world.nomad.stop(id).ok_or(Error::NotFound)).await
+    }
+
+    async fn pin(&self, job: &JobKey, pin: &Pin) -> Result<Result<(), RehearsalProblem>> {
+        self.call("pin", job, |world| Ok(world.nomad.pin(job, pin))).await
+    }
+
+    async fn pause_and_promote(&self, job: &JobKey, deployment: &str) -> Result<()> {
+        let refusal = || Error::Status { status: 400, text: "the deployment cannot be promoted".to_owned() };
+        self.call("promote", job, |world| {
+            world.nomad.pause_and_promote(job, deployment).then_some(()).ok_or_else(refusal)
+        })
+        .await
+    }
+
+    async fn restore(&self, job: &JobKey, _: &PinMarker) -> Result<bool> {
+        self.call("restore", job, |world| Ok(world.nomad.restore(job))).await
     }
 
     async fn evaluate(&self, gap: &Gap) -> Result<()> {

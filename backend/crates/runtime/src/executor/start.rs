@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_cluster::acl::Token;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::plan::{Approved, PlanRejection};
-use plimsoll_engine::preflight::{PreflightInput, groups_to_read, preflight};
+use plimsoll_engine::preflight::{PreflightInput, groups_to_read, jobs_to_rehearse, preflight};
 use plimsoll_engine::run::{CommandRequest, Run, RunOptions};
 use plimsoll_shared::domain::{Pace, Plan, Preflight, PreflightTopic};
 use plimsoll_shared::ids::{AllocId, RunId};
@@ -77,10 +77,14 @@ impl Executor {
             }
             (approved, _) => approved?,
         };
-        let health = self.api.health_of(analysis.cluster(), groups_to_read(&approved, analysis.cluster())).await;
+        let (health, rehearsals) = tokio::join!(
+            self.api.health_of(analysis.cluster(), groups_to_read(&approved, analysis.cluster())),
+            self.api.rehearse(jobs_to_rehearse(&approved))
+        );
         let input = PreflightInput {
             analysis: &analysis,
             health: &health,
+            rehearsals: &rehearsals,
             reads_consul: self.api.reads_consul(),
             sync_status: &self.region.state().sync_status,
             token: &token,

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
 use plimsoll_shared::domain::{Consent, Goal};
 
-use crate::plan::obstacle::Obstacle;
+use crate::plan::obstacle::{Obstacle, StartFirstObstacle};
 use crate::plan::search::draft::Draft;
 use crate::plan::search::failure::SearchFailure;
-use crate::plan::state::{AllocIx, CandidateMove, GroupIx, SearchState};
+use crate::plan::state::{AllocIx, AssumedConsent, CandidateMove, GroupIx, SearchState};
 
 /// An allocation that could move if the operator consented to all of these risks.
 pub type ConsentOffer = (Arc<Alloc>, Vec<Consent>);
@@ -19,6 +19,8 @@ pub type ConsentOffer = (Arc<Alloc>, Vec<Consent>);
 pub struct PinnedAllocs {
     pub allocs: Vec<Arc<Alloc>>,
     pub obstacle: Obstacle,
+    /// Why `start-first` is not possible, if it was chosen and the obstacle is one that only `stop-first` has.
+    pub start_first_obstacle: Option<StartFirstObstacle>,
     pub offer: Vec<ConsentOffer>,
 }
 
@@ -33,7 +35,11 @@ pub fn pinned_allocs(state: &SearchState) -> Vec<PinnedAllocs> {
             let affected = allocs.iter().copied().filter(|alloc| state[*alloc].obstacle.as_ref() == Some(obstacle));
             let could_leave =
                 affected.clone().filter(|alloc| needs_consent(state, *alloc) && has_other_feasible_node(state, *alloc));
+
             pinned.push(PinnedAllocs {
+                start_first_obstacle: affected
+                    .clone()
+                    .find_map(|alloc| state.start_first_obstacle_beside(alloc, obstacle)),
                 allocs: affected.map(|alloc| state[alloc].alloc.clone()).collect(),
                 obstacle: obstacle.clone(),
                 offer: consent_offers(state, could_leave),
@@ -80,7 +86,7 @@ fn has_other_feasible_node(state: &SearchState, alloc: AllocIx) -> bool {
 }
 
 pub fn needs_consent(state: &SearchState, alloc: AllocIx) -> bool {
-    matches!(state[alloc].obstacle, Some(Obstacle::NeedsConsent(_)))
+    matches!(state[alloc].obstacle, Some(Obstacle::NeedsConsent(..)))
 }
 
 /// An offer for each of these allocations that needs consent.
@@ -89,13 +95,26 @@ pub fn consent_offers(state: &SearchState, allocs: impl Iterator<Item = AllocIx>
     waiting.map(|alloc| (state[alloc].alloc.clone(), state.consents(alloc))).collect()
 }
 
-/// Runs `search` as if all consent were given, and undoes its moves. Returns the allocations that it moved.
+/// Leaves out the allocations whose data would stay behind, unless there are no others.
+pub fn without_last_resort(state: &SearchState, allocs: impl Iterator<Item = AllocIx>) -> Vec<AllocIx> {
+    let (with_data, others): (Vec<_>, Vec<_>) = allocs.partition(|alloc| state.leaves_data(*alloc));
+    if others.is_empty() { with_data } else { others }
+}
+
+/// Runs `search` as if consent were given, and undoes its moves. Returns the allocations that it moved. They leave data
+/// behind only if the search fails otherwise.
 pub fn try_with_consent(
     draft: &mut Draft,
-    search: impl FnOnce(&mut Draft) -> Result<(), SearchFailure>,
+    search: impl Fn(&mut Draft) -> Result<(), SearchFailure>,
 ) -> Result<Vec<AllocIx>, SearchFailure> {
-    draft.state.assume_consent = true;
-    let moved = draft.try_then_undo(search);
-    draft.state.assume_consent = false;
-    moved
+    let state = &draft.state;
+    let has_data = state.allocs().any(|alloc| needs_consent(state, alloc) && state.leaves_data(alloc));
+    let mut try_with = |consent| {
+        draft.state.assumed_consent = consent;
+        let moved = draft.try_then_undo(&search);
+        draft.state.assumed_consent = AssumedConsent::None;
+        moved
+    };
+    try_with(AssumedConsent::UnlessDataStays)
+        .or_else(|failure| if has_data { try_with(AssumedConsent::All) } else { Err(failure) })
 }

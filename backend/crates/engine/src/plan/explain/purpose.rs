@@ -26,4 +26,6 @@ pub enum MovePurpose {
     EmptiesNode {
         last: bool,
     },
+    /// An operator has asked for the move.
+    Requested,
 }

@@ -8,6 +8,7 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 
 use super::immovable::{
     ConsentOffer, MOST_PERMISSIVE_GOAL, consent_offers, has_destination, immovable_allocs, needs_consent,
+    without_last_resort,
 };
 use crate::plan::obstacle::Obstacle;
 use crate::plan::search::draft::Draft;
@@ -117,5 +118,5 @@ pub fn unmet_for_allocs(
     };
     let would_help = |alloc: AllocIx| state.nodes().any(|to| state.serves_goal(CandidateMove { alloc, to, goal }, &[]));
     let offered = allocs.iter().copied().filter(|alloc| needs_consent(state, *alloc) && would_help(*alloc));
-    UnmetGoal { problem, reason, offer: consent_offers(state, offered) }
+    UnmetGoal { problem, reason, offer: consent_offers(state, without_last_resort(state, offered).into_iter()) }
 }

@@ -3,6 +3,7 @@
 mod balance;
 mod coverage;
 mod drift;
+mod manual;
 mod pack;
 mod stacking;
 mod unblock;
@@ -41,10 +42,11 @@ fn spec(goal: Goal) -> &'static GoalSpec {
         Goal::Drift => &drift::SPEC,
         Goal::Balance => &balance::SPEC,
         Goal::Pack => &pack::SPEC,
+        Goal::Manual => &manual::SPEC,
     }
 }
 
-/// Builds the state for a search, with the rules of every goal and of the method `stop-first`.
+/// Builds the state for a search, with the rules of every goal and of fences.
 pub fn search_state<'a>(analysis: &'a Analysis, options: &'a PlanOptions) -> SearchState<'a> {
     let goal_rules = Goal::ALL.map(|goal| spec(goal).rules);
     SearchState::new(analysis, options, goal_rules, Box::new(FenceRules::of(analysis)))

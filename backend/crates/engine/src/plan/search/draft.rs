@@ -1,17 +1,18 @@
-//! A plan under construction: the moves chosen so far, each with its fence.
+//! A plan under construction: the moves chosen so far, each with its method.
 
 use std::collections::{BTreeSet, HashMap};
 
-use plimsoll_shared::domain::Goal;
+use plimsoll_shared::domain::{Goal, Method};
 
 use super::failure::UnclosedGap;
+use crate::plan::draft_move::DraftMove;
 use crate::plan::obstacle::Obstacle;
 use crate::plan::state::{AllocIx, CandidateMove, GroupIx, NodeIx, SearchState, UndoPoint};
-use crate::plan::stop_first::{self, DestinationPolicy, FencedMove};
+use crate::plan::stop_first::{self, DestinationPolicy};
 
 pub struct Draft<'a> {
     pub state: SearchState<'a>,
-    pub moves: Vec<FencedMove>,
+    pub moves: Vec<DraftMove>,
     max_moves: usize,
     /// The budget that all searches share: how many more nodes they may examine after their first attempts.
     pub budget: usize,
@@ -73,7 +74,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Undoes the moves made since the checkpoint, and returns them.
-    pub fn rewind(&mut self, Checkpoint(undo_point, move_count): Checkpoint) -> Vec<FencedMove> {
+    pub fn rewind(&mut self, Checkpoint(undo_point, move_count): Checkpoint) -> Vec<DraftMove> {
         self.state.rewind(undo_point);
         self.moves.split_off(move_count)
     }
@@ -82,8 +83,8 @@ impl<'a> Draft<'a> {
     pub fn try_then_undo<E>(&mut self, search: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Vec<AllocIx>, E> {
         let start = self.checkpoint();
         let found = search(self);
-        let fenced_moves = self.rewind(start);
-        found.map(|()| fenced_moves.into_iter().map(|fenced| fenced.candidate.alloc).collect())
+        let draft_moves = self.rewind(start);
+        found.map(|()| draft_moves.into_iter().map(|drafted| drafted.candidate.alloc).collect())
     }
 
     /// Replaces the moves since `start` with an alternative. If the alternative fails, the moves are restored.
@@ -93,15 +94,15 @@ impl<'a> Draft<'a> {
             return true;
         }
         self.rewind(start);
-        for fenced in previous_moves {
-            self.push(fenced);
+        for drafted in previous_moves {
+            self.push(drafted);
         }
         false
     }
 
-    pub fn push(&mut self, fenced: FencedMove) {
-        self.state.apply(fenced.candidate);
-        self.moves.push(fenced);
+    pub fn push(&mut self, drafted: DraftMove) {
+        self.state.apply(drafted.candidate);
+        self.moves.push(drafted);
     }
 
     /// Adds all of the moves or none. Each must be permitted and have a fence, and the state must then be `done`.
@@ -121,20 +122,20 @@ impl<'a> Draft<'a> {
         made
     }
 
-    /// Adds one move if it is permitted and has a fence. This may change the destinations of the `later` moves.
+    /// Adds one move if it is permitted and can be made. This may change the destinations of the `later` moves.
     fn try_push(&mut self, mv: CandidateMove, later: &mut [CandidateMove], policy: DestinationPolicy) -> bool {
         if !self.state.permits(mv) {
             return false;
         }
-        let fenced = stop_first::fence_move(&mut self.state, mv, later, policy);
-        self.push_or_record_failure(mv.alloc, fenced)
+        let drafted = draft_move(&mut self.state, mv, later, policy);
+        self.push_or_record_failure(mv.alloc, drafted)
     }
 
     /// Adds the move if a fence was found for it. Otherwise records why none was found.
-    pub fn push_or_record_failure(&mut self, alloc: AllocIx, fenced: Result<FencedMove, Obstacle>) -> bool {
-        match fenced {
-            Ok(fenced) => {
-                self.push(fenced);
+    pub fn push_or_record_failure(&mut self, alloc: AllocIx, drafted: Result<DraftMove, Obstacle>) -> bool {
+        match drafted {
+            Ok(drafted) => {
+                self.push(drafted);
                 true
             }
             Err(obstacle) => {
@@ -142,5 +143,18 @@ impl<'a> Draft<'a> {
                 false
             }
         }
+    }
+}
+
+/// Works out how a permitted move is made: start-first if possible, and otherwise behind a fence.
+pub fn draft_move(
+    state: &mut SearchState,
+    mv: CandidateMove,
+    later: &mut [CandidateMove],
+    policy: DestinationPolicy,
+) -> Result<DraftMove, Obstacle> {
+    match state.method_for(mv.alloc, mv.to).map_err(Obstacle::CannotStartFirst)? {
+        Method::StartFirst => Ok(DraftMove::start_first(mv)),
+        Method::StopFirst => stop_first::fence_move(state, mv, later, policy),
     }
 }

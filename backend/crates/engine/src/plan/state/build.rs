@@ -9,17 +9,19 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{DistinctKind, Load, PlacementRequest, has_collisions};
-use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node};
-use plimsoll_shared::domain::{CoverageState, Goal};
+use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node, opts_out};
+use plimsoll_shared::domain::{CoverageState, Goal, Method};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use super::move_rules::MoveRules;
+use super::move_rules::{Methods, MoveRules};
+use super::risks::GroupRisks;
+use super::start_first_rules;
 use super::{
-    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, DistinctLimit, FeasibilityCache, GoalRules, GroupIx,
-    GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState, SpreadTarget,
+    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, AssumedConsent, DistinctLimit, FeasibilityCache, GoalRules,
+    GroupIx, GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState, SpreadTarget,
 };
-use crate::plan::method::MethodRules;
-use crate::plan::obstacle::opts_out;
+use crate::plan::method::StopFirstRules;
+use crate::plan::obstacle::StartFirstObstacle;
 use crate::plan::options::PlanOptions;
 
 /// A node with this many free dynamic ports cannot run out of them within one plan.
@@ -43,7 +45,7 @@ impl<'a> SearchState<'a> {
         analysis: &'a Analysis,
         options: &'a PlanOptions,
         goal_rules: [GoalRules; Goal::ALL.len()],
-        method: Box<dyn MethodRules + 'a>,
+        fence_rules: Box<dyn StopFirstRules + 'a>,
     ) -> Self {
         let cluster = analysis.cluster();
         let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name);
@@ -54,9 +56,10 @@ impl<'a> SearchState<'a> {
             options,
             objective: options.objective(cluster),
             load_ranges: LoadRanges::default(),
-            assume_consent: false,
+            assumed_consent: AssumedConsent::None,
+            release: cluster.region_info.oldest_release(),
             goal_rules,
-            method,
+            fence_rules,
             preempting_jobs: cluster.blocked_jobs().filter(|job| may_preempt(job)).collect(),
             blocked_placeholders: Vec::new(),
             nodes: nodes.map(|node| NodeState::new(analysis, options, node)).collect(),
@@ -88,6 +91,7 @@ impl<'a> SearchState<'a> {
         let allocs = self.analysis.cluster().allocs_of(&job.key).filter(|alloc| alloc.holds_resources());
         let mut allocs = allocs.filter_map(|alloc| Some((alloc, *cache.nodes.get(&alloc.node)?))).collect_vec();
         allocs.sort_by_cached_key(|(alloc, node)| (alloc.index(), *node));
+        let start_first_obstacle = self.start_first_obstacle_of(job, &allocs);
         let groups = if job.stopped { &[][..] } else { &job.groups };
         let versions_by_group = groups.iter().map(|group| {
             let members = allocs.extract_if(.., |(alloc, _)| alloc.desired_run && alloc.group == group.name).collect();
@@ -104,12 +108,23 @@ impl<'a> SearchState<'a> {
                     versions: versions.clone(),
                     ..self.new_group_state(job, group, cache)
                 };
-                self.add_group(group_state, &members, cache);
+                self.add_group(group_state, &members, start_first_obstacle, cache);
             }
         }
         // What is left is stopping, or belongs to no group of a running job.
         for (alloc, node) in allocs {
             self.nodes[node.index()].untracked.push(alloc);
+        }
+    }
+
+    /// Checking a job for `start-first` runs the placement check on all its allocations, so it is skipped if it can be.
+    fn start_first_obstacle_of(&self, job: &Job, allocs: &GroupAllocs) -> Option<StartFirstObstacle> {
+        let PlanOptions { method, only, .. } = self.options;
+        let may_move = only.is_empty() || allocs.iter().any(|(alloc, _)| only.contains_key(&alloc.id));
+        if *method == Method::StartFirst && job.kind == JobKind::Service && may_move {
+            start_first_rules::job_obstacle(self.analysis, job)
+        } else {
+            Some(StartFirstObstacle::NotChosen)
         }
     }
 
@@ -139,7 +154,7 @@ impl<'a> SearchState<'a> {
             affinities,
             distinct_limits,
             spread_targets: Vec::new(),
-            consents: Vec::new(),
+            risks: GroupRisks::default(),
             in_scope: self.objective.scope.includes_job(&job.key),
             needs_full_fit: !group.volumes.is_empty()
                 || group.network.mode == "none"
@@ -149,13 +164,19 @@ impl<'a> SearchState<'a> {
         }
     }
 
-    fn add_group(&mut self, group_state: GroupState<'a>, allocs: &[(&Arc<Alloc>, NodeIx)], cache: &mut BuildCache<'a>) {
+    fn add_group(
+        &mut self,
+        group_state: GroupState<'a>,
+        allocs: &[(&Arc<Alloc>, NodeIx)],
+        start_first_obstacle: Option<StartFirstObstacle>,
+        cache: &mut BuildCache<'a>,
+    ) {
         let id = GroupIx(self.groups.len() as u32);
         let first = self.allocs.len() as u32;
         let job = group_state.request.job;
         let group = group_state.request.group;
-        let rules = MoveRules::of(self.analysis.cluster(), job, group, self.options);
-        self.groups.push(GroupState { consents: rules.consents.clone(), ..group_state });
+        let rules = MoveRules::of(self.analysis.cluster(), job, group, self.options, start_first_obstacle);
+        self.groups.push(GroupState { risks: rules.risks.clone(), ..group_state });
         let spreads = group.spreads.iter().filter(|_| job.kind == JobKind::Service);
         let targets = spreads.map(|spread| {
             let hosts = self.nodes().filter(|node| self.may_host(id, *node));
@@ -164,14 +185,20 @@ impl<'a> SearchState<'a> {
         self.groups[id.index()].spread_targets = targets.collect();
 
         let role = if job.kind.is_per_node() { AllocRole::System } else { AllocRole::ServiceOrBatch };
+        // The allocations are sorted by index, so this has the first obstacle on each node.
+        let mut held = HashMap::new();
         for &(alloc, source) in allocs {
-            let obstacle = rules.obstacle(alloc, self[source].node, &*self.method);
+            let (obstacle, methods) = rules.judge(alloc, self[source].node, &*self.fence_rules, held.get(&source));
+            if let Some(obstacle) = obstacle.as_ref().filter(|_| start_first_obstacle.is_none()) {
+                held.entry(source).or_insert_with(|| obstacle.clone());
+            }
             let size = Amounts::of(alloc.size);
             // The node has counted the allocation as untracked so far, and `set_location` counts it again.
             self.nodes[source.index()].allocated = self[source].allocated - size;
             self.nodes[source.index()].non_system_count -= 1;
             let alloc_ix = self.add_alloc(alloc.clone(), id, source, role);
             self.allocs[alloc_ix.index()].obstacle = obstacle;
+            self.allocs[alloc_ix.index()].methods = methods;
             self.set_location(alloc_ix, Some(source), size);
         }
         self.add_system_placeholders(id, cache);
@@ -210,6 +237,7 @@ impl<'a> SearchState<'a> {
             location: None,
             size,
             obstacle: None,
+            methods: Methods::STOP_FIRST,
             role,
             has_preferred_node: false,
         });

@@ -13,10 +13,12 @@ mod load_range;
 mod move_rules;
 mod preemption;
 mod preferences;
+mod risks;
 mod rules;
 mod scoring;
 mod spread_target;
 mod stacking;
+mod start_first_rules;
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -26,8 +28,8 @@ use std::sync::Arc;
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::PlacementRequest;
-use plimsoll_cluster::model::{Alloc, Job, JobKind, Node};
-use plimsoll_shared::domain::{Consent, Goal, Objective};
+use plimsoll_cluster::model::{Alloc, Job, JobKind, Node, NomadRelease};
+use plimsoll_shared::domain::{Consent, Goal, Method, Objective};
 use plimsoll_shared::ids::NodeId;
 
 pub use self::amounts::Amounts;
@@ -36,10 +38,13 @@ use self::feasibility::FeasibilityCache;
 pub use self::gain::Gain;
 pub use self::goal_rules::{GoalRules, MAX_BALANCE_SLACK};
 pub use self::load_range::{LoadRange, LoadRanges, PERCENTAGE_POINT};
+use self::move_rules::Methods;
 pub use self::preemption::PreemptionRisk;
 use self::preferences::AffinityCache;
+use self::risks::GroupRisks;
+pub use self::risks::MoveRisks;
 use self::spread_target::{NodePartition, SpreadTarget};
-use super::method::MethodRules;
+use super::method::StopFirstRules;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 
@@ -48,11 +53,11 @@ pub struct SearchState<'a> {
     pub options: &'a PlanOptions,
     pub objective: Objective,
     pub load_ranges: LoadRanges,
-    /// Treat moves that need consent as allowed. This is set briefly, to find out what consent would gain.
-    pub assume_consent: bool,
+    pub assumed_consent: AssumedConsent,
+    release: NomadRelease,
     /// The rules of each goal, in the order of [`Goal::ALL`].
     goal_rules: [GoalRules; Goal::ALL.len()],
-    method: Box<dyn MethodRules + 'a>,
+    fence_rules: Box<dyn StopFirstRules + 'a>,
     /// The blocked service and batch jobs that Nomad allows to preempt.
     preempting_jobs: Vec<&'a Job>,
     /// The placeholders of blocked jobs, highest priority first.
@@ -63,6 +68,14 @@ pub struct SearchState<'a> {
     allocs: Vec<AllocState>,
     /// The location and size that an allocation had before each change.
     undo_log: Vec<(AllocIx, Option<NodeIx>, Amounts)>,
+}
+
+/// Which moves that need consent are treated as allowed. This is set briefly, to find out what consent would gain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AssumedConsent {
+    None,
+    UnlessDataStays,
+    All,
 }
 
 /// Defines an index type for each list, indexing with it, and a method that iterates over all of its values.
@@ -137,7 +150,7 @@ pub struct GroupState<'a> {
     affinities: Option<Rc<AffinityCache>>,
     distinct_limits: Vec<DistinctLimit>,
     pub spread_targets: Vec<SpreadTarget>,
-    consents: Vec<Consent>,
+    risks: GroupRisks,
     /// The group's job is in the plan's scope.
     pub in_scope: bool,
     /// Adding up resources is not enough for this group: it needs cores, devices, volumes or particular ports.
@@ -160,6 +173,7 @@ pub struct AllocState {
     pub location: Option<NodeIx>,
     pub size: Amounts,
     pub obstacle: Option<Obstacle>,
+    pub methods: Methods,
     pub role: AllocRole,
     /// Before the plan, a node that the job clearly prefers had capacity for this allocation and none of its group.
     pub has_preferred_node: bool,
@@ -287,22 +301,32 @@ impl<'a> SearchState<'a> {
         self.objective.goals.contains(&goal)
     }
 
-    /// Why the method of moving cannot keep a replacement away from the node, if it cannot.
+    /// Why a fence cannot keep a replacement away from the node, if it cannot.
     pub fn exclusion_obstacle(&self, node: NodeIx) -> Option<&Obstacle> {
-        self[node].exclusion_obstacle.get_or_init(|| self.method.exclusion_obstacle(self[node].node)).as_ref()
+        self[node].exclusion_obstacle.get_or_init(|| self.fence_rules.exclusion_obstacle(self[node].node)).as_ref()
     }
 
-    /// The risks that an operator must accept before the allocation can move.
+    pub fn risks(&self, alloc: AllocIx, method: Method) -> MoveRisks {
+        self.group_of(alloc).risks.of_move(method, self.fence_rules.source_consent(self.source_of(alloc).node))
+    }
+
+    /// The risks that an operator must accept before the allocation can move with its preferred method.
     pub fn consents(&self, alloc: AllocIx) -> Vec<Consent> {
-        let for_source = self.method.source_consent(self.source_of(alloc).node);
-        self.group_of(alloc).consents.iter().copied().chain(for_source).collect()
+        self.risks(alloc, self[alloc].methods.preferred()).for_operator
     }
 
-    /// A sort key for choosing among equal moves: low priority first, then small allocations, then large groups.
+    /// Whether moving the allocation would leave data behind on its node.
+    pub fn leaves_data(&self, alloc: AllocIx) -> bool {
+        self.group_of(alloc).request.group.host_data().is_some()
+    }
+
+    /// A sort key for choosing among equal moves. Moves that keep their data and can start first come first. Then come
+    /// low priorities, small allocations and large groups.
     pub fn move_cost(&self, alloc: AllocIx) -> impl Ord + use<> {
         let GroupState { request, .. } = self.group_of(alloc);
         let [cpu, memory, ..] = self[alloc].size.0;
-        (self[alloc].obstacle.is_some(), request.job.priority, memory, cpu, Reverse(request.group.count), alloc)
+        let risk = (self[alloc].obstacle.is_some(), self.leaves_data(alloc), !self.may_start_first(alloc));
+        (risk, request.job.priority, memory, cpu, Reverse(request.group.count), alloc)
     }
 
     pub fn undo_point(&self) -> UndoPoint {

@@ -1,59 +1,139 @@
-//! Finds the obstacle, if any, that stops each allocation of a group from being moved.
+//! Decides whether each allocation of a group may move, and with which methods.
 
-use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, GroupFeature, Job, JobKind, Node};
-use plimsoll_shared::domain::Consent;
+use plimsoll_cluster::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Group, GroupFeature, Job, JobKind, MoveMeta, Node, opts_out,
+};
+use plimsoll_shared::domain::{Consent, Method};
 
-use crate::plan::method::MethodRules;
-use crate::plan::obstacle::{Obstacle, opts_out};
+use super::risks::{GroupRisks, is_tied_to_node};
+use super::start_first_rules;
+use crate::plan::method::StopFirstRules;
+use crate::plan::obstacle::{Obstacle, StartFirstObstacle};
 use crate::plan::options::PlanOptions;
 
-/// Decides whether the allocations of one group may move.
+/// The methods that may move an allocation. If it needs consent, they are the methods that the consent would allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Methods {
+    pub start_first: Result<(), StartFirstObstacle>,
+    pub stop_first: bool,
+}
+
+impl Methods {
+    pub const STOP_FIRST: Self = Self { start_first: Err(StartFirstObstacle::NotChosen), stop_first: true };
+
+    pub fn preferred(self) -> Method {
+        if self.start_first.is_ok() { Method::StartFirst } else { Method::StopFirst }
+    }
+}
+
 pub struct MoveRules<'a> {
     cluster: &'a Cluster,
     job: &'a Job,
+    group: &'a Group,
     options: &'a PlanOptions,
     /// What stops the entire group from moving, because of the job's definition or its deployment.
     job_obstacle: Option<Obstacle>,
     /// What stops the entire group from moving, because one of its allocations is not healthy.
     health_obstacle: Option<Obstacle>,
-    pub consents: Vec<Consent>,
+    start_first_obstacle: Option<StartFirstObstacle>,
+    start_first_only: bool,
+    pub risks: GroupRisks,
 }
 
 impl<'a> MoveRules<'a> {
-    pub fn of(cluster: &'a Cluster, job: &'a Job, group: &Group, options: &'a PlanOptions) -> Self {
+    /// `start_first_obstacle` is what keeps the whole job from using that method.
+    pub fn of(
+        cluster: &'a Cluster,
+        job: &'a Job,
+        group: &'a Group,
+        options: &'a PlanOptions,
+        start_first_obstacle: Option<StartFirstObstacle>,
+    ) -> Self {
         let deployment = cluster.deployments.get(&job.key).map(|deployment| deployment.status);
+        let meta = MoveMeta::of(job, group);
         let job_obstacle = first_that_applies([
             (job.kind == JobKind::System, Obstacle::System),
             (job.kind != JobKind::Service, Obstacle::Batch),
             (options.limits.own_job.as_ref() == Some(&job.key), Obstacle::OwnJob),
-            (opts_out(&job.meta) || opts_out(&group.meta), Obstacle::OptedOut),
+            (meta.opts_out, Obstacle::OptedOut),
             (group.has(GroupFeature::NeverMigrates), Obstacle::NeverMigrates),
             (group.has(GroupFeature::StickyDisk), Obstacle::StickyDisk),
-            (!group.volumes.is_empty() || group.has(GroupFeature::CsiPlugin), Obstacle::Volume),
+            (group.volumes.iter().any(is_tied_to_node), Obstacle::HostVolume),
+            (group.has(GroupFeature::CsiPlugin), Obstacle::CsiPlugin),
+            (job.pin_marker().is_some(), Obstacle::Pinned),
             (deployment == Some(DeploymentStatus::Failed), Obstacle::FailedDeployment),
             (deployment == Some(DeploymentStatus::Active), Obstacle::Deploying),
         ]);
-        let task_ports = group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
-        let consents = [
-            (group.count <= 1, Consent::Downtime),
-            (group.has(GroupFeature::LocalMounts), Consent::LocalMounts),
-            (group.network.ports.iter().chain(task_ports).any(|port| port.number.is_some()), Consent::StaticPort),
-            (group.tasks.iter().any(|task| !task.devices.is_empty()), Consent::Device),
-        ];
-        let consents = consents.into_iter().filter_map(|(needed, consent)| needed.then_some(consent)).collect();
-        let health_obstacle = if job_obstacle.is_none() { health_obstacle(cluster, job, group) } else { None };
-        Self { cluster, job, options, job_obstacle, health_obstacle, consents }
+        Self {
+            cluster,
+            job,
+            group,
+            options,
+            health_obstacle: if job_obstacle.is_none() { health_obstacle(cluster, job, group) } else { None },
+            job_obstacle,
+            start_first_obstacle: start_first_obstacle
+                .or_else(|| start_first_rules::group_obstacle(cluster, job, group, &meta)),
+            start_first_only: meta.start_first_only,
+            risks: GroupRisks::of(group, &meta),
+        }
     }
 
-    /// Why the allocation may not move. Consent is checked last, so it is only requested if nothing else is in the way.
-    pub fn obstacle(&self, alloc: &Alloc, node: &Node, method: &dyn MethodRules) -> Option<Obstacle> {
-        self.job_obstacle
-            .clone()
+    /// Why the allocation may not move, and its methods. Consent is only requested if nothing else is in the way.
+    ///
+    /// `held_below` is the obstacle of an allocation with a lower index on the same node. A pin would replace that one
+    /// first, so this one can only start first if whatever frees it also frees that one.
+    pub fn judge(
+        &self,
+        alloc: &Alloc,
+        node: &Node,
+        fences: &dyn StopFirstRules,
+        held_below: Option<&Obstacle>,
+    ) -> (Option<Obstacle>, Methods) {
+        let obstacle = (self.job_obstacle.clone())
             .or_else(|| self.alloc_obstacle(alloc, node))
             .or_else(|| self.health_obstacle.clone())
-            .or_else(|| self.is_excluded(alloc).then_some(Obstacle::Excluded))
-            .or_else(|| method.source_obstacle(node))
-            .or_else(|| self.missing_consent(alloc, node, method).map(Obstacle::NeedsConsent))
+            .or_else(|| self.is_excluded(alloc).then_some(Obstacle::Excluded));
+        if obstacle.is_some() {
+            return (obstacle, Methods::STOP_FIRST);
+        }
+        let (obstacle, methods) = self.choose_methods(alloc, node, fences, self.start_first_obstacle);
+        if methods.start_first.is_ok() && held_below.is_some() && held_below != obstacle.as_ref() {
+            return self.choose_methods(alloc, node, fences, Some(StartFirstObstacle::NotLowestIndex));
+        }
+        (obstacle, methods)
+    }
+
+    /// Prefers `start-first`. It falls back to `stop-first` if only that has all the consent that it needs.
+    fn choose_methods(
+        &self,
+        alloc: &Alloc,
+        node: &Node,
+        fences: &dyn StopFirstRules,
+        start_first_obstacle: Option<StartFirstObstacle>,
+    ) -> (Option<Obstacle>, Methods) {
+        let required = self.options.only.get(&alloc.id).copied().flatten();
+        let missing_consent = |method| self.missing_consent(alloc, method, fences.source_consent(node));
+        let start_first = match start_first_obstacle {
+            _ if required == Some(Method::StopFirst) => Err(StartFirstObstacle::NotChosen),
+            Some(obstacle) => Err(obstacle),
+            None => Ok(missing_consent(Method::StartFirst)),
+        };
+        let stop_first = match start_first {
+            Err(StartFirstObstacle::NotChosen) if self.start_first_only => Some(Obstacle::StartFirstOnly),
+            _ if self.start_first_only || required == Some(Method::StartFirst) => Some(
+                start_first.as_ref().err().map_or(Obstacle::StartFirstOnly, |why| Obstacle::CannotStartFirst(*why)),
+            ),
+            _ => fences.source_obstacle(node).or_else(|| missing_consent(Method::StopFirst)),
+        };
+        match (start_first, stop_first) {
+            (Ok(Some(_)), None) => {
+                (None, Methods { start_first: Err(StartFirstObstacle::OverlapNotAccepted), stop_first: true })
+            }
+            (Ok(needs_consent), stop_first) => {
+                (needs_consent, Methods { start_first: Ok(()), stop_first: stop_first.is_none() })
+            }
+            (Err(why), obstacle) => (obstacle, Methods { start_first: Err(why), stop_first: true }),
+        }
     }
 
     fn alloc_obstacle(&self, alloc: &Alloc, node: &Node) -> Option<Obstacle> {
@@ -66,14 +146,17 @@ impl<'a> MoveRules<'a> {
     }
 
     fn is_excluded(&self, alloc: &Alloc) -> bool {
-        let matches = |name: &String| alloc.matches_name_or_id(name) || alloc.key.matches_name(&alloc.key.job, name);
-        self.options.exclude.iter().any(matches)
+        let PlanOptions { exclude, only, .. } = self.options;
+        exclude.iter().any(|name| alloc.matches_alloc_or_job(name))
+            || !(only.is_empty() || only.contains_key(&alloc.id))
     }
 
-    fn missing_consent(&self, alloc: &Alloc, node: &Node, method: &dyn MethodRules) -> Option<Consent> {
-        let needed = self.consents.first().copied().or_else(|| method.source_consent(node))?;
-        let is_allowed = self.options.allow.iter().any(|name| alloc.matches_name_or_id(name));
-        (!is_allowed).then_some(needed)
+    fn missing_consent(&self, alloc: &Alloc, method: Method, of_fence: Option<Consent>) -> Option<Obstacle> {
+        let PlanOptions { accept, allow, .. } = self.options;
+        let missing =
+            self.risks.of_move(method, of_fence).for_operator.into_iter().find(|risk| !accept.contains(risk))?;
+        let is_allowed = allow.iter().any(|name| alloc.matches_alloc_or_job(name));
+        (!is_allowed).then(|| Obstacle::NeedsConsent(missing, self.group.host_data()))
     }
 }
 

@@ -4,16 +4,22 @@
 use itertools::Itertools;
 use plimsoll_cluster::fit::{Load, PlacementRequest, Reason};
 use plimsoll_cluster::model::Alloc;
-use plimsoll_shared::domain::Goal;
+use plimsoll_shared::domain::{Consent, Goal};
 
-use super::{AllocIx, AllocRole, AllocState, Amounts, CandidateMove, Feasibility, Gain, NodeIx, SearchState};
+use super::{
+    AllocIx, AllocRole, AllocState, Amounts, AssumedConsent, CandidateMove, Feasibility, Gain, NodeIx, SearchState,
+};
 use crate::plan::obstacle::Obstacle;
 
 impl SearchState<'_> {
     /// Whether the allocation may move. A goal that frees capacity may move any job; other goals only jobs in scope.
     pub fn may_move(&self, alloc: AllocIx, goal: Goal) -> bool {
         let AllocState { obstacle, role, source, .. } = &self[alloc];
-        let waived = |obstacle: &Obstacle| self.assume_consent && matches!(obstacle, Obstacle::NeedsConsent(_));
+        let waived = |obstacle: &Obstacle| match obstacle {
+            Obstacle::NeedsConsent(Consent::LocalMounts, _) => self.assumed_consent == AssumedConsent::All,
+            Obstacle::NeedsConsent(..) => self.assumed_consent != AssumedConsent::None,
+            _ => false,
+        };
         *role == AllocRole::ServiceOrBatch
             && self[alloc].is_on_source()
             && obstacle.as_ref().is_none_or(waived)
@@ -31,6 +37,7 @@ impl SearchState<'_> {
         self.accepts_ignoring_capacity(mv)
             && self.has_capacity(mv.alloc, mv.to)
             && !self.breaks_distinct(mv.alloc, mv.to)
+            && (self[mv.alloc].methods.stop_first || self.check_start_first(mv.alloc, mv.to).is_ok())
     }
 
     /// Whether the destination would accept the move if capacity were freed there.

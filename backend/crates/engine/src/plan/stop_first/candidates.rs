@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use plimsoll_cluster::scoring::{Scorer, pick_probabilities};
 
+use crate::plan::draft_move::{DraftMove, PlacementOdds};
 use crate::plan::obstacle::Obstacle;
 use crate::plan::state::{AllocIx, CandidateMove, Feasibility, NodeIx, SearchState};
 
@@ -33,21 +34,6 @@ pub struct CandidateNodes<'a> {
     scores_predictable: bool,
 }
 
-/// How likely a replacement is to be placed where the plan wants it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PlacementOdds {
-    /// How many nodes are acceptable.
-    pub choices: usize,
-    /// The chance that the replacement is placed on any acceptable node.
-    pub chance: f64,
-    /// The chance that the replacement is placed on the previewed node.
-    pub chance_of_to: f64,
-    /// Only one node is acceptable, and every other candidate is fenced.
-    pub exact: bool,
-    /// Some acceptable nodes help less than the previewed one.
-    pub loose: bool,
-}
-
 /// A destination, the other acceptable nodes, and the fence that keeps the replacement off the rest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FenceChoice {
@@ -58,6 +44,12 @@ pub struct FenceChoice {
     pub odds: PlacementOdds,
     /// For each acceptable node that forces the later moves to change destination: those changed moves.
     pub rerouted_moves: HashMap<NodeIx, Vec<CandidateMove>>,
+}
+
+impl FenceChoice {
+    pub fn into_move(self, mv: CandidateMove) -> DraftMove {
+        DraftMove::stop_first(CandidateMove { to: self.to, ..mv }, self.fence, self.odds)
+    }
 }
 
 impl<'a> CandidateNodes<'a> {

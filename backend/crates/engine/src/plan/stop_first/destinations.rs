@@ -140,7 +140,7 @@ fn rerouted_moves_by_node(
     let mut search_count = 0;
     let reroute_for = |node: NodeIx| {
         let first = CandidateMove { to: node, ..mv };
-        let displaced = later.iter().position(|next| next.to == node);
+        let displaced = later.iter().position(|next| next.to == node && !state.may_start_first(next.alloc));
         let is_promising = || state.move_gain(mv.alloc, node) > Gain::ZERO && state.serves_goal(first, later);
         if state.has_gap(node) || !state.destination_accepts(first) || !(displaced.is_some() || is_promising()) {
             return None;

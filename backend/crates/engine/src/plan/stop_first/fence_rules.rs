@@ -6,13 +6,13 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::targeting_reasons;
-use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node, opts_out};
 use plimsoll_cluster::side_effects::{SideEffect, triggers_evaluation};
 use plimsoll_shared::domain::Consent;
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use crate::plan::method::MethodRules;
-use crate::plan::obstacle::{Obstacle, opts_out};
+use crate::plan::method::StopFirstRules;
+use crate::plan::obstacle::Obstacle;
 
 #[derive(Default)]
 pub struct FenceRules<'a> {
@@ -71,7 +71,7 @@ impl<'a> FenceRules<'a> {
     }
 }
 
-impl MethodRules for FenceRules<'_> {
+impl StopFirstRules for FenceRules<'_> {
     /// The source of a move is always fenced, so nothing can leave a node that cannot be.
     fn source_obstacle(&self, node: &Node) -> Option<Obstacle> {
         let targeted = self.region_wide.iter().find(|(job, _)| targeting_reasons(job, node).is_empty());

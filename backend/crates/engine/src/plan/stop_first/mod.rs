@@ -9,31 +9,17 @@ mod fence_rules;
 mod recheck;
 mod reroute;
 
-use self::candidates::FenceChoice;
-pub use self::candidates::{CandidateNodes, PlacementOdds};
+pub use self::candidates::CandidateNodes;
 pub use self::destinations::{DestinationPolicy, choose_destination};
 pub use self::fence_rules::{FenceRules, sticky_disk_jobs};
 pub use self::recheck::{NodeOutcomes, ValidatedMove, any_candidate_helps, find_current_fence};
 pub use self::reroute::reroute;
+use super::draft_move::DraftMove;
 use super::obstacle::Obstacle;
-use super::state::{CandidateMove, NodeIx, SearchState};
+use super::state::{CandidateMove, SearchState};
 
 /// How many later moves are taken into account when a move's acceptable nodes are narrowed.
 const MAX_LATER_MOVES: usize = 32;
-
-/// A move together with the nodes that must be fenced for it.
-#[derive(Clone, Debug)]
-pub struct FencedMove {
-    pub candidate: CandidateMove,
-    pub fence: Vec<NodeIx>,
-    pub odds: PlacementOdds,
-}
-
-impl FencedMove {
-    pub fn new(mv: CandidateMove, FenceChoice { to, fence, odds, .. }: FenceChoice) -> Self {
-        Self { candidate: CandidateMove { to, ..mv }, fence, odds }
-    }
-}
 
 /// Finds the fence for a move. If the chosen destination needs it, the `later` moves get other destinations.
 pub fn fence_move(
@@ -41,22 +27,22 @@ pub fn fence_move(
     mv: CandidateMove,
     later: &mut [CandidateMove],
     policy: DestinationPolicy,
-) -> Result<FencedMove, Obstacle> {
+) -> Result<DraftMove, Obstacle> {
     let candidates = CandidateNodes::of(state, mv.alloc);
     let choice = choose_destination(state, &candidates, mv, later, policy)?;
     if let Some(rerouted) = choice.rerouted_moves.get(&choice.to) {
         later.copy_from_slice(rerouted);
     }
-    Ok(FencedMove::new(mv, choice))
+    Ok(choice.into_move(mv))
 }
 
 /// Chooses a move's fence again. It was first chosen before the later moves were known, so it may allow nodes that
 /// would break them.
-pub fn narrow_destinations(state: &mut SearchState, fenced: FencedMove, later: &[CandidateMove]) -> FencedMove {
-    let candidates = CandidateNodes::of(state, fenced.candidate.alloc);
+pub fn narrow_destinations(state: &mut SearchState, drafted: DraftMove, later: &[CandidateMove]) -> DraftMove {
+    let candidates = CandidateNodes::of(state, drafted.candidate.alloc);
     let later = &later[..later.len().min(MAX_LATER_MOVES)];
-    match choose_destination(state, &candidates, fenced.candidate, later, DestinationPolicy::Fixed) {
-        Ok(choice) if fenced.odds.loose || !choice.odds.loose => FencedMove::new(fenced.candidate, choice),
-        _ => fenced,
+    match choose_destination(state, &candidates, drafted.candidate, later, DestinationPolicy::Fixed) {
+        Ok(choice) if drafted.odds.loose || !choice.odds.loose => choice.into_move(drafted.candidate),
+        _ => drafted,
     }
 }

@@ -20,6 +20,8 @@ pub fn reroute(
 ) -> Option<(Vec<CandidateMove>, Gain)> {
     // `move_gain` leaves out the system jobs that a move lets start, so this search would not notice losing one.
     let reroutable = (0..moves.len()).filter(|index| may_reroute(*index) && !moves[*index].goal.closes_gaps());
+    // A start-first move always goes to its previewed node.
+    let reroutable = reroutable.filter(|index| !state.may_start_first(moves[*index].alloc));
     let reroutable = reroutable.take(MAX_REROUTED_MOVES).collect_vec();
     state.try_then_undo(|state| {
         let mut gain: Gain = moves.iter().map(|mv| state.apply(*mv)).sum();

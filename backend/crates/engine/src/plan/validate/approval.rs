@@ -4,10 +4,10 @@
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, NotPlannable};
-use plimsoll_shared::domain::{Move, Plan, PlanMetrics};
+use plimsoll_shared::domain::{Method, Move, Plan, PlanMetrics, TemporaryVersions};
 use plimsoll_shared::ids::{AllocId, NodeId};
 
-use super::blocker::{BlockerCause, MoveBlocker, OnBlocked};
+use super::blocker::{BlockReason, BlockerCause, MoveBlocker, OnBlocked};
 use super::recheck::{MoveCheck, cluster_after, validate_all};
 use crate::plan::metrics::measure;
 use crate::plan::options::{MoveLimits, PlanOptions};
@@ -26,7 +26,7 @@ pub struct Approved {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PlanRejection {
     #[error(
-        "the plan has format {0}, and this release reads format {current}; use the release that made it, or plan again",
+        "the plan has format {0}, and this release reads up to {current}; use the release that made it, or plan again",
         current = Plan::FORMAT
     )]
     Format(u32),
@@ -38,6 +38,8 @@ pub enum PlanRejection {
     Empty,
     #[error("the plan has been edited: {0}; plan again")]
     Invalid(String),
+    #[error("{0}")]
+    NotShared(String),
     /// None of the plan's moves can be made any more.
     #[error("the cluster has changed since the plan was made: {0}; plan again")]
     Stale(String),
@@ -48,7 +50,7 @@ pub enum PlanRejection {
 impl Approved {
     pub fn check(mut plan: Plan, analysis: &Analysis, limits: &MoveLimits) -> Result<Self, PlanRejection> {
         let cluster = analysis.cluster();
-        if plan.format != Plan::FORMAT {
+        if !(1..=Plan::FORMAT).contains(&plan.format) {
             return Err(PlanRejection::Format(plan.format));
         }
         if plan.region != cluster.region_info.region {
@@ -73,11 +75,14 @@ impl Approved {
         let (checks, _) = validate_all(analysis, &plan.moves, &plan.objective, &limits);
         let mut blockers = checks.iter().filter_map(|check| check.as_ref().err());
         if let Some(forbidden) = blockers.clone().find(|blocker| blocker.cause == BlockerCause::Forbidden) {
-            return Err(PlanRejection::Invalid(forbidden.reason.clone()));
+            return Err(match &forbidden.reason {
+                reason @ BlockReason::PathNotShared { .. } => PlanRejection::NotShared(reason.to_string()),
+                reason => PlanRejection::Invalid(reason.to_string()),
+            });
         }
         if blockers.clone().filter(|blocker| is_permanent(blocker)).count() == plan.moves.len() {
             return Err(PlanRejection::Stale(
-                blockers.next().map(|blocker| blocker.reason.clone()).unwrap_or_default(),
+                blockers.next().map(|blocker| blocker.reason.to_string()).unwrap_or_default(),
             ));
         }
         Ok(Self { before: measure(analysis, &plan.objective), plan, checks })
@@ -92,6 +97,7 @@ impl Approved {
             let Some(dropped) = checks.iter().position(|check| check.as_ref().is_err_and(is_permanent)) else {
                 plan.gaps.retain(|gap| !open.contains(&(gap.key.clone(), gap.node_id.clone())));
                 plan.before = self.before;
+                plan.versions = TemporaryVersions::of(&plan.moves);
                 plan.after = cluster_after(analysis, &plan.moves, &plan.objective, limits)
                     .map_or(plan.after, |after| measure(&after, &plan.objective));
                 return plan;
@@ -142,6 +148,10 @@ fn check_consistency(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
         }
         if ![planned.chance, planned.chance_of_to].iter().all(|chance| (0.0..=1.0).contains(chance)) {
             return Err(format!("the chance of moving {label} is not between 0 and 1"));
+        }
+        let has_a_pin = planned.pin.is_some() && planned.exact && plan.objective.method == Method::StartFirst;
+        if has_a_pin != (planned.method == Method::StartFirst) {
+            return Err(format!("the method of moving {label} is not the one that was planned"));
         }
         if !plan.objective.goals.contains(goal) || (goal.closes_gaps() && plan.gaps.is_empty()) {
             return Err(format!("moving {label} serves none of its goals"));

@@ -1,19 +1,20 @@
-//! Checks approved moves again, against current data. A move may get another destination, but never another
-//! allocation.
+//! Checks approved moves again, against current data. A stop-first move may get another destination. No move gets
+//! another allocation or another method.
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, JobKind};
-use plimsoll_shared::domain::{Move, Objective};
+use plimsoll_shared::domain::{Method, Move, Objective};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use super::blocker::{BlockerCause, MoveBlocker, OnBlocked};
+use super::blocker::{BlockReason, BlockerCause, MoveBlocker, OnBlocked};
 use crate::plan::goals;
-use crate::plan::obstacle::Obstacle;
+use crate::plan::obstacle::{Obstacle, StartFirstObstacle};
 use crate::plan::options::{MoveLimits, PlanOptions};
 use crate::plan::search::simulate;
+use crate::plan::start_first::{self, ValidatedPin};
 use crate::plan::state::{AllocIx, CandidateMove, NodeIx, SearchState};
 use crate::plan::stop_first::{self, ValidatedMove, reroute};
 
@@ -22,7 +23,15 @@ pub const MAX_LOOKAHEAD: usize = 128;
 /// With more evaluations than this queued, a stop might take effect only after the fence is lifted.
 const MAX_QUEUED_EVALUATIONS: usize = 16;
 
-pub type MoveCheck = Result<ValidatedMove, MoveBlocker>;
+pub type MoveCheck = Result<Validated, MoveBlocker>;
+
+/// A move that can be made now.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Validated {
+    StopFirst(ValidatedMove),
+    /// The pin also covers the later moves that can still share it.
+    StartFirst(ValidatedPin),
+}
 
 /// Checks one move, taking the `later` ones into account. Nodes that are already `fenced` for other moves cannot get
 /// the replacement. The returned fence has the source, and then only the nodes that this move adds.
@@ -47,18 +56,20 @@ pub fn recheck(
     if queued.len() > MAX_QUEUED_EVALUATIONS
         || queued.iter().any(|eval| eval.key == planned.key || is_sysbatch(&eval.key))
     {
-        return Err(MoveBlocker::new(
-            BlockerCause::Scheduler,
-            OnBlocked::Wait,
-            "Nomad's scheduler has evaluations queued",
-        ));
+        return Err(MoveBlocker::new(BlockerCause::Scheduler, OnBlocked::Wait, BlockReason::EvaluationsQueued));
     }
     let is_confirmed = |node: &NodeId| {
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
         both.is_some_and(|(alloc, node)| simulate::replacement_on(cluster, alloc, node).is_some())
     };
-    if validated.outcomes.iter().any(|(node, outcome)| outcome.placement.is_acceptable() && !is_confirmed(node)) {
-        let reason = format!("the planner and the placement check disagree on where {} fits", planned.label());
+    let are_all_confirmed = match &validated {
+        Validated::StopFirst(fenced) => {
+            fenced.outcomes.iter().all(|(node, outcome)| !outcome.placement.is_acceptable() || is_confirmed(node))
+        }
+        Validated::StartFirst(_) => is_confirmed(&planned.to_id),
+    };
+    if !are_all_confirmed {
+        let reason = BlockReason::ChecksDisagree { alloc: planned.alloc_name() };
         return Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, reason));
     }
     Ok(validated)
@@ -105,7 +116,8 @@ pub fn cluster_after(
 
 fn options_for(moves: &[Move], objective: &Objective, limits: &MoveLimits) -> PlanOptions {
     let allow = moves.iter().filter(|planned| !planned.consent.is_empty()).map(|planned| planned.alloc.to_string());
-    PlanOptions { allow: allow.collect(), ..PlanOptions::for_objective(objective, limits) }
+    let only = moves.iter().map(|planned| (planned.alloc.clone(), Some(planned.method))).collect();
+    PlanOptions { allow: allow.collect(), only, ..PlanOptions::for_objective(objective, limits) }
 }
 
 struct DryRunMove<'a> {
@@ -138,7 +150,7 @@ fn dry_run<'a>(state: &mut SearchState, moves: &'a [Move]) -> Vec<DryRunMove<'a>
         let no_destination = || MoveBlocker::from_obstacle(planned, &Obstacle::NoDestination);
         let mv = previewed.or_else(best_other).ok_or_else(no_destination)?;
         if planned.exact && previewed.is_none() {
-            let reason = format!("{} no longer fits on {}", planned.label(), planned.to);
+            let reason = BlockReason::NoLongerFits { alloc: planned.alloc_name(), node: planned.to.clone() };
             return Err(MoveBlocker { reason, ..no_destination() });
         }
         state.apply(mv);
@@ -164,35 +176,44 @@ fn reroute_after_earlier_moves(state: &mut SearchState, results: &mut [DryRunMov
 
 /// Checks that the allocation may still leave its node, with no more consent than the plan records.
 fn check_may_move(state: &SearchState, planned: &Move, alloc: AllocIx) -> Result<(), MoveBlocker> {
-    let missing_consent = state.consents(alloc).into_iter().find(|consent| !planned.consent.contains(consent));
+    let data = state.group_of(alloc).request.group.host_data();
+    let missing_consent =
+        state.risks(alloc, planned.method).for_operator.into_iter().find(|consent| !planned.consent.contains(consent));
     let out_of_scope = (!state.may_move(alloc, planned.goal)).then_some(Obstacle::OutOfScope);
-    let obstacle = state[alloc].obstacle.clone().or(missing_consent.map(Obstacle::NeedsConsent)).or(out_of_scope);
+    let obstacle = state[alloc]
+        .obstacle
+        .clone()
+        .or(missing_consent.map(|risk| Obstacle::NeedsConsent(risk, data)))
+        .or(out_of_scope);
     if let Some(obstacle) = obstacle {
         return Err(MoveBlocker::from_obstacle(planned, &obstacle));
     }
     match state.preemption_risk(alloc) {
-        Some(risk) => Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, risk)),
+        Some(risk) => {
+            let reason = BlockReason::WouldPreempt { job: risk.job, victim: risk.victim.alloc_name() };
+            Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, reason))
+        }
         None => Ok(()),
     }
 }
 
 fn check_not_stale(cluster: &Cluster, planned: &Move) -> Result<(), MoveBlocker> {
     let Move { key, from, job_version, .. } = planned;
-    let label = planned.label();
+    let (alloc, node) = (planned.alloc_name(), from.clone());
     let stale = |action, reason| Err(MoveBlocker::new(BlockerCause::Stale, action, reason));
     if let Some(job) = cluster.jobs.get(key).filter(|job| job.version != *job_version) {
         return match job.stopped {
-            true => stale(OnBlocked::Skip, format!("{key} has been stopped")),
-            false => stale(OnBlocked::Skip, format!("{key} has been updated or scaled since version {job_version}")),
+            true => stale(OnBlocked::Skip, BlockReason::JobStopped { job: key.clone() }),
+            false => stale(OnBlocked::Skip, BlockReason::JobChanged { job: key.clone(), version: *job_version }),
         };
     }
     if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_running()) {
-        return stale(OnBlocked::Skip, format!("{label} no longer runs on {from}"));
+        return stale(OnBlocked::Skip, BlockReason::AllocGone { alloc, node });
     }
     if let Some(status) = cluster.nodes.get(&planned.from_id).map(|node| cluster.scheduling_status(node))
         && !status.is_schedulable()
     {
-        return stale(OnBlocked::Pause, format!("{from}, where {label} runs, is {}", status.into_str()));
+        return stale(OnBlocked::Pause, BlockReason::SourceUnavailable { alloc, node, status });
     }
     Ok(())
 }
@@ -203,13 +224,19 @@ fn validate_move(state: &mut SearchState, first: &DryRunMove, rest: &[DryRunMove
     let needs_capacity = |node: NodeIx| state.has_gap(node) || later.iter().any(|next| next.to == node);
     let source = state.nodes().find(|node| state[*node].node.id == planned.from_id);
     let gap_is_gone = planned.goal.closes_gaps() && !source.is_some_and(needs_capacity);
-    let unnecessary = || MoveBlocker::unnecessary(format!("{} no longer needs capacity freed", planned.from));
+    let unnecessary = || MoveBlocker::unnecessary(BlockReason::CapacityNotNeeded { node: planned.from.clone() });
     let mv = match &first.result {
         Ok(mv) => *mv,
         Err(blocker) if gap_is_gone && blocker.cause != BlockerCause::Forbidden => return Err(unnecessary()),
         Err(blocker) => return Err(blocker.clone()),
     };
-    let obstacle = match stop_first::find_current_fence(state, mv, &later, fenced, planned.exact) {
+    let validated = match planned.method {
+        Method::StopFirst => {
+            stop_first::find_current_fence(state, mv, &later, fenced, planned.exact).map(Validated::StopFirst)
+        }
+        Method::StartFirst => find_current_pin(state, planned, mv, rest).map(Validated::StartFirst),
+    };
+    let obstacle = match validated {
         Ok(validated) => return Ok(validated),
         Err(obstacle) => obstacle,
     };
@@ -223,10 +250,33 @@ fn validate_move(state: &mut SearchState, first: &DryRunMove, rest: &[DryRunMove
         && !planned.goal.closes_gaps()
         && stop_first::any_candidate_helps(state, mv, fenced)
     {
-        let reason = format!("{} is no longer a good destination for {}", planned.to, planned.label());
+        let reason = BlockReason::PoorDestination { alloc: planned.alloc_name(), node: planned.to.clone() };
         return Err(MoveBlocker::new(BlockerCause::Stale, OnBlocked::Skip, reason));
     }
     Err(blocker)
+}
+
+/// Builds the pin for a start-first move that still helps, and for the moves after it that share its pin and still help.
+fn find_current_pin(
+    state: &mut SearchState,
+    planned: &Move,
+    mv: CandidateMove,
+    rest: &[DryRunMove],
+) -> Result<ValidatedPin, Obstacle> {
+    let possible = rest.iter().filter_map(|tried| Some((tried.planned, *tried.result.as_ref().ok()?)));
+    let sharing = possible.clone().take_while(|(next, _)| (&next.key, next.pin) == (&planned.key, planned.pin)).count();
+    let moves = [mv].into_iter().chain(possible.map(|(_, mv)| mv)).collect_vec();
+    let helpful = state.try_then_undo(|state| {
+        let helps = |index: &usize| {
+            state.move_helps(moves[*index], &moves[index + 1..]) && state.apply_if_permitted([moves[*index]]).is_some()
+        };
+        (0..=sharing).take_while(helps).count()
+    });
+    if helpful == 0 {
+        return Err(Obstacle::NoDestination);
+    }
+    start_first::largest_pin(state, &moves[..helpful])
+        .ok_or(Obstacle::CannotStartFirst(StartFirstObstacle::NotLowestIndex))
 }
 
 /// A move is only useful if the later moves can finish what it starts. If one of those is blocked, this move is
@@ -239,9 +289,9 @@ fn why_it_does_not_help(planned: &Move, rest: &[DryRunMove]) -> MoveBlocker {
     if let Some(blocker) = blockers.find(|blocker| blocker.action != OnBlocked::Skip) {
         blocker.clone()
     } else if planned.goal.closes_gaps() {
-        let reason = format!("the approved moves would no longer free enough capacity on {}", planned.from);
+        let reason = BlockReason::NotEnoughCapacity { node: planned.from.clone() };
         MoveBlocker::new(BlockerCause::Stale, OnBlocked::Pause, reason)
     } else {
-        MoveBlocker::unnecessary(format!("moving {} would no longer help with {}", planned.label(), planned.goal))
+        MoveBlocker::unnecessary(BlockReason::NoLongerHelps { alloc: planned.alloc_name(), goal: planned.goal })
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::HealthByGroup;
-use plimsoll_cluster::model::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, Node, NodeEventKind};
+use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEventKind};
 use plimsoll_cluster::periodic;
 use plimsoll_shared::domain::{FenceCost, Outcome};
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 
-use crate::plan::{BlockerCause, MoveBlocker, OnBlocked, ValidatedMove};
-use crate::run::{LiftOutcome, MAX_LOG_ENTRIES, Phase, Run};
+use crate::plan::{BlockReason, BlockerCause, MoveBlocker, OnBlocked, ValidatedMove};
+use crate::run::{Event, LiftOutcome, MAX_LOG_ENTRIES, Phase, Reason, Run, Sample};
 
 /// If setting the fence takes longer than this, the check before it is too old to rely on.
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,7 +46,7 @@ impl Run {
         let nodes = validated.fence.iter().filter_map(|id| cluster.nodes.get(id)).map(|node| &**node).collect_vec();
         if let Some(launch) = periodic::blocking_launch(cluster, &nodes, now) {
             self.transient.retry_in = Some(launch.wait);
-            let why = format!("{} is due to launch around now, and would skip the fenced nodes", launch.job);
+            let why = BlockReason::LaunchDue { job: launch.job };
             return Err(MoveBlocker::new(BlockerCause::Scheduler, OnBlocked::Wait, why));
         }
         self.transient.stop_first.shared_moves = shared_moves.into();
@@ -97,16 +97,16 @@ impl Run {
         record.tracking.fenced_at = began;
         record.tracking.fence_index = self.fence.iter().find_map(|fenced| fenced.write.index());
         let job = record.planned.key.clone();
-        let error = error.or_else(|| (now.since(self.since) > FENCING_TIMEOUT).then(|| "it took too long".to_owned()));
-        if let Some(cause) = error {
-            return self.halt(format!("the fence could not be set, so nothing was stopped: {cause}"), now);
+        let is_slow = now.since(self.since) > FENCING_TIMEOUT;
+        if let Some(why) = error.map(|error| Reason::FenceFailed { error }).or(is_slow.then_some(Reason::FenceSlow)) {
+            return self.halt(why, now);
         }
         if let Some(source) = self.fence.first().filter(|source| source.write == FenceWrite::NotOurs) {
-            self.pause_for_job(&job, format!("somebody else has just made {} ineligible", source.name), now);
+            self.pause_for_job(&job, Reason::SourceIneligible { node: source.name.clone() }, now);
             return self.begin_lifting(now);
         }
-        let names = text::list(self.nodes_fenced_by_run().map(|fenced| &fenced.name), usize::MAX);
-        self.add_log_line(now, format!("Fenced {names} (briefly ineligible)."));
+        let nodes = self.nodes_fenced_by_run().map(|fenced| fenced.name.clone()).collect();
+        self.record_event(now, Event::Fenced { nodes });
         self.enter(Phase::Stopping, now);
     }
 
@@ -151,38 +151,31 @@ impl Run {
     fn report_lift(&mut self, results: &[Result<LiftOutcome, String>], node_count: usize, now: Timestamp) {
         let names_with = |outcome: LiftOutcome| {
             let matching = self.fence.iter().zip(results).filter(|(_, result)| result.as_ref() == Ok(&outcome));
-            text::list(matching.map(|(fenced, _)| &fenced.name), MAX_NAMES)
+            Sample::of(matching.map(|(fenced, _)| fenced.name.clone()), MAX_NAMES)
         };
         let too_old = names_with(LiftOutcome::TooOld);
         let harmful = names_with(LiftOutcome::Harmful);
         let kept = names_with(LiftOutcome::KeptIneligible);
         let not_ours = names_with(LiftOutcome::NotOurs);
 
-        if let Some(cause) = results.iter().find_map(|result| result.as_ref().err()) {
-            let still_fenced = self.fence.iter().filter(|fenced| !fenced.lifted).map(|fenced| &fenced.name);
-            let why = format!("{} could not be made eligible again: {cause}", text::list(still_fenced, MAX_NAMES));
-            self.add_log_line(now, text::sentence(&why));
-            self.end(Outcome::Halted, why);
+        let failure = if let Some(error) = results.iter().find_map(|result| result.clone().err()) {
+            let still_fenced = self.fence.iter().filter(|fenced| !fenced.lifted).map(|fenced| fenced.name.clone());
+            Some(Reason::LiftFailed { nodes: Sample::of(still_fenced, MAX_NAMES), error })
         } else if !too_old.is_empty() {
-            let age = text::format_duration(MAX_AUTO_LIFT_AGE);
-            let why = format!("the fence on {too_old} is more than {age} old, so only an operator may lift it");
-            self.add_log_line(now, text::capitalised_sentence(&why));
-            self.end(Outcome::Halted, why);
-        } else if !harmful.is_empty() {
-            let why = format!("the fence on {harmful} was not lifted, because that would stop or restart another job");
-            self.add_log_line(now, text::capitalised_sentence(&why));
+            Some(Reason::FenceTooOld { nodes: too_old })
+        } else {
+            (!harmful.is_empty()).then_some(Reason::LiftHarmful { nodes: harmful })
+        };
+        if let Some(why) = failure {
+            self.record_event(now, Event::NotLifted { why: why.clone() });
             self.end(Outcome::Halted, why);
         } else if !kept.is_empty() {
-            self.add_log_line(now, format!("Left ineligible, as asked: {kept}."));
+            self.record_event(now, Event::KeptIneligible { nodes: kept });
         } else if node_count > 0 {
-            let line = if not_ours.is_empty() { "All fenced nodes are eligible again." } else { "Lifted the fence." };
-            self.add_log_line(now, line.to_owned());
+            self.record_event(now, Event::Lifted { is_complete: not_ours.is_empty() });
         }
         if !not_ours.is_empty() {
-            self.add_log_line(
-                now,
-                format!("Left ineligible, because somebody else seems to have set that: {not_ours}."),
-            );
+            self.record_event(now, Event::IneligibleByOthers { nodes: not_ours });
         }
     }
 }

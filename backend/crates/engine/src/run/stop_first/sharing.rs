@@ -12,7 +12,7 @@ use plimsoll_shared::domain::{Move, Stage};
 use plimsoll_shared::ids::{AllocId, NodeId};
 use plimsoll_shared::time::Timestamp;
 
-use crate::plan::ValidatedMove;
+use crate::plan::{Validated, ValidatedMove};
 use crate::run::{Phase, Run};
 
 /// No further move starts under a fence that has been set for this long.
@@ -45,7 +45,8 @@ impl Run {
     /// Whether a move may share a fence. Capacity for a system job is freed one allocation at a time, because only then
     /// can the check be sure that nothing is preempted.
     fn may_share_fence(&self, index: usize, analysis: &Analysis) -> bool {
-        let source = self.moves.get(index).map(|record| &record.planned.from_id);
+        let source =
+            self.moves.get(index).filter(|record| !record.starts_first()).map(|record| &record.planned.from_id);
         source.is_some_and(|source| analysis.gaps_on(source).all(|(_, coverage)| !coverage.needs_capacity()))
     }
 
@@ -64,11 +65,8 @@ impl Run {
         if fence.len() > self.max_fence || 2 * added > validated.fence.len() {
             return None;
         }
-        let first = if added == 0 {
-            validated.clone()
-        } else {
-            self.validate_move_at(analysis, self.current, &[], &fence).ok()?
-        };
+        let first =
+            if added == 0 { validated.clone() } else { self.validate_fence_at(analysis, self.current, &[], &fence)? };
         first.fence.iter().all(|node| fence.contains(node)).then_some((ValidatedMove { fence, ..first }, joining.to))
     }
 
@@ -86,8 +84,20 @@ impl Run {
                 cluster.edit_alloc(id, |alloc| alloc.node = node.clone());
             }
         });
-        self.validate_move_at(&after_moves, index, &placements.iter().map(|(index, _)| *index).collect_vec(), fence)
-            .ok()
+        self.validate_fence_at(&after_moves, index, &placements.iter().map(|(index, _)| *index).collect_vec(), fence)
+    }
+
+    fn validate_fence_at(
+        &self,
+        analysis: &Analysis,
+        index: usize,
+        done: &[usize],
+        fence: &[NodeId],
+    ) -> Option<ValidatedMove> {
+        match self.validate_move_at(analysis, index, done, fence) {
+            Ok(Validated::StopFirst(fenced)) => Some(fenced),
+            Ok(Validated::StartFirst(_)) | Err(_) => None,
+        }
     }
 
     /// Begins the next move that shares the fence and is still valid under it. Returns false if there is none.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use plimsoll_cluster::health::HealthByGroup;
 use plimsoll_shared::domain::Stage;
-use plimsoll_shared::text;
+
 use plimsoll_shared::time::Timestamp;
 
 use crate::plan::{BlockerCause, MoveBlocker, OnBlocked};
-use crate::run::{JobAllocs, Phase, Run, StopReply};
+use crate::run::{Event, JobAllocs, Phase, Reason, Run, WriteError};
 
 /// How long the fence stays set while waiting for Nomad's scheduler.
 pub(crate) const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,32 +36,29 @@ impl Run {
         let Some(record) = self.moves.get_mut(self.current) else { return };
         record.tracking.failed_health_checks += 1;
         if record.tracking.failed_health_checks < MAX_FENCES_PER_MOVE {
-            let line = format!("Did not stop {}: {why}.", record.planned.label());
-            self.add_log_line(now, line);
+            let alloc = record.planned.alloc_name();
+            self.record_event(now, Event::NotStopped { alloc, why: why.into() });
         } else {
             self.skip(self.current, &MoveBlocker::new(BlockerCause::Health, OnBlocked::Skip, why), now);
         }
         self.begin_lifting(now);
     }
 
-    pub(super) fn on_stopped(&mut self, reply: StopReply, now: Timestamp) {
+    pub(super) fn on_stopped(&mut self, reply: Result<u64, WriteError>, now: Timestamp) {
         let Some(record) = self.moves.get_mut(self.current) else { return };
-        let label = record.planned.label();
-        let from = &record.planned.from;
-        let line = match reply {
-            StopReply::Refused(cause) => return self.halt(format!("Nomad refused to stop {label}: {cause}"), now),
-            StopReply::Unanswered(cause) => {
-                format!("Nomad did not answer the request to stop {label} ({cause}). Checking whether it stopped.")
-            }
-            StopReply::Accepted(index) => {
+        let alloc = record.planned.alloc_name();
+        let event = match reply {
+            Err(WriteError::Refused(error)) => return self.halt(Reason::StopRefused { alloc, error }, now),
+            Err(WriteError::Unanswered(error)) => Event::StopUnanswered { alloc, error },
+            Ok(index) => {
                 record.stop_index = Some(index);
-                format!("Stopped {label} on {from}.")
+                Event::Stopped { alloc, node: record.planned.from.clone() }
             }
         };
         record.stage = Stage::Moving;
         record.result.stopped_at = Some(now);
         self.transient.steps_left = self.transient.steps_left.map(|steps| steps.saturating_sub(1));
-        self.add_log_line(now, line);
+        self.record_event(now, event);
         self.enter(Phase::Deciding, now);
     }
 
@@ -75,11 +72,10 @@ impl Run {
                 self.begin_lifting(now);
             }
         } else if is_stopping && is_blocked {
-            self.pause_for_job(&planned.key, format!("Nomad found no node for {}", planned.label()), now);
+            self.pause_for_job(&planned.key, Reason::NoNode { alloc: planned.alloc_name() }, now);
             self.begin_lifting(now);
         } else if now.since(self.since) >= SCHEDULER_TIMEOUT {
-            let timeout = text::format_duration(SCHEDULER_TIMEOUT);
-            self.add_log_line(now, format!("Nomad has not placed a replacement after {timeout}."));
+            self.record_event(now, Event::NotPlaced { seconds: SCHEDULER_TIMEOUT.as_secs() });
             self.begin_lifting(now);
         } else if is_stopping {
             self.transient.stop_first.decision = SchedulerDecision::Unplaced;

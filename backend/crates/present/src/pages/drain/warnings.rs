@@ -80,6 +80,6 @@ impl Presenter<'_> {
 
 fn has_local_data(group: &Group) -> bool {
     group.has(GroupFeature::StickyDisk)
-        || group.has(GroupFeature::LocalMounts)
+        || group.host_data().is_some()
         || group.volumes.iter().any(|volume| volume.kind == VolumeKind::Host && !volume.read_only)
 }

@@ -75,16 +75,16 @@ impl Presenter<'_> {
             return unknown(format!("“{input}” cannot be excluded: no job or allocation has that name"), detail);
         }
         allow.iter().try_for_each(|input| {
-            let named = allocs().filter(|alloc| alloc.matches_name_or_id(input));
+            let named = allocs().filter(|alloc| alloc.matches_alloc_or_job(input));
             match named.map(|alloc| &alloc.key.namespace).unique().collect_vec()[..] {
                 [_] => Ok(()),
                 [] => unknown(
-                    format!("“{input}” cannot be allowed: no allocation has that name"),
-                    "Consent is for one allocation at a time. Give its ID, or a name such as shop/web.main[0].",
+                    format!("“{input}” cannot be allowed: no running job or allocation has that name"),
+                    "Give a job's ID, an allocation's ID, or a name such as shop/web.main[0].",
                 ),
                 ref many => unknown(
                     format!("“{input}” is in each of the namespaces {}", text::list(many, 4)),
-                    "Consent is for one allocation at a time. Put its namespace and a slash before the name.",
+                    "Consent is for one job at a time. Put its namespace and a slash before the name.",
                 ),
             }
         })

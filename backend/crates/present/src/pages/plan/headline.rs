@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use plimsoll_engine::plan::{Obstacle, PlacementProblem, Proposal, UnmetReason};
 use plimsoll_shared::api::Headline;
-use plimsoll_shared::domain::{Consent, CoverageState, Goal, Plan, Scope, Status};
+use plimsoll_shared::domain::{Consent, CoverageState, Goal, Method, Move, Plan, Scope, Status};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
 use crate::Presenter;
@@ -24,7 +24,7 @@ impl Presenter<'_> {
         }
         match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
             (0, Some(open), _) => {
-                let headline = match open.offer.is_empty() {
+                let headline = match open.offer.is_empty() && plan.offer.is_none() {
                     true => format!("Capacity cannot be freed for {} on {}", open.key, open.node),
                     false => format!("Freeing capacity for {} on {} needs your consent", open.key, open.node),
                 };
@@ -34,7 +34,7 @@ impl Presenter<'_> {
                 let goals = plan.unmet.iter().map(|unmet| super::goal_activity(unmet.goal)).dedup();
                 let goals = text::list(goals, usize::MAX);
                 let headline = match proposal.capped_goals.is_empty() {
-                    true if !unmet.offer.is_empty() => {
+                    true if !unmet.offer.is_empty() || plan.offer.is_some() => {
                         format!("{} needs your consent", text::capitalised(super::goal_activity(unmet.goal)))
                     }
                     true => format!("No move can help with {goals}"),
@@ -97,11 +97,12 @@ fn headline_for_moves(plan: &Plan, proposal: &Proposal, other_gaps: Option<Strin
         let jobs = text::list(moves.iter().map(|planned| &planned.key).unique(), 3);
         detail.push(format!("The plan restarts {allocs} of {jobs}."));
     }
-    let with_downtime = moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
-    let down_jobs = text::list(with_downtime.map(|planned| &planned.key).unique(), 3);
-    if !down_jobs.is_empty() {
-        detail.push(format!("It means downtime for {down_jobs}."));
+    let costs = describe_costs(moves);
+    let is_costly = !costs.is_empty();
+    if !plan.uses(Method::StopFirst) {
+        detail.push("Each replacement is healthy before its old allocation stops.".to_owned());
     }
+    detail.extend(costs);
     let unmet_coverage = plan.left.first().map(|_| Goal::Coverage);
     let unmet_goals = unmet_coverage.into_iter().chain(plan.unmet.iter().map(|unmet| unmet.goal));
     let remaining = text::list(unmet_goals.filter_map(remaining_problem).dedup(), usize::MAX);
@@ -110,8 +111,22 @@ fn headline_for_moves(plan: &Plan, proposal: &Proposal, other_gaps: Option<Strin
     }
     detail.extend(other_gaps);
 
-    let status = if down_jobs.is_empty() { Status::Neutral } else { Status::Warning };
+    let status = if is_costly { Status::Warning } else { Status::Neutral };
     Headline::new(status, headline, detail.join(" "))
+}
+
+/// A sentence for each of the two worst things that moves can do: leave data behind, and cause downtime.
+pub(super) fn describe_costs(moves: &[Move]) -> Vec<String> {
+    let jobs_with = |risk| {
+        text::list(moves.iter().filter(|planned| planned.takes_risk(risk)).map(|planned| &planned.key).unique(), 3)
+    };
+    let with_data = jobs_with(Consent::LocalMounts);
+    let down = jobs_with(Consent::Downtime);
+    let costs = [
+        (!with_data.is_empty()).then(|| format!("The data of {with_data} would stay behind.")),
+        (!down.is_empty()).then(|| format!("It means downtime for {down}.")),
+    ];
+    costs.into_iter().flatten().collect()
 }
 
 fn describe_still_blocked(plan: &Plan) -> Option<String> {
@@ -156,7 +171,7 @@ fn remaining_problem(goal: Goal) -> Option<&'static str> {
         Goal::Drift => Some("drifted allocations"),
         Goal::Balance => Some("uneven load"),
         // Some nodes always stay in use, so that is not worth a mention.
-        Goal::Pack => None,
+        Goal::Pack | Goal::Manual => None,
     }
 }
 
@@ -190,6 +205,7 @@ fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)>
             let cleared = plan.moves.iter().map(|planned| &planned.from).filter(|node| plan.empty.contains(node));
             ("clear", count(cleared.unique().count(), "node"))
         }
+        Goal::Manual => ("relocate", text::list(plan.moves.iter().map(Move::label), 3)),
     };
     goals.iter().map(achievement).collect()
 }
@@ -204,6 +220,7 @@ fn describe_goals_met(plan: &Plan) -> String {
             format!("every eligible node is within {}% of the average of comparable nodes", plan.objective.tolerance)
         }
         Goal::Pack => "no more nodes can be emptied".to_owned(),
+        Goal::Manual => "no allocation was picked".to_owned(),
     });
     let here = if plan.objective.scope == Scope::default() { "" } else { "in this scope, " };
     text::capitalised_sentence(&format!("{here}{}", text::list(clauses, usize::MAX)))

@@ -2,7 +2,9 @@
 
 mod controls;
 mod headline;
+mod manual;
 mod moves;
+mod offer;
 mod options;
 mod unmet;
 mod warnings;
@@ -86,7 +88,8 @@ impl Presenter<'_> {
         self.cluster().jobs.keys().filter(|key| self.audience.sees(key))
     }
 
-    fn check_can_plan(&self) -> Result<(), Headline> {
+    /// Fails if the data is too old or too incomplete to plan with.
+    pub fn check_can_plan(&self) -> Result<(), Headline> {
         if !self.state.sync_status.is_current() {
             return Err(no_plan_headline("the cluster data is out of date"));
         }
@@ -101,16 +104,22 @@ impl Presenter<'_> {
             .map_err(no_plan_headline)
     }
 
-    /// Takes the engine's plan for a proposal, and adds the explanations and a headline.
-    fn explain_proposal(&self, proposal: &Proposal, options: &PlanOptions) -> (Plan, Headline) {
+    fn plan_with_explained_moves(&self, proposal: &Proposal) -> Plan {
         let mut plan = proposal.to_plan(self.analysis);
         for (stored, planned) in plan.moves.iter_mut().zip(&proposal.moves) {
             self.explain_move(stored, planned);
         }
+        plan
+    }
+
+    /// Takes the engine's plan for a proposal, and adds the explanations and a headline.
+    fn explain_proposal(&self, proposal: &Proposal, options: &PlanOptions) -> (Plan, Headline) {
+        let mut plan = self.plan_with_explained_moves(proposal);
         let (gaps_left_open, unmet) = proposal.unmet.iter().partition_map(|unmet| self.describe_unmet(unmet, options));
         plan.left = gaps_left_open;
         plan.unmet = unmet;
-        plan.pinned = proposal.pinned.iter().filter_map(unmet::pinned_group).collect();
+        plan.pinned = proposal.pinned.iter().filter_map(|pinned| self.pinned_group(pinned)).collect();
+        plan.offer = self.plan_offer(proposal, options);
         plan.warnings = self.plan_warnings(proposal);
         plan.notes = self.plan_notes(proposal, options);
         let headline = self.plan_headline(&plan, proposal);
@@ -127,6 +136,7 @@ fn goal_activity(goal: Goal) -> &'static str {
         Goal::Drift => "fixing drift",
         Goal::Balance => "balancing the load",
         Goal::Pack => "emptying more nodes",
+        Goal::Manual => "moving the allocation",
     }
 }
 

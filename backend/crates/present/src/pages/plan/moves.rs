@@ -1,18 +1,37 @@
 //! The sentence that explains each move of a plan.
 
 use plimsoll_cluster::model::Alloc;
-use plimsoll_engine::plan::{MovePurpose, PlannedMove};
-use plimsoll_shared::domain::Move;
+use plimsoll_engine::plan::{AlternativeMove, MovePurpose, PlannedMove, Swap};
+use plimsoll_shared::domain::{Alternative, Move};
 use plimsoll_shared::text::{self, number, singular_or_plural};
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Adds the reason to a stored move.
+    /// Adds the reason and the alternatives to a stored move.
     pub(super) fn explain_move(&self, stored: &mut Move, planned: &PlannedMove) {
         stored.why = self.describe_purpose(planned);
+        stored.fallback = planned.fallback.map(|why| format!("It is stopped first, because {why}."));
+        stored.alternatives = planned.alternatives.iter().map(|other| self.alternative(planned, other)).collect();
         // All hidden jobs share one name, so list it only once.
         stored.sticky_neighbours.dedup();
+    }
+
+    fn alternative(&self, planned: &PlannedMove, other: &AlternativeMove) -> Alternative {
+        let to = self.cluster().node_name(&other.to);
+        let is_unique = self.cluster().nodes_named(to).len() == 1;
+        let swap = Swap {
+            replaced: planned.alloc.id.clone(),
+            alloc: other.alloc.id.clone(),
+            to: if is_unique { to } else { other.to.as_str() }.to_owned(),
+        };
+        Alternative {
+            swap: swap.to_string(),
+            label: other.alloc.label(),
+            to: to.to_owned(),
+            method: other.method,
+            consent: other.consent.clone(),
+        }
     }
 
     fn describe_purpose(&self, PlannedMove { alloc, to, purpose, .. }: &PlannedMove) -> String {
@@ -46,6 +65,7 @@ impl Presenter<'_> {
                     change(destination_shares)
                 )
             }
+            MovePurpose::Requested => format!("{frees}."),
             MovePurpose::EmptiesNode { last: true } => format!("Leaves only system jobs on {from}."),
             MovePurpose::EmptiesNode { last: false } => format!("Helps to empty {from}."),
         }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use plimsoll_engine::plan::{MoveLimits, PlanOptions};
+use plimsoll_shared::domain::Consent;
 use plimsoll_shared::text;
 use plimsoll_shared::url::PlanQuery;
 
@@ -14,6 +15,25 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
             word.parse().map_err(|advice| InvalidOption { value: word.into(), expected: "a goal", advice })
         };
         input.split(',').map(goal).collect::<Result<_, _>>()
+    });
+    let accept =
+        query.accept.iter().flat_map(|input| input.split(',')).filter(|word| !word.trim().is_empty()).map(|word| {
+            Consent::parse_plan_wide(word).map_err(|advice| InvalidOption {
+                value: word.into(),
+                expected: "a risk that a whole plan can accept",
+                advice,
+            })
+        });
+    let method = query
+        .method
+        .as_ref()
+        .map(|word| word.parse().map_err(|advice| InvalidOption { value: word.clone(), expected: "a method", advice }));
+    let swaps = query.swap.iter().map(|swap| {
+        swap.parse().map_err(|advice: &str| InvalidOption {
+            value: swap.clone(),
+            expected: "a swap",
+            advice: advice.to_owned(),
+        })
     });
     let fence_limit = defaults.limits.max_fence;
     let tolerance = parse_number(
@@ -34,6 +54,10 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
         no_headroom: parse_optional_bool(&query.no_headroom, "a value of no_headroom")?.unwrap_or(defaults.no_headroom),
         exclude: [&defaults.exclude[..], &query.exclude].concat(),
         allow: [&defaults.allow[..], &query.allow].concat(),
+        accept: defaults.accept.iter().copied().map(Ok).chain(accept).collect::<Result<_, _>>()?,
+        method: method.transpose()?.unwrap_or(defaults.method),
+        swaps: swaps.collect::<Result<_, _>>()?,
+        only: defaults.only.clone(),
         limits: MoveLimits { max_fence: max_fence.unwrap_or(fence_limit), ..defaults.limits.clone() },
     })
 }

@@ -1,9 +1,11 @@
 //! Describes the problems that a plan does not fix, and why not.
 
 use itertools::{Either, Itertools};
-use plimsoll_cluster::model::Dimension;
-use plimsoll_engine::plan::{ConsentOffer, PinnedAllocs, PlacementProblem, PlanOptions, UnmetGoal, UnmetReason};
-use plimsoll_shared::domain::{Consent, GapLeftOpen, Goal, OfferedMove, PinnedGroup, UnmetGoalReport};
+use plimsoll_cluster::model::{Alloc, Dimension};
+use plimsoll_engine::plan::{
+    ConsentOffer, Obstacle, PinnedAllocs, PlacementProblem, PlanOptions, StartFirstObstacle, UnmetGoal, UnmetReason,
+};
+use plimsoll_shared::domain::{Consent, GapLeftOpen, Goal, HostData, OfferedMove, PinnedGroup, UnmetGoalReport};
 use plimsoll_shared::text::{self, number};
 
 use crate::Presenter;
@@ -15,7 +17,7 @@ impl Presenter<'_> {
         options: &PlanOptions,
     ) -> Either<GapLeftOpen, UnmetGoalReport> {
         let name = |id| self.cluster().node_name(id);
-        let offer = consent_offers(&unmet.offer);
+        let offer = self.consent_offers(&unmet.offer);
         let (goal, what) = match &unmet.problem {
             PlacementProblem::Gap(key, node) => {
                 let staying = match &unmet.reason {
@@ -69,11 +71,43 @@ impl Presenter<'_> {
         })
     }
 
+    pub(super) fn pinned_group(
+        &self,
+        PinnedAllocs { allocs, obstacle, start_first_obstacle, offer }: &PinnedAllocs,
+    ) -> Option<PinnedGroup> {
+        let first = allocs.first()?;
+        let why = describe_obstacle(obstacle, *start_first_obstacle);
+        Some(PinnedGroup {
+            key: first.key.clone(),
+            group: first.group.clone(),
+            allocs: allocs.len(),
+            why,
+            offer: self.consent_offers(offer),
+        })
+    }
+
+    fn consent_offers(&self, waiting: &[ConsentOffer]) -> Vec<OfferedMove> {
+        let offer = |(alloc, consent): &ConsentOffer| OfferedMove {
+            allow: format!("{}/{}", alloc.key.namespace, alloc.name),
+            label: alloc.label(),
+            consent: consent.clone(),
+            data: self.host_data(alloc),
+        };
+        waiting.iter().map(offer).collect()
+    }
+
+    fn host_data(&self, alloc: &Alloc) -> Option<HostData> {
+        self.cluster().group_of(alloc)?.host_data()
+    }
+
     /// A sentence on why the plan does not close a gap.
     pub(super) fn why_gap_stays_open(&self, unmet: &UnmetGoal, options: &PlanOptions) -> String {
         let lead = match &unmet.reason {
             _ if !unmet.offer.is_empty() => {
-                let warnings = unmet.offer.iter().map(|(alloc, consent)| Consent::warning(consent, &alloc.label()));
+                let warnings = unmet
+                    .offer
+                    .iter()
+                    .map(|(alloc, consent)| Consent::warning(consent, self.host_data(alloc), &alloc.label()));
                 let offer = format!("Capacity can be freed, but only with your consent: {}", warnings.format(" "));
                 // In these cases other allocations on the node look movable, so explain why they are not moved instead.
                 if !matches!(unmet.reason, UnmetReason::WouldPreempt(_) | UnmetReason::BudgetExhausted) {
@@ -95,6 +129,14 @@ impl Presenter<'_> {
             _ => "No safe move frees enough capacity",
         };
         format!("{lead}: {}.", unmet_reason_clause(unmet, options))
+    }
+}
+
+/// Why an allocation cannot move, worded to follow its name.
+pub(super) fn describe_obstacle(obstacle: &Obstacle, start_first: Option<StartFirstObstacle>) -> String {
+    match start_first {
+        Some(why) => format!("{obstacle}; it cannot start first, because {why}"),
+        None => obstacle.to_string(),
     }
 }
 
@@ -187,20 +229,4 @@ fn format_amount(dimension: Dimension, amount: i64) -> String {
         }
         _ => format!("{} {}", number(amount), dimension.unit()),
     }
-}
-
-pub(super) fn pinned_group(PinnedAllocs { allocs, obstacle, offer }: &PinnedAllocs) -> Option<PinnedGroup> {
-    let first = allocs.first()?;
-    let key = first.key.clone();
-    let group = first.group.clone();
-    Some(PinnedGroup { key, group, allocs: allocs.len(), why: obstacle.to_string(), offer: consent_offers(offer) })
-}
-
-fn consent_offers(waiting: &[ConsentOffer]) -> Vec<OfferedMove> {
-    let offer = |(alloc, consent): &ConsentOffer| OfferedMove {
-        allow: format!("{}/{}", alloc.key.namespace, alloc.name),
-        label: alloc.label(),
-        consent: consent.clone(),
-    };
-    waiting.iter().map(offer).collect()
 }

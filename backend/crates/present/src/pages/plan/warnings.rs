@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fit::PlacementRequest;
-use plimsoll_cluster::model::{Algorithm, Job, JobKind};
+use plimsoll_cluster::model::{Algorithm, GroupFeature, Job, JobKind};
 use plimsoll_engine::plan::{Obstacle, PlanOptions, PlannedMove, Proposal};
-use plimsoll_shared::domain::{Goal, Scope};
+use plimsoll_shared::domain::{Goal, Method, Scope};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text::{self, singular_or_plural};
 
@@ -37,7 +37,22 @@ impl Presenter<'_> {
         };
         let destinations_with_gaps = moves.iter().map(|planned| &planned.to).unique().filter(keeps_a_gap);
         let destinations_with_gaps = destinations_with_gaps.map(|node| self.cluster().node_name(node));
+        let overlapping =
+            moves.iter().filter(|planned| planned.method == Method::StartFirst).map(|planned| &planned.alloc);
+        let with_shared_path = overlapping
+            .filter(|alloc| self.cluster().group_of(alloc).is_some_and(|group| group.has(GroupFeature::SharedPath)));
+        let with_shared_path = text::list(with_shared_path.map(|alloc| &alloc.key).unique(), 4);
         let warnings = [
+            (!with_shared_path.is_empty()).then(|| {
+                format!("For a moment, an old and a new allocation of {with_shared_path} both write to a shared path.")
+            }),
+            (!proposal.failed_swaps.is_empty()).then(|| {
+                let number = proposal.failed_swaps.len();
+                format!(
+                    "{} not made: the plan no longer has that move, or would gain less.",
+                    singular_or_plural(number, "One swap was", &format!("{number} swaps were"))
+                )
+            }),
             self.competing_jobs_warning(proposal),
             Some(text::list(destinations_with_gaps, 4)).filter(|names| !names.is_empty()).map(|names| {
                 format!(

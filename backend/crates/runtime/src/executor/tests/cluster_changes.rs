@@ -13,11 +13,7 @@ async fn a_move_that_is_no_longer_needed_is_skipped() {
     let harness = Harness::new(two_moves(), false);
     harness.before("lift", |nomad| assert!(nomad.stop(&"cache-2".into()).is_some()));
     let run = harness.try_run().await.unwrap();
-    assert!(
-        run.log.iter().any(|line| line.text.ends_with("]: node-12 no longer needs capacity freed.")),
-        "{:?}",
-        run.log
-    );
+    assert!(log_lines(&run).any(|line| line.ends_with("]: node-12 no longer needs capacity freed.")), "{:?}", run.log);
     assert_eq!((run.ending.unwrap().outcome, harness.calls(&["stop"]).len()), (Outcome::Done, 1));
 }
 
@@ -284,7 +280,11 @@ async fn a_failure_is_reported_before_a_bad_placement_or_a_time_limit() {
     let start_options = StartOptions { time_limit: Some(Duration::from_secs(1)), ..started_by("a test") };
     let ending =
         harness.executor.start(harness.plan.clone(), start_options).await.unwrap().1.await.unwrap().ending.unwrap();
-    assert_eq!((ending.outcome, ending.why.ends_with("is unhealthy")), (Outcome::Halted, true), "{ending:?}");
+    assert_eq!(
+        (ending.outcome, describe_reason(&ending.why).ends_with("is unhealthy")),
+        (Outcome::Halted, true),
+        "{ending:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -315,7 +315,7 @@ async fn a_move_for_a_gap_waits_for_an_operator_instead_of_being_skipped() {
     harness.with_nomad(|nomad| nomad.tasks_down.insert("cache-1".into()));
     let (id, task) = harness.start(Pace::default()).await;
     assert_eq!(
-        harness.wait_for_pause().await.pause.as_ref().unwrap().why,
+        describe_reason(&harness.wait_for_pause().await.pause.as_ref().unwrap().why),
         "shop/cache.cache[1] has a task that is not running (cache)"
     );
     harness.with_nomad(|nomad| nomad.tasks_down.clear());

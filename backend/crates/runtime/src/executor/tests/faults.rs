@@ -91,7 +91,7 @@ async fn a_node_that_an_operator_drains_or_makes_ineligible_stays_ineligible() {
         nomad.edit(|cluster| cluster.put_node(node));
     });
     let run = harness.try_run().await.unwrap();
-    assert!(run.log.iter().any(|line| line.text.starts_with("Left ineligible") && line.text.ends_with("node-05.")));
+    assert!(log_lines(&run).any(|line| line.starts_with("Left ineligible") && line.ends_with("node-05.")));
     assert_eq!((run.ending.unwrap().outcome, harness.ineligible()), (Outcome::Done, vec!["node-05".to_owned()]));
 }
 

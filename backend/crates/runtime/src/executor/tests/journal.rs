@@ -3,9 +3,9 @@
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEvent, NodeEventKind, WriteIndex};
 use plimsoll_engine::plan::Approved;
-use plimsoll_engine::run::{JOURNAL_LIMIT, PauseReason, RunOptions, SerializedJournal};
+use plimsoll_engine::run::{Event, JOURNAL_LIMIT, LogEntry, PauseReason, RunOptions, SerializedJournal};
 use plimsoll_present::fixtures;
-use plimsoll_shared::domain::{Gap, LogLine, Move, Status};
+use plimsoll_shared::domain::{Gap, Move, Status};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
 use serde_json::{Value, json};
@@ -62,7 +62,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
         harness.calls(&["lock", "write_journal", "fence", "stop", "lift", "unlock"]).into_iter().dedup().join(" ");
     assert_eq!(order, "lock write_journal fence write_journal stop lift write_journal unlock");
     assert_eq!((harness.stopped(), harness.ineligible()), (vec!["cache-0".to_owned()], vec![]));
-    insta::assert_snapshot!(run.log.iter().map(|line| &line.text).join("\n"), @r"
+    insta::assert_snapshot!(log_lines(&run).join("\n"), @r"
     1 move approved by a test.
     Fenced node-12 (briefly ineligible).
     Stopped shop/cache.cache[0] on node-12.
@@ -84,7 +84,10 @@ async fn a_journal_keeps_pushed_out_events_and_the_end_of_a_long_log() {
     let mut run = Harness::new(cluster, false).try_run().await.unwrap();
     assert_eq!(run.saved_events, [1, 2].map(|index| ("node-12".to_owned(), event(index))));
 
-    run.log.extend((0..2_000).map(|line| LogLine { at: Timestamp(0), text: format!("{line:0>100}") }));
+    run.log.extend(
+        (0..2_000)
+            .map(|line| LogEntry { at: Timestamp(0), event: Event::Evaluating { node: format!("{line:0>100}") } }),
+    );
     let text = run.to_journal().header;
     assert!(text.len() <= JOURNAL_LIMIT && text.contains("001999"));
 }

@@ -25,7 +25,7 @@ use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::run::Phase;
 use plimsoll_nomad::Error;
 use plimsoll_present::fixtures::{self, options_for_goals};
-use plimsoll_present::{run_report, run_summary};
+use plimsoll_present::{describe_event, describe_reason, run_report, run_summary};
 use plimsoll_shared::domain::{Goal, Outcome, Pace, Plan, RunCommand, Stage, Status};
 use plimsoll_shared::ids::JobKey;
 use tokio::task::JoinHandle;
@@ -131,7 +131,7 @@ impl Harness {
 
     async fn run_to_end(&self) -> (Outcome, String) {
         let ending = self.try_run().await.unwrap().ending.unwrap();
-        (ending.outcome, ending.why)
+        (ending.outcome, describe_reason(&ending.why))
     }
 
     async fn start(&self, pace: Pace) -> (RunId, JoinHandle<Run>) {
@@ -196,6 +196,10 @@ fn denied() -> Option<Fault> {
 
 fn outcome(run: &Run) -> Outcome {
     run.ending.as_ref().unwrap().outcome
+}
+
+fn log_lines(run: &Run) -> impl Iterator<Item = String> {
+    run.log.iter().map(|entry| describe_event(&entry.event))
 }
 
 fn summary_text(run: &Run) -> String {

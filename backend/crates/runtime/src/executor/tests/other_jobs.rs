@@ -77,7 +77,7 @@ async fn a_gap_is_not_evaluated_if_that_would_spread_a_failed_version() {
     });
     let run = harness.try_run().await.unwrap();
     assert_eq!((outcome(&run), harness.calls(&["evaluate"]), harness.stopped().len()), (Outcome::Halted, vec![], 1));
-    assert!(run.log.iter().any(|line| line.text.contains("node-12 cannot be evaluated until ingress is fixed")));
+    assert!(log_lines(&run).any(|line| line.contains("node-12 cannot be evaluated until ingress is fixed")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -86,7 +86,7 @@ async fn a_group_with_a_task_down_is_not_moved_and_other_groups_are() {
         let harness = Harness::stacked();
         harness.before(call, |nomad| _ = nomad.tasks_down.insert("api-2".into()));
         let run = harness.try_run().await.unwrap();
-        let remark = run.moves[0].result.remark.as_deref();
+        let remark = run.moves[0].result.remark.as_ref().map(describe_reason);
         assert_eq!(remark, Some("api.api[2] has a task that is not running (api)"), "{call}");
         assert!(harness.stopped().iter().all(|id| !id.starts_with("api")) && harness.stopped().len() == 4, "{call}");
         assert_eq!((outcome(&run), has_succeeded(&run), harness.ineligible()), (Outcome::Done, false, vec![]));

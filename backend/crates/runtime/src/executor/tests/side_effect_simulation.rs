@@ -202,7 +202,7 @@ async fn simulate(seed: u64) -> (usize, BTreeSet<RiskyState>) {
     };
     let mut log = String::new();
     if let Ok((_, task)) = harness.executor.start(harness.plan.clone(), start_options).await {
-        log = task.await.unwrap().log.iter().map(|line| &line.text).join("\n");
+        log = log_lines(&task.await.unwrap()).join("\n");
     }
     assert_eq!(
         (&checker.lock().unwrap().violations, harness.ineligible()),

@@ -270,7 +270,7 @@ async fn simulate(seed: u64) -> &'static str {
     assert!(fenced() == 0 && began.elapsed() < RECOVERY_TIMEOUT, "{seed}: a recovery lifts every fence in time");
     assert_eq!(checker.lock().unwrap().disable_faults(), stops, "{seed}: a recovery stops nothing");
     let run = harness.journals().await.pop();
-    let log = run.iter().flat_map(|run| &run.log).map(|line| &line.text).join("\n");
+    let log = run.iter().flat_map(log_lines).join("\n");
     assert_eq!(checker.lock().unwrap().violations, NONE, "{seed}:\n{log}");
 
     let Some(run) = run else { return "refused" };

@@ -1,14 +1,15 @@
 //! Balances a large set of comparable nodes one move at a time, starting from the fullest node.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use itertools::Itertools;
 
 use super::GOAL;
+use crate::plan::draft_move::DraftMove;
 use crate::plan::search::draft::Draft;
 use crate::plan::state::{AllocIx, CandidateMove, NodeIx, PERCENTAGE_POINT, SearchState};
-use crate::plan::stop_first::{CandidateNodes, DestinationPolicy, FencedMove, choose_destination};
+use crate::plan::stop_first::{CandidateNodes, DestinationPolicy, choose_destination};
 
 /// With more nodes than this, a move is judged on a sample of them, so that its cost stops growing.
 const MAX_SCORED_NODES: usize = 1_024;
@@ -36,22 +37,25 @@ pub fn add_moves(draft: &mut Draft, nodes: &[NodeIx]) -> bool {
             break;
         }
         let before = draft.checkpoint();
-        let moved = allocs_to_try(&draft.state, source, emptiest, tries)
-            .into_iter()
-            .any(|alloc| (!needs_precheck || passes_precheck(&draft.state, alloc)) && try_moving(draft, alloc));
+        let moved = allocs_to_try(&draft.state, source, emptiest, tries).into_iter().any(|alloc| {
+            try_starting_first(draft, alloc, nodes)
+                || (draft.state[alloc].methods.stop_first
+                    && (!needs_precheck || passes_precheck(&draft.state, alloc))
+                    && try_stopping_first(draft, alloc))
+        });
         if !moved {
             failed_sources += usize::from(!is_overloaded);
             continue;
         }
         failed_sources = 0;
         // The ranking holds the two nodes under their old loads, so the move is undone to remove them.
-        for fenced in draft.rewind(before) {
+        for drafted in draft.rewind(before) {
             if !draft.check_move_limit(GOAL) {
                 return false;
             }
-            let ends = [source, fenced.candidate.to];
+            let ends = [source, drafted.candidate.to];
             ends.iter().for_each(|node| ranking.remove(&draft.state, *node));
-            draft.push(fenced);
+            draft.push(drafted);
             ends.iter().for_each(|node| ranking.insert(&draft.state, *node));
         }
     }
@@ -87,8 +91,31 @@ fn passes_precheck(state: &SearchState, alloc: AllocIx) -> bool {
     CandidateNodes::sampled(state, alloc, node_count / PRECHECK_SAMPLE_LIMIT).is_likely(fence_size, helps)
 }
 
+/// Moves the allocation start-first to the node where it gains most.
+fn try_starting_first(draft: &mut Draft, alloc: AllocIx, nodes: &[NodeIx]) -> bool {
+    let state = &draft.state;
+    if !state.may_start_first(alloc) {
+        return false;
+    }
+    let at_source = state.balance_gain_at_source(alloc);
+    let size = state[alloc].size;
+    let rank = |to: NodeIx| {
+        let gain = at_source + state.balance_gain_at(to, size);
+        let range = state.load_ranges.of(to).filter(|_| gain >= PERCENTAGE_POINT)?;
+        let evenness =
+            range.squared_deviation(state[to].allocated) - range.squared_deviation(state[to].allocated + size);
+        Some((gain, (evenness * 1e9) as i64, Reverse(to)))
+    };
+    let mut best_first: BinaryHeap<_> = nodes.iter().copied().filter_map(rank).collect();
+    let mut moves =
+        std::iter::from_fn(|| best_first.pop()).map(|(.., Reverse(to))| CandidateMove { alloc, to, goal: GOAL });
+    let found = moves
+        .find(|mv| state.serves_goal(*mv, &[]) && state.permits(*mv) && state.check_start_first(alloc, mv.to).is_ok());
+    found.map(|mv| draft.push(DraftMove::start_first(mv))).is_some()
+}
+
 /// Moves the allocation to the node that Nomad scores highest among those where the move is worth making.
-fn try_moving(draft: &mut Draft, alloc: AllocIx) -> bool {
+fn try_stopping_first(draft: &mut Draft, alloc: AllocIx) -> bool {
     let state = &mut draft.state;
     let candidates = CandidateNodes::sampled(state, alloc, state.nodes().len().div_ceil(MAX_SCORED_NODES));
     let move_to = |rank: usize| CandidateMove { alloc, to: candidates.ranked[rank].node, goal: GOAL };
@@ -102,7 +129,7 @@ fn try_moving(draft: &mut Draft, alloc: AllocIx) -> bool {
         candidates.choose_fence(state, best, state.options.exact, |rank| state.serves_goal(move_to(rank), &[]));
     let mv = move_to(best);
     let choice = loosest.and_then(|_| choose_destination(state, &candidates, mv, &[], DestinationPolicy::Fixed));
-    draft.push_or_record_failure(alloc, choice.map(|choice| FencedMove::new(mv, choice)))
+    draft.push_or_record_failure(alloc, choice.map(|choice| choice.into_move(mv)))
 }
 
 /// Comparable nodes, sorted by their deviation from the average in millionths.

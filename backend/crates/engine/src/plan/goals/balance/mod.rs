@@ -1,8 +1,7 @@
 //! The goal `balance`: bring each node's load close to the average of its comparable nodes.
 //!
-//! If one fence can cover a set of comparable nodes, any allocation can be sent to any of them, and [`local_search`]
-//! looks for the fewest moves. In a larger set, Nomad's scores decide where a replacement goes, so [`greedy`] chooses
-//! one move at a time.
+//! In a small set of comparable nodes, any allocation can be sent to any of them, and [`local_search`] looks for the
+//! fewest moves. In a larger set, or one that no fence can cover, [`greedy`] chooses one move at a time.
 
 mod greedy;
 mod local_search;
@@ -11,7 +10,7 @@ mod unmet;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use plimsoll_shared::domain::Goal;
+use plimsoll_shared::domain::{Goal, Method};
 
 use super::GoalSpec;
 use crate::plan::explain::purpose::MovePurpose;
@@ -46,7 +45,11 @@ fn add_moves(draft: &mut Draft) {
         if total_imbalance(&draft.state, &nodes) == 0 || draft.capped_goals.contains(&GOAL) {
             continue;
         }
-        let are_few = nodes.len() <= MAX_LOCAL_SEARCH_NODES.min(draft.state.options.limits.max_fence.saturating_add(1));
+        let steerable_nodes = match draft.state.options.method {
+            Method::StopFirst => draft.state.options.limits.max_fence.saturating_add(1),
+            Method::StartFirst => usize::MAX,
+        };
+        let are_few = nodes.len() <= MAX_LOCAL_SEARCH_NODES.min(steerable_nodes);
         let start = draft.checkpoint();
         let before = nodes.iter().map(|node| draft.state.imbalance(*node)).collect_vec();
         if !(are_few && add_local_search_moves(draft, &nodes)) {

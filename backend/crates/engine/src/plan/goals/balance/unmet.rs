@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use plimsoll_shared::domain::Goal;
+use plimsoll_shared::domain::{Goal, Method};
 
 use super::GOAL;
-use crate::plan::explain::immovable::{MOST_PERMISSIVE_GOAL, consent_offers, immovable_allocs, needs_consent};
+use crate::plan::explain::immovable::{
+    MOST_PERMISSIVE_GOAL, consent_offers, immovable_allocs, needs_consent, without_last_resort,
+};
 use crate::plan::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
 use crate::plan::search::draft::Draft;
 use crate::plan::state::{
@@ -23,6 +25,7 @@ pub fn explain_imbalanced_nodes(draft: &Draft) -> Vec<UnmetGoal> {
         .service_groups()
         .flat_map(|group| state[group].allocs())
         .filter(|alloc| needs_consent(state, *alloc) && state.source_of(*alloc).is_destination)
+        .sorted_by_key(|alloc| state.leaves_data(*alloc))
         .collect_vec();
     let explain = |node: NodeIx| {
         let range = state.load_ranges.of(node)?;
@@ -34,7 +37,7 @@ pub fn explain_imbalanced_nodes(draft: &Draft) -> Vec<UnmetGoal> {
             return Some(UnmetGoal { problem, reason: UnmetReason::OutOfMoves, offer: Vec::new() });
         }
         let helpful = needing_consent.iter().copied().filter(|alloc| would_improve_balance(state, *alloc, node));
-        let offered = helpful.take(MAX_OFFERS_PER_NODE).collect_vec();
+        let offered = without_last_resort(state, helpful.take(MAX_OFFERS_PER_NODE));
         let reason = match offered.is_empty() {
             true => why_imbalanced(draft, node, range, points > 0.0),
             false => UnmetReason::Immovable(immovable_allocs(draft, offered.iter().copied(), GOAL)),
@@ -71,7 +74,7 @@ fn why_imbalanced(draft: &Draft, node: NodeIx, range: &LoadRange, is_overloaded:
         return UnmetReason::HasGap;
     }
     let comparable = &state.load_ranges.comparable_sets[range.set_index][..];
-    if comparable.len() > state.options.limits.max_fence + 1 {
+    if state.options.method == Method::StopFirst && comparable.len() > state.options.limits.max_fence + 1 {
         return UnmetReason::FenceTooSmall;
     }
 

@@ -39,12 +39,12 @@ impl Relocation {
     pub fn run(&self, draft: &mut Draft, max_moves: usize) -> Result<(), SearchFailure> {
         let start = draft.checkpoint();
         DeepeningSearch::new(self, draft).run(max_moves)?;
-        let fenced_moves = draft.rewind(start);
+        let draft_moves = draft.rewind(start);
         let mut harms = false;
-        let moves = fenced_moves.len();
-        for fenced in fenced_moves {
-            harms |= !draft.state.is_harmless(fenced.candidate.alloc, fenced.candidate.to);
-            draft.push(fenced);
+        let moves = draft_moves.len();
+        for drafted in draft_moves {
+            harms |= !draft.state.is_harmless(drafted.candidate.alloc, drafted.candidate.to);
+            draft.push(drafted);
         }
         if harms {
             let harmless = Self { harmless_only: true, ..self.clone() };

@@ -1,6 +1,9 @@
 //! A seeded simulation of Nomad's scheduler and clients, for the demo and the fault tests.
 //!
-//! It covers eligibility, stops, scoring, starts and health. Time passes only in [`Simulator::advance`].
+//! It covers eligibility, stops, scoring, starts, health and deployments. Time passes only in [`Simulator::advance`].
+
+mod deployment;
+mod pin;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use crate::analysis::Analysis;
 use crate::fit::{PlacementRequest, Reason, targeting_reasons};
 use crate::health::{AllocHealth, TaskHealth, TaskState};
 use crate::model::{
-    Alloc, AllocStatus, Cluster, DeploymentStatus, JobKind, Node, NodeEvent, NodeEventKind, PendingEvaluation,
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node, NodeEvent, NodeEventKind, PendingEvaluation,
     WriteIndex,
 };
 use crate::scoring::{MAX_SKIPPED_NODES, Scorer};
@@ -34,10 +37,14 @@ pub struct Simulator {
     /// The Raft index of the last write.
     index: u64,
     now: Timestamp,
-    /// Future changes to allocations, ordered by time and then by when they were scheduled.
-    scheduled: BTreeMap<(Timestamp, u64), (AllocId, AllocTransition)>,
+    /// Future changes, ordered by time and then by when they were scheduled.
+    scheduled: BTreeMap<(Timestamp, u64), Scheduled>,
     /// The stopped allocations whose replacements fit on no node.
     blocked: Vec<Alloc>,
+    /// The versions that have been replaced by a registration.
+    history: BTreeMap<(JobKey, u64), Arc<Job>>,
+    /// For each job, the newest version whose tasks differ from those of the version before.
+    tasks_changed_in: BTreeMap<JobKey, u64>,
 }
 
 /// Failures of a real cluster that a test can switch on.
@@ -48,11 +55,27 @@ pub struct SimulatedFaults {
     pub system_jobs_need_evaluation: bool,
 }
 
+enum Scheduled {
+    Alloc(AllocId, AllocTransition),
+    /// The scheduler processes an evaluation of a service.
+    Evaluation(JobKey),
+}
+
 #[derive(Clone, Copy)]
 enum AllocTransition {
     Complete,
     Start,
     ReportHealth,
+    /// Report health again, after an update in place.
+    ConfirmHealth,
+}
+
+/// What has happened to the allocation that a new one replaces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OldAlloc {
+    Stopped,
+    /// It keeps running beside its canary.
+    Running,
 }
 
 impl Simulator {
@@ -68,6 +91,8 @@ impl Simulator {
             now,
             scheduled: BTreeMap::new(),
             blocked: Vec::new(),
+            history: BTreeMap::new(),
+            tasks_changed_in: BTreeMap::new(),
         }
     }
 
@@ -192,11 +217,15 @@ impl Simulator {
         let is_outdated = |alloc: &Alloc| alloc.job_version.is_some_and(|version| version < job.version);
         let Some(old) = cluster.allocs_of(key).find(|alloc| alloc.is_live() && is_outdated(alloc)) else { return };
         let old = Alloc::clone(old);
-        self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.desired_run = false));
-        self.schedule(&old.id, AllocTransition::Complete, SHUTDOWN_DELAY);
+        self.shut_down(&old.id);
         if !is_system {
             self.replace(old);
         }
+    }
+
+    fn shut_down(&mut self, id: &AllocId) {
+        self.edit(|cluster| cluster.edit_alloc(id, |alloc| alloc.desired_run = false));
+        self.schedule(id, AllocTransition::Complete, SHUTDOWN_DELAY);
     }
 
     /// Starts the groups of a system job that are missing from a node and fit there.
@@ -217,31 +246,40 @@ impl Simulator {
     /// Moves time forward, and applies the scheduled changes that are due.
     pub fn advance(&mut self, now: Timestamp) {
         while let Some(entry) = self.scheduled.first_entry().filter(|entry| entry.key().0 <= now) {
-            let ((at, _), (id, change)) = entry.remove_entry();
+            let ((at, _), scheduled) = entry.remove_entry();
             self.now = at;
-            let healthy = !self.faults.replacements_are_unhealthy;
-            self.edit(|cluster| {
-                cluster.edit_alloc(&id, |alloc| match change {
-                    AllocTransition::Complete => alloc.status = AllocStatus::Complete,
-                    _ if alloc.status == AllocStatus::Failed => {}
-                    AllocTransition::Start => alloc.status = AllocStatus::Running,
-                    AllocTransition::ReportHealth => alloc.healthy = Some(healthy),
-                });
-            });
-            if matches!(change, AllocTransition::Complete)
-                && !self.faults.system_jobs_need_evaluation
-                && let Some(node) = self.cluster().alloc(&id).map(|alloc| alloc.node.clone())
-            {
-                self.fill_gaps(&node);
+            match scheduled {
+                Scheduled::Alloc(id, change) => self.change_alloc(&id, change),
+                Scheduled::Evaluation(job) => self.reconcile(&job),
             }
         }
         self.now = self.now.max(now);
     }
 
+    fn change_alloc(&mut self, id: &AllocId, change: AllocTransition) {
+        let is_new_healthy = !self.faults.replacements_are_unhealthy;
+        let is_working = !self.tasks_down.contains(id);
+        self.edit(|cluster| {
+            cluster.edit_alloc(id, |alloc| match change {
+                AllocTransition::Complete => alloc.status = AllocStatus::Complete,
+                _ if !alloc.holds_resources() => {}
+                AllocTransition::Start => alloc.status = AllocStatus::Running,
+                AllocTransition::ReportHealth => alloc.healthy = Some(is_new_healthy),
+                AllocTransition::ConfirmHealth => alloc.healthy = Some(is_working),
+            });
+        });
+        let Some(alloc) = self.cluster().alloc(id).cloned() else { return };
+        match change {
+            AllocTransition::Complete if !self.faults.system_jobs_need_evaluation => self.fill_gaps(&alloc.node),
+            AllocTransition::ReportHealth | AllocTransition::ConfirmHealth => self.on_health_report(&alloc.key),
+            AllocTransition::Complete | AllocTransition::Start => {}
+        }
+    }
+
     /// Places the replacement of a stopped allocation, or records a blocked evaluation if it fits nowhere.
     fn replace(&mut self, old: Alloc) {
         let id = format!("blocked/{}", old.id);
-        if let Some(new) = self.choose_replacement(&old) {
+        if let Some(new) = self.choose_replacement(&old, OldAlloc::Stopped) {
             let new = self.launch(new, SHUTDOWN_DELAY + START_DELAY);
             self.edit(|cluster| {
                 cluster.edit_alloc(&old.id, |alloc| alloc.next = Some(new));
@@ -257,15 +295,16 @@ impl Simulator {
     }
 
     /// Builds the replacement for an allocation, on the best of a random sample of the nodes where it fits.
-    fn choose_replacement(&mut self, old: &Alloc) -> Option<Alloc> {
+    fn choose_replacement(&mut self, old: &Alloc, old_alloc: OldAlloc) -> Option<Alloc> {
+        let replaces = (old_alloc == OldAlloc::Stopped).then_some(&old.id);
         let cluster = self.analysis.cluster();
         let job = cluster.jobs.get(&old.key)?;
         let group = job.group(&old.group)?;
         let siblings = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_live());
         let hosts = siblings.filter_map(|alloc| cluster.nodes.get(&alloc.node)).map(|node| &**node);
-        let request = PlacementRequest::replacing(cluster, job, group, Some(&old.id));
+        let request = PlacementRequest::replacing(cluster, job, group, replaces);
         let scorer = Scorer::new(cluster, &request, hosts, None).penalizing(&old.failed_on);
-        let vacated = self.analysis.load(&old.node).without(|alloc| alloc.id == old.id);
+        let vacated = self.analysis.load(&old.node).without(|alloc| Some(&alloc.id) == replaces);
 
         let eligible =
             cluster.nodes.values().filter(|node| node.is_schedulable() && targeting_reasons(job, node).is_empty());
@@ -304,7 +343,11 @@ impl Simulator {
     }
 
     fn schedule(&mut self, id: &AllocId, change: AllocTransition, delay: Duration) {
+        self.add_scheduled(Scheduled::Alloc(id.clone(), change), delay);
+    }
+
+    fn add_scheduled(&mut self, scheduled: Scheduled, delay: Duration) {
         let order = self.next_write_index().index;
-        self.scheduled.insert((self.now + delay, order), (id.clone(), change));
+        self.scheduled.insert((self.now + delay, order), scheduled);
     }
 }

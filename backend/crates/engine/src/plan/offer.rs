@@ -1,0 +1,111 @@
+//! Finds the one decision that would let a plan fix more: `start-first`, risks accepted for the whole plan, or both.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_shared::domain::{Consent, Method};
+
+use super::explain::unmet::UnmetReason;
+use super::metrics::imbalance;
+use super::obstacle::Obstacle;
+use super::options::PlanOptions;
+use super::proposal::Proposal;
+use super::rounds;
+
+/// Options that give a better plan, and that plan.
+#[derive(Debug)]
+pub struct Offer {
+    pub method: Method,
+    pub accept: BTreeSet<Consent>,
+    pub proposal: Proposal,
+}
+
+/// Plans again with more consent. It asks for downtime only if that fixes problems that nothing else does.
+pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal) -> Option<Offer> {
+    if !is_held_back(current) {
+        return None;
+    }
+    let plan_with = |method, accept: BTreeSet<Consent>| {
+        let options = PlanOptions { method, accept: accept.clone(), swaps: Vec::new(), ..options.clone() };
+        Offer { method, accept, proposal: rounds::plan(analysis, &options) }
+    };
+    let with_risks =
+        |risks: &[Consent]| plan_with(Method::StartFirst, options.accept.iter().chain(risks).copied().collect());
+    let result = |proposal: &Proposal| (problems_left(proposal), imbalance(&proposal.after, &proposal.objective));
+
+    let current_result = result(current);
+    let mut best = with_risks(&[Consent::Overlap, Consent::StaticPort, Consent::Volume]);
+    if needs_plan_wide_consent(&best.proposal) {
+        let with_downtime = with_risks(&Consent::PLAN_WIDE);
+        if problems_left(&with_downtime.proposal) < problems_left(&best.proposal)
+            || result(&best.proposal) >= current_result
+        {
+            best = with_downtime;
+        }
+    }
+
+    // Ask for no more than the moves need. That can change the plan, so it is made again to get the exact effect.
+    let moves = &best.proposal.moves;
+    let method = if moves.iter().any(|planned| planned.method == Method::StartFirst) {
+        Method::StartFirst
+    } else {
+        options.method
+    };
+    let needed = moves.iter().flat_map(|planned| &planned.risks.for_operator).filter(|risk| best.accept.contains(risk));
+    let accept: BTreeSet<_> = needed.chain(&options.accept).copied().collect();
+    if (method, &accept) != (best.method, &best.accept) {
+        let smaller = plan_with(method, accept);
+        if problems_left(&smaller.proposal) <= problems_left(&best.proposal) {
+            best = smaller;
+        }
+    }
+    (result(&best.proposal) < current_result).then_some(best)
+}
+
+/// Whether the plan leaves a problem that is not just due to its limit on moves, and more might be possible.
+fn is_held_back(proposal: &Proposal) -> bool {
+    let is_fence_obstacle = |obstacle: &Obstacle| {
+        use Obstacle::{
+            FenceTooLarge, NeedsConsent, OtherNodeHasStickyDisk, OtherNodeOptedOut, Rollout, SideEffect, StartFirstOnly,
+        };
+        matches!(
+            obstacle,
+            FenceTooLarge(_)
+                | OtherNodeHasStickyDisk(_)
+                | OtherNodeOptedOut(_)
+                | Rollout { .. }
+                | SideEffect(_)
+                | StartFirstOnly
+                | NeedsConsent(Consent::StickyNeighbour, _)
+        )
+    };
+    let reasons = proposal
+        .unmet
+        .iter()
+        .map(|unmet| &unmet.reason)
+        .filter(|reason| **reason != UnmetReason::OutOfMoves)
+        .collect_vec();
+    let is_limited_by_fences = proposal.pinned.iter().any(|pinned| is_fence_obstacle(&pinned.obstacle))
+        || reasons.iter().any(|reason| match reason {
+            UnmetReason::FenceTooSmall => true,
+            UnmetReason::Immovable(allocs) => allocs.iter().any(|(_, obstacle)| is_fence_obstacle(obstacle)),
+            _ => false,
+        });
+    !reasons.is_empty()
+        && (needs_plan_wide_consent(proposal)
+            || (is_limited_by_fences && proposal.objective.method == Method::StopFirst))
+}
+
+fn needs_plan_wide_consent(proposal: &Proposal) -> bool {
+    let mut obstacles = proposal.pinned.iter().map(|pinned| &pinned.obstacle);
+    !proposal.unmet.is_empty()
+        && obstacles.any(|obstacle| matches!(obstacle, Obstacle::NeedsConsent(risk, _) if risk.is_plan_wide()))
+}
+
+/// The problems of each goal after the plan, in order of priority. Fewer is better.
+fn problems_left(proposal: &Proposal) -> (Vec<usize>, Reverse<Option<usize>>) {
+    let [_, after] = proposal.metrics;
+    (proposal.objective.goals.iter().map(|goal| after.problem_count(*goal)).collect(), Reverse(after.empty_nodes))
+}
