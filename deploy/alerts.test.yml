@@ -136,3 +136,20 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: Prometheus is not scraping any Plimsoll server }
+
+  - name: a pin fires only if recovery does not restore it
+    interval: 1m
+    input_series:
+      - series: 'plimsoll_leftover_pins{instance="plimsoll:4680", region="global"}'
+        values: 0 1 0 2x4 0
+    alert_rule_test:
+      - { eval_time: 1m, alertname: JobLeftPinned }
+      - { eval_time: 4m, alertname: JobLeftPinned }
+      - eval_time: 5m
+        alertname: JobLeftPinned
+        exp_alerts:
+          - exp_labels: { instance: "plimsoll:4680", region: global, severity: critical }
+            exp_annotations:
+              summary: A start-first move has left 2 job(s) pinned; run plimsoll recover
+              dashboard: http://plimsoll:4680/?region=global
+      - { eval_time: 8m, alertname: JobLeftPinned }

@@ -79,6 +79,17 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has failed on {{ $value }} node(s)"
           dashboard: *job
 
+      # A server that may register the job restores it within a minute.
+      - alert: JobLeftPinned
+        expr: plimsoll_leftover_pins > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "A start-first move has left {{ $value }} job(s) pinned; run plimsoll recover"
+          dashboard: >-
+            {{ or $externalLabels.plimsoll_url (print "http://" $labels.instance) -}}
+            /?region={{ urlquery $labels.region }}
+
       # While this fires, the other alerts may miss real problems.
       - alert: PlimsollBlind
         expr: >-

@@ -1,4 +1,4 @@
-# Allows applying plans: fencing nodes (making them briefly ineligible), stopping allocations and
+# Allows stop-first moves: fencing nodes (making them briefly ineligible), stopping allocations and
 # writing the run's journal. It includes everything in view.policy.hcl and sign-out.policy.hcl.
 # On Nomad 1.11.2, a run needs evaluate.policy.hcl too.
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::acl::{AclPermission, AclRules, JOURNAL_CAPABILITIES, PolicyLevel, Token, TokenRights};
 use plimsoll_cluster::model::NomadRelease;
+use plimsoll_shared::domain::Method;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use serde::Serialize;
@@ -114,8 +115,8 @@ impl Requirement {
 }
 
 impl Diagnosis {
-    /// Builds the report. With `operate`, the permissions for applying plans are required too.
-    pub fn report(&self, operate: bool) -> DoctorReport {
+    /// Builds the report. The permissions for applying plans with these methods are required too.
+    pub fn report(&self, methods: &[Method]) -> DoctorReport {
         let mut report = DoctorReport::default();
         let any_agent_answers = self.agents.iter().any(|agent| agent.error.is_none());
         let outcome_on_error = if any_agent_answers { CheckOutcome::Warning } else { CheckOutcome::Failed };
@@ -138,7 +139,7 @@ impl Diagnosis {
                     report.add_reachability("region", region, CheckOutcome::Warning);
                 }
                 if report.add_token(access, self.now) {
-                    report.add_permissions(access, &self.state_namespace, operate);
+                    report.add_permissions(access, &self.state_namespace, methods);
                 }
                 let has = |outcome| report.checks.iter().any(|check| check.outcome == outcome);
                 report.ready =
@@ -214,13 +215,15 @@ impl DoctorReport {
         outcome != CheckOutcome::Failed
     }
 
-    fn add_permissions(&mut self, access: &AccessChecks, state_namespace: &str, operate: bool) {
+    fn add_permissions(&mut self, access: &AccessChecks, state_namespace: &str, methods: &[Method]) {
         let oldest = access.versions.iter().filter_map(|version| NomadRelease::parse(version)).min();
         let release = oldest.unwrap_or(NomadRelease::BASELINE);
         let mut missing = Vec::new();
         let sections = [
             (view_requirements(access), true),
-            (operate_requirements(release), operate),
+            (stop_first_requirements(), methods.contains(&Method::StopFirst)),
+            (start_first_requirements(), methods.contains(&Method::StartFirst)),
+            (run_requirements(release), !methods.is_empty()),
             (optional_requirements(release), false),
         ];
         for (requirements, is_required) in sections {
@@ -269,17 +272,26 @@ fn view_requirements(access: &AccessChecks) -> Vec<Requirement> {
     ]
 }
 
-fn operate_requirements(release: NomadRelease) -> Vec<Requirement> {
-    let lock = "acquire the run lock and write a run's journal";
-    let mut requirements = vec![
+fn stop_first_requirements() -> Vec<Requirement> {
+    vec![
         Requirement::new(
             "fence",
             AclPermission::Node(PolicyLevel::Write),
             "fence nodes (make them briefly ineligible)",
         ),
         Requirement::new("stop", AclPermission::Jobs(&["alloc-lifecycle"]), "stop allocations in every namespace"),
-        Requirement::new("lock", AclPermission::Journal(JOURNAL_CAPABILITIES), lock),
-    ];
+    ]
+}
+
+fn start_first_requirements() -> Vec<Requirement> {
+    let purpose = "register jobs in every namespace, for start-first moves (deploy/start-first.policy.hcl)";
+    vec![Requirement::new("start-first", AclPermission::Jobs(&["submit-job"]), purpose)]
+}
+
+/// What a run needs with either method.
+fn run_requirements(release: NomadRelease) -> Vec<Requirement> {
+    let lock = "acquire the run lock and write a run's journal";
+    let mut requirements = vec![Requirement::new("lock", AclPermission::Journal(JOURNAL_CAPABILITIES), lock)];
     if release.skips_node_evaluations() {
         requirements.push(evaluate_requirement());
     }

@@ -17,7 +17,7 @@ const JOURNAL_PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/
 pub const SIGN_OUTS_PATH: &str = "plimsoll/sign-outs";
 pub const JOURNAL_CAPABILITIES: &[&str] = &["list", "read", "write", "destroy"];
 /// What a start-first move needs in place of `submit-job`, from Nomad 1.11.2.
-pub const START_FIRST_CAPABILITIES: &[&str] = &["plan-job", "register-job", "pause-deployment", "promote-deployment"];
+const START_FIRST_CAPABILITIES: &[&str] = &["plan-job", "register-job", "pause-deployment", "promote-deployment"];
 const DENY: &str = "deny";
 
 /// A permission that Plimsoll needs and that an ACL policy can grant.
@@ -126,6 +126,9 @@ impl AclRules {
     pub fn allow(&self, permission: AclPermission, state_namespace: &str) -> Option<bool> {
         Some(match permission {
             AclPermission::Jobs(["evaluate-job"]) => self.namespace_patterns().all(|name| self.allow_evaluating(name)),
+            AclPermission::Jobs(["submit-job"]) => {
+                self.namespace_patterns().all(|name| self.allow_starting_first(name))
+            }
             AclPermission::Jobs(capabilities) => self
                 .namespace_patterns()
                 .all(|name| capabilities.iter().all(|capability| self.allow_in_namespace(name, capability))),
