@@ -51,6 +51,8 @@ export interface Coverage {
   sysbatch: JobCoverage[];
 }
 
+export type Method = "stop-first" | "start-first";
+
 export interface Plan {
   format: number;
   region: string;
@@ -62,6 +64,9 @@ export interface Plan {
     from_id: string;
     to: string;
     to_id: string;
+    method: Method;
+    pin?: number;
+    fallback?: string;
     exact: boolean;
     choices: number;
     chance: number;
@@ -79,6 +84,13 @@ export interface Plan {
   notes: string[];
   before: object;
   after: object;
+}
+
+export interface MoveReport {
+  answer: { headline: string; detail: string };
+  plan: Plan | null;
+  destinations: { name: string; method: Method; after: { cpu: number; memory: number } }[];
+  refused: { label: string; nodes: { name: string; why: string }[] }[];
 }
 
 export interface WhatIf {

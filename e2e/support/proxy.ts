@@ -9,6 +9,8 @@ import type { Nomad } from "./nomad.ts";
 export interface Faults {
   /** Changes the body of a reply, or a line of the event stream. */
   rewrite?: (body: string, path: string) => string;
+  /** Changes the body of a request. */
+  rewriteRequest?: (body: string, request: IncomingMessage) => string;
   /** Runs before a request is forwarded, and can delay it. Returning false drops the request. */
   beforeRequest?: (request: IncomingMessage) => Promise<boolean> | boolean;
   /** Runs after Nomad has handled a request, and can delay the response. Returning false drops the response. */
@@ -42,6 +44,11 @@ export class EventStream {
 
 export const isStream = (request: IncomingMessage): boolean => request.url?.startsWith("/v1/event/stream") ?? false;
 
+/** Changes a request for all namespaces into one for this namespace, as if the cluster had no other jobs. */
+export function limitToNamespace(request: IncomingMessage, namespace: string): void {
+  request.url = request.url?.replace("namespace=*", `namespace=${namespace}`);
+}
+
 /**
  * Starts a proxy, and returns its address. If `nomad` is a function, the proxy acts as a load balancer: it sends each
  * request to the first server that accepts a connection, and responds with 503 if none does.
@@ -53,11 +60,13 @@ export function startProxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Fau
     const [status, canned] = faults.respond?.(incoming, body) ?? [];
     if (status)
       return void outgoing.writeHead(status).end(typeof canned === "string" ? canned : JSON.stringify(canned));
-    const headers = { ...incoming.headers, "accept-encoding": "identity" };
+    const sent = faults.rewriteRequest?.(body, incoming) ?? body;
+    const length = sent === body ? {} : { "content-length": Buffer.byteLength(sent) };
+    const headers = { ...incoming.headers, ...length, "accept-encoding": "identity" };
     const options = { method: incoming.method, headers, agent: faults.agent ?? false };
     const isBalancer = typeof nomad === "function";
     for (const { address } of isBalancer ? nomad() : [nomad]) {
-      const upstream = request(address + incoming.url, options).end(body);
+      const upstream = request(address + incoming.url, options).end(sent);
       outgoing.on("close", () => upstream.on("error", () => undefined).destroy());
       try {
         const [reply] = (await once(upstream, "response")) as [IncomingMessage];

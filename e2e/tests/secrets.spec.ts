@@ -1,10 +1,13 @@
 // Puts a secret in each place where a job or a node can hold one, and tests that Plimsoll reveals none of them.
 
-import type { Plan, Runs } from "../support/api-types.ts";
+import type { IncomingMessage } from "node:http";
+import type { MoveReport, Plan, Runs } from "../support/api-types.ts";
 import { OPERATOR_KEY, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
 import { service, systemJob } from "../support/nomad.ts";
 import { headline } from "../support/pages.ts";
+import { START_FIRST, isPinned, isRegistration, jobPath, liveIds, waitUntilStable } from "../support/pins.ts";
 import { startProxy } from "../support/proxy.ts";
+import { postAsOperator } from "../support/runs.ts";
 import { onFrame } from "../support/websocket.ts";
 
 const planted = new Set<string>();
@@ -167,4 +170,96 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
       seen.includes(text),
     ),
   ).toEqual([]);
+});
+
+/** The secrets that only a start-first move handles, or that it copies into its pin. They are not added to `planted`. */
+const IN_PINS = ["s3cr3t-source", "s3cr3t-variable", "s3cr3t-volume-path", "s3cr3t-mount-path", "s3cr3t-constraint"];
+
+test("a start-first move reveals no secret, even if Nomad refuses it and quotes the job", async ({ lab }) => {
+  const [source, variable, volumePath, mountPath, constraint] = IN_PINS;
+  const nomad = await lab.startNomad(0, { ACL: "true" });
+  const meta = { api_token: constraint };
+  await lab.addNodes(nomad, { name: "a", meta });
+  const mounts = {
+    volumes: [`/srv/${volumePath}:/data`],
+    mount: [{ type: "bind", source: `/srv/${mountPath}`, target: "/etc/app", readonly: true }],
+  };
+  const Job = service("shop", 1, 64, {
+    job: { ...WITH_SECRETS.job, Meta: { ...WITH_SECRETS.job.Meta, "lab.stalls_on": "slow" } },
+    group: {
+      ...WITH_SECRETS.group,
+      Constraints: [{ LTarget: "${meta.api_token}", Operand: "=", RTarget: constraint }],
+    },
+    task: { ...WITH_SECRETS.task, Config: { ...WITH_SECRETS.task.Config, ...mounts } },
+  });
+  const Submission = { Source: `# ${source}`, Format: "hcl2", VariableFlags: { password: variable } };
+  await nomad.api("jobs", { Job, Submission });
+  await waitUntilStable(nomad, Job);
+  await lab.addNodes(nomad, { name: "b", meta }, { name: "slow", meta }, "other");
+
+  let registered = "";
+  let isRefused: (request: IncomingMessage) => boolean = () => false;
+  const respond = (request: IncomingMessage, body: string): [number, unknown] | undefined => {
+    if (isRegistration(request)) registered += body;
+    if (isRefused(request)) return [400, `invalid job: ${body.match(/s3cr3t[\w-]*/g)?.join()}`];
+    if (request.url?.includes("/checks")) return [200, { id: { Status: "success", Output: "s3cr3t-check-output" } }];
+    return undefined;
+  };
+  const env = { ...nomad.env, NOMAD_ADDR: await startProxy(lab, nomad, { respond }), PLIMSOLL_LOG: "trace" };
+  const { url, child } = await lab.serve(env);
+  let seen = "";
+  const run = async (...args: string[]) => {
+    const result = await lab.run(args, env);
+    seen += result.stdout + result.stderr;
+    return result;
+  };
+  const move = () => run("move", "shop", "--to", "b", ...START_FIRST, "--allow", "shop", "--yes");
+  const read = async (path: string) => {
+    const response = await fetch(`${url}/api/v1/${path}`);
+    seen += await response.text();
+    expect(response.status, path).toBe(200);
+  };
+
+  // While the job is pinned, its constraints hold a copy of the owner's.
+  await waitUntilReady(url);
+  const [alloc] = await liveIds(nomad, Job);
+  const { plan } = await getJson<MoveReport>(`${url}/api/v1/allocations/${alloc}/move?method=start-first&to=slow`);
+  const { id } = (await (await postAsOperator(url, "runs", plan ?? {})).json()) as { id: string };
+  await expect.poll(async () => (await fetch(`${url}/api/v1/snapshot`)).text()).toContain("plimsoll:run=");
+  for (const path of ["snapshot", "jobs/default/shop", "findings", "nodes/other", `allocations/${alloc}`, `runs/${id}`])
+    await read(path);
+  for (const link of ["/", "/placement", `/rebalance/runs/${id}`]) await read(`view?link=${link}`);
+  await run("snapshot");
+  await postAsOperator(url, `runs/${id}/stop`);
+  await expect.poll(async () => (await getJson<Runs>(`${url}/api/v1/runs`)).runs[0].outcome).toBe("stopped");
+  await waitUntilStable(nomad, Job);
+
+  for (const refuses of [({ url = "" }) => url.includes("/plan?"), isRegistration]) {
+    isRefused = refuses;
+    expect(await move()).toMatchObject({ code: 1, stdout: expect.stringContaining("the reason may quote the job") });
+  }
+
+  // A restore that is refused leaves the job pinned, so its error reaches `recover` and the server too.
+  let registrations = 0;
+  isRefused = (request) => isRegistration(request) && ++registrations > 1;
+  expect(await move()).toMatchObject({ code: 4 });
+  expect(await run("recover")).toMatchObject({ code: 2, stderr: expect.stringContaining("may quote the job") });
+  await expect.poll(() => child.stderr).toContain("cannot restore a pinned job");
+  isRefused = () => false;
+  expect(await run("recover")).toMatchObject({ code: 0 });
+  expect(await isPinned(nomad, Job)).toBe(false);
+
+  for (const { id } of (await getJson<Runs>(`${url}/api/v1/runs`)).runs) await read(`runs/${id}`);
+  for (const { Path } of await nomad.api<{ Path: string }[]>("vars?prefix=plimsoll"))
+    seen += JSON.stringify(await nomad.api(`var/${Path}`));
+  seen += child.stdout + child.stderr;
+
+  const inJob = JSON.stringify(await nomad.api(jobPath(Job))).match(/s3cr3t[\w-]*/g) ?? [];
+  expect(
+    [...IN_PINS, ...inJob].filter((text) => !registered.includes(text)),
+    "planted, but never sent by Plimsoll",
+  ).toEqual([]);
+  expect(seen).toContain("TRACE");
+  expect(seen.match(/.{0,60}s3cr3t.{0,30}/g)).toBeNull();
+  expect(seen.includes(nomad.token), "the token").toBe(false);
 });
