@@ -186,6 +186,7 @@ test("a single-allocation service moves only with consent, which is asked for ag
   await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
   await expect(headline(page)).toHaveText("Freeing capacity for agent on full needs your consent");
   await saveScreenshots(page, "plan-consent");
+  await panel(page, "Gaps that stay open").getByText("Allow one to move").click();
   await panel(page, "Gaps that stay open").getByRole("link", { name: "Allow ledger.main[0] to move downtime" }).click();
   await signIn(page);
   await page.getByRole("button", { name: "Apply plan…" }).click();

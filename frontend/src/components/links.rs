@@ -1,9 +1,9 @@
 //! Links to other pages of the same region.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{LinkTarget, PageLink};
+use plimsoll_shared::api::{AllocBlock, LinkTarget, PageLink};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::url::{PageRoute, PageUrl};
+use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
 use crate::router::{Router, with_base_path};
 
@@ -24,6 +24,19 @@ pub fn page_link(PageLink { label, href }: PageLink, class: &'static str) -> imp
             {label}
         </a>
     }
+}
+
+/// A link to the preview of an allocation's move, if it can have one. An embedded page offers no actions.
+pub fn move_link(block: &AllocBlock, class: &'static str) -> Option<impl IntoView + use<>> {
+    let router = Router::current();
+    (block.movable && !untrack(|| router.url()).embed).then(|| {
+        let href = router.href(PageRoute::Move(block.id.clone(), MoveQuery::default()));
+        view! {
+            <a class=class href=href aria-label=format!("Move {}", block.name)>
+                "Move…"
+            </a>
+        }
+    })
 }
 
 /// A link to the heatmap, with `job` highlighted.

@@ -32,7 +32,7 @@ pub use self::gap::{gap_details, gap_summary};
 pub use self::heatmap::{HeatmapControls, Highlights, heatmap, legend, segment, small_scene, table_switch};
 pub use self::jobs::{coverage_bar, job_list};
 pub use self::layout::{Card, PageHeader, definition_list, headline, list_card, truncated_list};
-pub use self::links::{link_to, map_link, node_link, page_link};
+pub use self::links::{link_to, map_link, move_link, node_link, page_link};
 pub use self::matrix::matrix;
 pub use self::meters::{css_percent, meter, percent_label, totals};
 pub use self::reason_groups::{node_chips, reason_groups};

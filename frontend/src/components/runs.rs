@@ -17,8 +17,8 @@ pub enum WizardStep {
     Result,
 }
 
-/// The steps of a rebalance, with the current one marked.
-pub fn wizard_steps(current: WizardStep) -> impl IntoView {
+/// The steps of a rebalance from `first` on, with the current one marked. The move of one allocation has no goals.
+pub fn wizard_steps(current: WizardStep, first: WizardStep) -> impl IntoView {
     let all = [
         (WizardStep::Goals, "Goals"),
         (WizardStep::Preview, "Preview"),
@@ -32,7 +32,7 @@ pub fn wizard_steps(current: WizardStep) -> impl IntoView {
     };
     view! {
         <ol class="wizard-steps" aria-label="The steps of a rebalance">
-            {all.map(item)}
+            {all.into_iter().filter(|(step, _)| *step >= first).map(item).collect_view()}
         </ol>
     }
 }

@@ -7,18 +7,28 @@ use plimsoll_shared::text::number;
 
 use super::memo_of;
 use crate::components::usage::{reading_cell, reading_notes};
-use crate::components::{Card, PageHeader, clock_time, css_percent, definition_list, node_link, nomad_link, sentence};
+use crate::components::{
+    Card, PageHeader, clock_time, css_percent, definition_list, move_link, node_link, nomad_link, sentence,
+};
 
 pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
     let decision = memo_of(data, |data| data.decision.clone());
     let ui = memo_of(data, |data| data.ui.clone());
     let about = memo_of(data, |data| about(data));
+    let block = memo_of(data, |data| data.block.clone());
+    let tools = move || {
+        view! {
+            <div class="controls">
+                {move || move_link(&block.read(), "button small")} {move || nomad_link(ui.get(), "button small")}
+            </div>
+        }
+    };
     let decision_card = |decision| view! { <Card title="Why Nomad placed it here">{scores(decision)}</Card> };
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         {move || decision.get().map(decision_card)}
         <div class="pair">
-            <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
+            <Card title="About" tools=tools>
                 {move || definition_list(about.get().into_iter().map(|(name, spans)| (name, sentence(spans))))}
             </Card>
             <Card title="Resources">{move || resources(&data.read())}</Card>

@@ -16,7 +16,7 @@ mod scheduler;
 mod sign_in;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::{MovePage, Page};
+use plimsoll_shared::api::pages::Page;
 
 use crate::components::PageHeader;
 use crate::live::Live;
@@ -60,7 +60,7 @@ pub fn current() -> impl IntoView {
             Drain => drain::page,
             Node => node::page,
             Alloc => alloc::page,
-            Move => |page: Memo<Box<MovePage>>| view! { <PageHeader answer=memo_of(page, |page| page.report.answer.clone()) /> },
+            Move => rebalance::manual::page,
             Rebalance => rebalance::page,
             Runs => run::history,
             Run => run::page,

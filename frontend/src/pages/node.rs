@@ -10,7 +10,7 @@ use plimsoll_shared::url::{PageRoute, PageUrl};
 use super::memo_of;
 use crate::components::usage::{READING_LABELS, reading_cell, reading_notes, readings};
 use crate::components::{
-    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, node_chips, nomad_link,
+    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, move_link, node_chips, nomad_link,
     percent_label, status_icon, status_message,
 };
 use crate::router::{self, Router};
@@ -233,6 +233,7 @@ fn alloc_table(allocations: &[AllocRow]) -> AnyView {
                 {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.memory)))}
                 <td class="number">{number(block.cpu)}</td>
                 {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.cpu)))}
+                <td class="action">{move_link(block, "")}</td>
             </tr>
         }
     };
@@ -250,6 +251,7 @@ fn alloc_table(allocations: &[AllocRow]) -> AnyView {
                         <th>"Status"</th>
                         {unit("MB")}
                         {unit("MHz")}
+                        <td class="action" />
                     </tr>
                 </thead>
                 <tbody>{allocations.iter().map(row).collect_view()}</tbody>

@@ -84,6 +84,9 @@ pub struct AllocBlock {
     pub status: String,
     /// The allocation is running, and its desired status is `run`.
     pub settled: bool,
+    /// The allocation is a running service's, so its move can be previewed. The preview may still find an obstacle.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub movable: bool,
     pub cpu: i64,
     pub memory: i64,
     pub disk: i64,

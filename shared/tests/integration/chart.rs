@@ -44,6 +44,7 @@ fn node_with_allocs(sizes: &[i64]) -> Scene {
             job,
             status: "running".into(),
             settled: true,
+            movable: true,
             cpu: 1,
             memory,
             disk: 1,

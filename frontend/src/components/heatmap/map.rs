@@ -9,6 +9,7 @@ use plimsoll_shared::chart::{
 };
 use plimsoll_shared::text;
 
+use super::picked::picked_bar;
 use super::tooltip::tooltip;
 use crate::components::canvas;
 use crate::router::Router;
@@ -21,6 +22,8 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
     let canvas_ref = NodeRef::<html::Canvas>::new();
     let width = canvas::width_of(container);
     let cursor = RwSignal::new(None::<HitTarget>);
+    // Unlike the cursor, this does not follow the pointer, and it stays when the map loses the focus.
+    let picked = RwSignal::new(None::<HitTarget>);
     let has_cursor = Memo::new(move |_| cursor.read().is_some());
 
     let arranged = Memo::new(move |last: Option<&(Layout, (HeatmapQuery, String))>| {
@@ -77,6 +80,7 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
     };
     // A touch screen has no hover, so the first tap shows the tooltip and the second tap acts as a click.
     let click = move |event: MouseEvent| {
+        picked.set(target_under(&event));
         if cursor.get() == target_under(&event) { activate() } else { move_cursor(target_under(&event)) }
     };
     let key = move |event: KeyboardEvent| {
@@ -94,6 +98,7 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
                 });
             }
         }
+        picked.try_set(cursor.try_get().flatten());
         event.prevent_default();
     };
 
@@ -123,6 +128,7 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
             <p class="remark" class:empty=move || arranged.read().0.node_count() == 0 aria-live="polite">
                 {note}
             </p>
+            {picked_bar(picked, scene)}
         </div>
     }
 }
@@ -139,7 +145,8 @@ fn accessible_label(layout: &Layout) -> String {
 
 /// Scrolls the page until the cursor is visible. The arrow keys move the cursor here, so they do not scroll.
 fn reveal_cursor(container: &web_sys::Element) -> Option<()> {
-    const MARGIN: f64 = 48.0;
+    // This leaves space for the bar of the picked allocation.
+    const MARGIN: f64 = 72.0;
     let cursor = container.query_selector(".cursor").ok()??.get_bounding_client_rect();
     let below = cursor.bottom() + MARGIN - window().inner_height().ok()?.as_f64()?;
     window().scroll_by_with_x_and_y(0.0, (cursor.top() - MARGIN).min(below.max(0.0)));

@@ -3,6 +3,7 @@
 mod controls;
 mod legend;
 mod map;
+mod picked;
 mod table;
 mod tooltip;
 

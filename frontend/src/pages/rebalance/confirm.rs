@@ -3,15 +3,17 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use leptos::prelude::*;
 use plimsoll_shared::api::{Role, RunStarted};
-use plimsoll_shared::domain::{Consent, Move, Plan, Status};
+use plimsoll_shared::domain::{Consent, Method, Move, Plan, Status};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
-use super::moves::risk_tags;
+use super::consent::ConsentRequest;
 use super::preflight::PreflightState;
+use super::tags::{all_risk_tags, method_tag};
 use crate::api::{self, LatestRequest};
 use crate::components::{Dialog, WizardStep, error_message, progress_message, status_message};
 use crate::live::Live;
@@ -22,8 +24,9 @@ use crate::session::SignIn;
 pub struct Confirmation {
     open: RwSignal<bool>,
     reviewed_plan: RwSignal<Option<Plan>>,
-    /// The allocations for which the user has given consent in this dialog.
-    accepted: RwSignal<BTreeSet<AllocId>>,
+    consent_requests: Memo<Vec<ConsentRequest>>,
+    /// The subjects of the consent requests that the user has accepted in this dialog.
+    accepted: RwSignal<BTreeSet<Option<AllocId>>>,
     preflight: PreflightState,
     sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
@@ -39,10 +42,16 @@ struct Changes {
 }
 
 impl Confirmation {
-    pub fn new() -> Self {
+    /// The risks in `plan_wide` are confirmed once for the whole plan. Any other is confirmed for each allocation.
+    pub fn new(plan_wide: BTreeSet<Consent>) -> Self {
+        let reviewed_plan = RwSignal::new(None::<Plan>);
+        let consent_requests = Memo::new(move |_| {
+            reviewed_plan.read().as_ref().map(|plan| ConsentRequest::all(&plan.moves, &plan_wide)).unwrap_or_default()
+        });
         Self {
             open: RwSignal::new(false),
-            reviewed_plan: RwSignal::new(None),
+            reviewed_plan,
+            consent_requests,
             accepted: RwSignal::default(),
             preflight: PreflightState::new(),
             sending: RwSignal::new(false),
@@ -67,9 +76,10 @@ impl Confirmation {
             self.open.set(true);
         };
         let role = Memo::new(move |_| live.role());
+        let methods = Memo::new(move |_| Methods::of(plan.read().as_ref()));
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
-                <p>"Each allocation is stopped before its replacement starts. A pre-flight check comes first."</p>
+                <p>{move || methods.get().describe_order()} " A pre-flight check comes first."</p>
                 <button
                     class="button primary"
                     disabled=move || self.sending.get() || disabled_reason(live).is_some()
@@ -102,12 +112,18 @@ impl Confirmation {
         self.preflight.run_on_change(plan_to_check, changes);
         let changed = "The preview has changed since you opened this dialog. The plan below is the one you reviewed.";
         let has_changed = Memo::new(move |_| changes.read().has_changed);
+        let methods = Memo::new(move |_| Methods::of(self.reviewed_plan.read().as_ref()));
+        let paces = move || {
+            let moves = self.moves();
+            let has_shared_pin = !moves.iter().filter_map(|planned| planned.pin).all_unique();
+            (moves.len() > 1).then(|| self.preflight.paces(has_shared_pin, sending))
+        };
         view! {
             <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(disabled_reason)>
-                <p>"Only these allocations will be stopped. A stop cannot be undone."</p>
-                {self.stops()}
+                <p>{move || methods.get().describe_undoing()}</p>
+                {self.stops(methods)}
                 {move || has_changed.get().then(|| status_message(Status::Warning, changed.to_owned()))}
-                <Show when=move || { self.moves().len() > 1 }>{self.preflight.paces(sending)}</Show>
+                {paces}
                 <Show when=move || disabled_reason.read().is_none()>{self.preflight.report()}</Show>
             </Dialog>
         }
@@ -137,17 +153,20 @@ impl Confirmation {
         })
     }
 
-    fn stops(self) -> impl IntoView {
+    fn stops(self, methods: Memo<Methods>) -> impl IntoView {
         let list = move || {
             let stops = self.preflight.stops().map(BTreeSet::from_iter);
             let stop = |planned: Move| {
                 let is_stale = stops.as_ref().is_some_and(|stops| !stops.contains(&planned.alloc));
+                let destination = planned.exact.then(|| (" to ", view! { <span>{planned.to.clone()}</span> }));
                 view! {
                     <li class:muted=is_stale>
                         <b>{planned.label()}</b>
-                        " on "
-                        <span>{planned.from}</span>
-                        {risk_tags(&planned.consent)}
+                        {if planned.exact { " from " } else { " on " }}
+                        <span>{planned.from.clone()}</span>
+                        {destination}
+                        {(methods.get() == Methods::Both).then(|| method_tag(planned.method))}
+                        {all_risk_tags(&planned)}
                         {is_stale.then(|| (" ", view! { <span class="tag">"out of date, will be skipped"</span> }))}
                     </li>
                 }
@@ -161,7 +180,7 @@ impl Confirmation {
         let router = Router::current();
         let requests = LatestRequest::new();
         let sending = self.sending;
-        let required = move || self.moves().iter().filter(|planned| !planned.consent.is_empty()).count();
+        let required = move || self.consent_requests.read().len();
         let given = move || self.accepted.read().len();
         let is_consent_missing = move || given() < required();
         let is_disabled = move || {
@@ -192,8 +211,8 @@ impl Confirmation {
             last.map_or(0, |last| last + 1)
         });
         let fields = move || {
-            let moves = self.moves().into_iter().filter(|planned| !planned.consent.is_empty());
-            moves.map(|planned| (open_count.get(), planned)).collect::<Vec<_>>()
+            let open_count = open_count.get();
+            self.consent_requests.get().into_iter().map(|request| (open_count, request)).collect::<Vec<_>>()
         };
         view! {
             <Show when=move || { required() > 1 }>
@@ -202,8 +221,8 @@ impl Confirmation {
             <div class="consents">
                 <For
                     each=fields
-                    key=|(open_count, planned)| (*open_count, planned.alloc.clone())
-                    children=move |(_, planned)| self.consent(planned)
+                    key=|(open_count, request)| (*open_count, request.subject.clone())
+                    children=move |(_, request)| request.field(self.accepted, sending)
                 />
             </div>
             {error_message(disabled_reason.into())}
@@ -219,46 +238,47 @@ impl Confirmation {
             </div>
         }
     }
-
-    /// The consent field for one move. A URL can contain consent, so the dialog asks again.
-    /// To accept downtime, the user must type the job's name.
-    fn consent(self, planned: Move) -> Option<impl IntoView> {
-        let warning = planned.consent_warning(&planned.label());
-        let job = planned.key.job.to_string();
-        let set_consent = move |accepts: bool| {
-            let mut accepted = self.accepted.write();
-            _ = if accepts { accepted.insert(planned.alloc.clone()) } else { accepted.remove(&planned.alloc) };
-        };
-        Some(match planned.consent.first()? {
-            Consent::Downtime => view! {
-                <label class="field">
-                    <span>{warning} " To accept that, type " <b>{job.clone()}</b> "."</span>
-                    <input
-                        autocomplete="off"
-                        autocapitalize="off"
-                        spellcheck="false"
-                        disabled=self.sending
-                        on:input=move |event| set_consent(event_target_value(&event).trim() == job)
-                    />
-                </label>
-            }
-            .into_any(),
-            _ => view! {
-                <label class="check">
-                    <input
-                        type="checkbox"
-                        disabled=self.sending
-                        on:change=move |event| set_consent(event_target_checked(&event))
-                    />
-                    <span>{warning} " Move it anyway."</span>
-                </label>
-            }
-            .into_any(),
-        })
-    }
 }
 
 /// Why a plan cannot be applied now. A paused run does not prevent it, because the new run replaces the paused one.
 fn disabled_reason(live: Live) -> Option<&'static str> {
     live.disabled_reason().filter(|_| live.is_stale() || live.paused_run().is_none())
+}
+
+/// Which methods a plan's moves use. Sentences about the plan must be true for each of them.
+#[derive(Clone, Copy, PartialEq)]
+enum Methods {
+    Only(Method),
+    Both,
+}
+
+impl Methods {
+    fn of(plan: Option<&Plan>) -> Self {
+        match Method::ALL.map(|method| plan.is_some_and(|plan| plan.uses(method))) {
+            [true, true] => Self::Both,
+            [false, true] => Self::Only(Method::StartFirst),
+            [_, false] => Self::Only(Method::StopFirst),
+        }
+    }
+
+    fn describe_order(self) -> &'static str {
+        match self {
+            Self::Only(Method::StopFirst) => "Each allocation is stopped before its replacement starts.",
+            Self::Only(Method::StartFirst) => "Each allocation is stopped only after its replacement is healthy.",
+            Self::Both => "Each stop-first move stops its allocation before the replacement starts.",
+        }
+    }
+
+    fn describe_undoing(self) -> &'static str {
+        match self {
+            Self::Only(Method::StopFirst) => "Only these allocations will be stopped. A stop cannot be undone.",
+            Self::Only(Method::StartFirst) => {
+                "Only these allocations will be moved. Stopping the run undoes a move, until its old allocation stops."
+            }
+            Self::Both => {
+                "Only these allocations will be moved. A stop-first move cannot be undone. Stopping the run undoes a \
+                 start-first move, until its old allocation stops."
+            }
+        }
+    }
 }

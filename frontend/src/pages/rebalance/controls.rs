@@ -9,7 +9,7 @@ use plimsoll_shared::query_string;
 use plimsoll_shared::text::{self, parse_bool};
 use plimsoll_shared::url::PlanQuery;
 
-use super::{plan_query, url_for};
+use super::{method, plan_query, swap, url_for};
 use crate::pages::memo_of;
 use crate::router::{Router, with_base_path};
 
@@ -35,6 +35,7 @@ pub fn controls(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let query = plan_query();
     view! {
         {goals(query.clone(), memo_of(data, |data| data.default_goals.clone()))}
+        {method::controls(query.clone())}
         {parameter_tags(&query)}
         <details class="limits">
             <summary>"Scope and limits"</summary>
@@ -76,12 +77,17 @@ fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
 /// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.
 fn parameter_tags(query: &PlanQuery) -> Option<impl IntoView + use<>> {
     let router = Router::current();
-    let parameters = query_string::to_pairs(query).into_iter().filter(|(name, _)| name != "goal");
-    let tags = parameters.map(|(name, value)| {
-        let mut other_values = query_string::values(query, &name);
-        other_values.retain(|other| *other != value);
-        let without = query.with(&name, &other_values);
+    let split = |(name, value): (String, String)| match name.as_str() {
+        "goal" => Vec::new(),
+        "accept" => value.split(',').map(|risk| (name.clone(), risk.to_owned())).collect(),
+        _ => vec![(name, value)],
+    };
+    let parameters: Vec<_> = query_string::to_pairs(query).into_iter().flat_map(split).collect();
+    let tags = parameters.iter().map(|(name, value)| {
+        let others = parameters.iter().filter(|other| other.0 == *name && other.1 != *value);
+        let without = query.with(name, &others.map(|(_, other)| other.clone()).collect::<Vec<_>>());
         let href = move || with_base_path(url_for(router, without.clone()));
+        let value = if name == "swap" { swap::describe(value) } else { value.clone() };
         let name = name.replace('_', " ");
         view! {
             <span class="tag">

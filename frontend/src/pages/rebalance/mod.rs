@@ -1,14 +1,21 @@
 //! The rebalance page, `/rebalance`: the preview of a plan.
 
 mod confirm;
+mod consent;
 mod controls;
+pub mod manual;
+mod method;
 mod moves;
+mod offer;
 mod preflight;
+mod swap;
+mod tags;
 mod unresolved;
+mod versions;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::PlanPreview;
-use plimsoll_shared::domain::{Plan, Status};
+use plimsoll_shared::domain::{Plan, PlanOffer, Status};
 use plimsoll_shared::query_string;
 use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 
@@ -23,7 +30,7 @@ pub fn page(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let plan = memo_of(data, |data| data.plan.clone().filter(|plan| !plan.moves.is_empty()));
     let notes = memo_of(data, |data| data.plan.iter().flat_map(|plan| plan.notes.clone()).collect::<Vec<_>>());
     let runs = memo_of(data, |data| data.runs.clone());
-    let confirmation = Confirmation::new();
+    let confirmation = Confirmation::new(method::accepted_risks(&plan_query()));
     let step = Memo::new(move |_| {
         confirmation.wizard_step().unwrap_or(if plan.read().is_some() {
             WizardStep::Preview
@@ -31,9 +38,15 @@ pub fn page(data: Memo<Box<PlanPreview>>) -> impl IntoView {
             WizardStep::Goals
         })
     });
+    let query = plan_query();
+    let offered_route = move |offer: &PlanOffer| {
+        let query = method::with_risks(&query, offer.accept.iter().copied());
+        PageRoute::Rebalance(PlanQuery { method: method::method_parameter(offer.method), ..query })
+    };
     view! {
-        {move || wizard_steps(step.get())}
+        {move || wizard_steps(step.get(), WizardStep::Goals)}
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        {offer::offer_card(memo_of(data, |data| data.plan.as_ref()?.offer.clone()), offered_route)}
         <Card title="Goals">
             {controls::controls(data)}
             {move || notes.get().into_iter().map(|note| status_message(Status::Neutral, note)).collect_view()}
@@ -63,10 +76,13 @@ fn url_for(router: Router, query: PlanQuery) -> PageUrl {
 
 /// A link that plans again with `values` added to the parameter `name`. For `max_moves`, the value is replaced.
 fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<String>) -> impl IntoView {
-    let router = Router::current();
     let query = plan_query();
     let kept = if name == "max_moves" { Vec::new() } else { query_string::values(&query, name) };
-    let query = query.with(name, &[kept, values].concat());
+    plan_link(label, class, query.with(name, &[kept, values].concat()))
+}
+
+fn plan_link(label: impl IntoView, class: &'static str, query: PlanQuery) -> impl IntoView {
+    let router = Router::current();
     view! {
         <a class=class href=move || with_base_path(url_for(router, query.clone()))>
             {label}

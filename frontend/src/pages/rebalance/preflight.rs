@@ -10,11 +10,19 @@ use crate::api::{self, LatestRequest};
 use crate::components::{error_message, status_icon, status_message};
 use crate::router::Router;
 
-const PACES: [(&str, &str, Pace); 3] = [
-    ("One at a time", "Each move waits until the previous one is healthy", Pace { parallel: 1, step: false }),
-    ("Step by step", "Pauses after each move", Pace { parallel: 1, step: true }),
-    ("Parallel", "Up to four jobs at the same time", Pace { parallel: 4, step: false }),
-];
+/// Each pace with its name and description. Start-first moves that share a pin are made together at any pace.
+fn pace_choices(has_shared_pin: bool) -> [(&'static str, &'static str, Pace); 3] {
+    let [in_turn, stepwise] = if has_shared_pin {
+        ["One job after another. A job's moves may go together", "Pauses after each job"]
+    } else {
+        ["Each move waits until the previous one is healthy", "Pauses after each move"]
+    };
+    [
+        ("One at a time", in_turn, Pace { parallel: 1, step: false }),
+        ("Step by step", stepwise, Pace { parallel: 1, step: true }),
+        ("Parallel", "Up to four jobs at the same time", Pace { parallel: 4, step: false }),
+    ]
+}
 
 /// The inputs and the latest result of the pre-flight.
 #[derive(Clone, Copy)]
@@ -71,7 +79,7 @@ impl PreflightState {
         });
     }
 
-    pub fn paces(self, disabled: RwSignal<bool>) -> impl IntoView {
+    pub fn paces(self, has_shared_pin: bool, disabled: RwSignal<bool>) -> impl IntoView {
         let option = move |(name, description, pace): (&'static str, &'static str, Pace)| {
             view! {
                 <label>
@@ -89,7 +97,7 @@ impl PreflightState {
         };
         view! {
             <div class="goals paces" role="radiogroup" aria-label="Pace">
-                {PACES.map(option)}
+                {pace_choices(has_shared_pin).map(option)}
             </div>
         }
     }
@@ -139,7 +147,15 @@ fn results(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl Int
         view! { <li>{line}</li> }
     };
     let passes = text::count(passed.len(), "check");
-    let nodes = text::count(fences.len(), "node");
+    let fences = (!fences.is_empty()).then(|| {
+        let nodes = text::count(fences.len(), "node");
+        view! {
+            <details>
+                <summary>{nodes} " to be fenced"</summary>
+                <ul class="stops">{fences.into_iter().map(fence).collect_view()}</ul>
+            </details>
+        }
+    });
     view! {
         {lines(problems)}
         <details>
@@ -148,9 +164,6 @@ fn results(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl Int
         </details>
         <h3>"What this affects"</h3>
         {touches.into_iter().map(|text| view! { <p>{text}</p> }).collect_view()}
-        <details>
-            <summary>{nodes} " to be fenced"</summary>
-            <ul class="stops">{fences.into_iter().map(fence).collect_view()}</ul>
-        </details>
+        {fences}
     }
 }

@@ -2,13 +2,13 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::PlanPreview;
-use plimsoll_shared::domain::{GapLeftOpen, OfferedMove, PinnedGroup, Plan, UnmetGoalReport};
+use plimsoll_shared::domain::{Consent, GapLeftOpen, OfferedMove, PinnedGroup, Plan, Status, UnmetGoalReport};
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
-use super::moves::risk_tags;
 use super::replan;
-use crate::components::{list_card, node_link, truncated_list};
+use super::tags::risk_tags;
+use crate::components::{list_card, node_link, status_message, truncated_list};
 use crate::pages::memo_of;
 use crate::router::Router;
 
@@ -25,9 +25,13 @@ pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
             .collect::<Vec<_>>()
     });
     let pinned_rows = move || move || rows(pinned.get(), usize::MAX, pinned_groups);
+    // The offers for single allocations are collapsed, so that they do not compete with an offer for the whole plan.
+    let has_offer = memo_of(data, |data| data.plan.as_ref().is_some_and(|plan| plan.offer.is_some()));
+    let gap_rows = move || move || rows(left.get(), MAX_ROWS, move |gap| open_gap(gap, has_offer.get()));
+    let unmet_rows = move || move || rows(unmet.get(), MAX_ROWS, move |goal| unmet_goal(goal, has_offer.get()));
     view! {
-        {list_card(left, "Gaps that stay open", "", move || move || rows(left.get(), MAX_ROWS, open_gap))}
-        {list_card(unmet, "Unmet goals", "", move || move || rows(unmet.get(), MAX_ROWS, unmet_goal))}
+        {list_card(left, "Gaps that stay open", "", gap_rows)}
+        {list_card(unmet, "Unmet goals", "", unmet_rows)}
         {list_card(pinned, "Not moved", "No goal moves these groups.", pinned_rows)}
     }
 }
@@ -35,7 +39,7 @@ pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
 fn rows<T: Clone + Send + Sync + 'static, V: IntoView + 'static>(
     all: Vec<T>,
     limit: usize,
-    row: fn(T) -> V,
+    row: impl Fn(T) -> V + Copy + Send + Sync + 'static,
 ) -> impl IntoView {
     truncated_list(
         all,
@@ -44,7 +48,7 @@ fn rows<T: Clone + Send + Sync + 'static, V: IntoView + 'static>(
     )
 }
 
-fn open_gap(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen) -> impl IntoView {
+fn open_gap(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen, has_plan_offer: bool) -> impl IntoView {
     let staying = (staying.len() > 1).then(|| staying.into_iter().map(|line| view! { <li>{line}</li> }).collect_view());
     view! {
         <div class="gap">
@@ -55,17 +59,17 @@ fn open_gap(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen) -> impl
             </h3>
             <p>{why}</p>
             <ul class="sub-items">{staying}</ul>
-            {offers(offer)}
+            {offers(offer, has_plan_offer)}
         </div>
     }
 }
 
-fn unmet_goal(UnmetGoalReport { goal, what, why, offer }: UnmetGoalReport) -> impl IntoView {
+fn unmet_goal(UnmetGoalReport { goal, what, why, offer }: UnmetGoalReport, has_plan_offer: bool) -> impl IntoView {
     view! {
         <div class="gap">
             <p>{what} " " <span class="tag">{goal.word()}</span></p>
             <p class="muted">{why}</p>
-            {offers(offer)}
+            {offers(offer, has_plan_offer)}
         </div>
     }
 }
@@ -78,32 +82,56 @@ fn pinned_groups((why, groups): (String, Vec<PinnedGroup>)) -> impl IntoView {
         view! { <a href=Router::current().href(PageRoute::Job(key))>{name} {allocs}</a> }
     };
     let offered: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();
-    let consent = (!offered.is_empty()).then(|| {
-        view! {
-            <details>
-                <summary>"Allow one to move"</summary>
-                {offers(offered)}
-            </details>
-        }
-    });
     view! {
         <div class="gap">
             <p>{format!("Each {why}.")}</p>
             <div class="chips">
                 {truncated_list(groups, MAX_CHIPS, move |shown| shown.into_iter().map(chip).collect_view())}
             </div>
-            {consent}
+            {offers(offered, true)}
         </div>
     }
 }
 
 /// The buttons that allow a risky move. Each gives consent for one allocation.
-fn offers(all: Vec<OfferedMove>) -> Option<impl IntoView> {
-    let offer = |OfferedMove { allow, label, consent }| {
-        replan((format!("Allow {label} to move"), risk_tags(&consent)), "button small", "allow", vec![allow])
-    };
-    (!all.is_empty()).then(|| {
-        let buttons = truncated_list(all, MAX_ROWS, move |shown| shown.into_iter().map(offer).collect_view());
-        view! { <div class="offers">{buttons}</div> }
+fn offers(all: Vec<OfferedMove>, is_collapsed: bool) -> Option<AnyView> {
+    if all.is_empty() {
+        return None;
+    }
+    let (with_data, others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|offer| offer.consent.contains(&Consent::LocalMounts));
+    let buttons = (buttons(others, "offers", allow_button), buttons(with_data, "data-offers", leave_data_button));
+    Some(if is_collapsed {
+        view! {
+            <details>
+                <summary>"Allow one to move"</summary>
+                {buttons}
+            </details>
+        }
+        .into_any()
+    } else {
+        buttons.into_any()
     })
+}
+
+fn buttons(all: Vec<OfferedMove>, class: &'static str, button: fn(OfferedMove) -> AnyView) -> Option<impl IntoView> {
+    (!all.is_empty()).then(|| {
+        let buttons = truncated_list(all, MAX_ROWS, move |shown| shown.into_iter().map(button).collect_view());
+        view! { <div class=class>{buttons}</div> }
+    })
+}
+
+fn allow_button(OfferedMove { allow, label, consent, .. }: OfferedMove) -> AnyView {
+    replan((format!("Allow {label} to move"), risk_tags(&consent)), "button small", "allow", vec![allow]).into_any()
+}
+
+/// A move that leaves data behind has a row of its own, with a sentence that says so.
+fn leave_data_button(OfferedMove { allow, label, consent, data }: OfferedMove) -> AnyView {
+    view! {
+        <div class="remedy">
+            {status_message(Status::Bad, Consent::warning(&consent, data, &label))}
+            {replan(format!("Allow {label} to move without its data"), "button small", "allow", vec![allow])}
+        </div>
+    }
+    .into_any()
 }

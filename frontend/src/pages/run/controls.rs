@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::{CommandChoice, MoveCounts, Role, RunPage};
 use plimsoll_shared::domain::{LogLine, ReplanSummary, RunCommand, Status};
 use plimsoll_shared::text::{self, url_encode};
-use plimsoll_shared::url::PageRoute;
+use plimsoll_shared::url::{MoveQuery, PageRoute, PlanQuery};
 
 use crate::api::{self, LatestRequest};
 use crate::components::{Card, error_message, progress_message};
@@ -26,7 +26,16 @@ const BUTTONS: [(RunCommand, &str); 4] = [
 
 /// The URL of the preview of a new plan that has the same parameters as this run.
 pub fn replan_href(data: Data) -> String {
-    Router::current().href(PageRoute::Rebalance((&**data.read_untracked()).into()))
+    let run = data.read_untracked();
+    let query = PlanQuery::from(&**run);
+    let route = match run.report.moves.first().filter(|_| super::is_manual(&run)) {
+        Some(step) => {
+            let to = step.exact.then(|| step.to.clone());
+            PageRoute::Move(step.id.clone(), MoveQuery { to, method: query.method })
+        }
+        None => PageRoute::Rebalance(query),
+    };
+    Router::current().href(route)
 }
 
 /// The parts of a run that change whenever it acts on a command.

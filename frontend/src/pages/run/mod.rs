@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Headline, RunList, RunPage, RunSummary};
-use plimsoll_shared::domain::{Gauge, Status};
+use plimsoll_shared::domain::{Gauge, Goal, Stage, Status};
 use plimsoll_shared::text;
 use plimsoll_shared::url::{PageRoute, PlanQuery};
 
@@ -33,15 +33,16 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
             data,
             |data| if data.report.summary.outcome.is_some() { WizardStep::Result } else { WizardStep::Watch },
         );
+    let first_step = if is_manual(&data.read_untracked()) { WizardStep::Preview } else { WizardStep::Goals };
     let scene = small_scene(cells, move || Highlights::rings(ringed.get()));
     view! {
-        {move || wizard_steps(step.get())}
+        {move || wizard_steps(step.get(), first_step)}
         {controls::RunControls::new(data).buttons()}
         <PageHeader answer=memo_of(data, |data| data.report.summary.answer.clone()) />
         {controls::paused_card(data)}
         <div class="columns">
             <div class="stack">
-                {result_card(data)} <Card title="Moves">
+                {result_card(data)} <Card title="Moves" tools=move || manual_move_link(data)>
                     {move || progress(&summary.read())}
                     {moves::list(memo_of(data, |data| data.report.moves.clone()))}
                 </Card> <Card title="Placement now" tools=HeatmapControls>
@@ -60,6 +61,27 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
                 </Card>
             </div>
         </div>
+    }
+}
+
+/// Whether the run moves one allocation that an operator has picked.
+fn is_manual(run: &RunPage) -> bool {
+    run.report.objective.goals.contains(&Goal::Manual)
+}
+
+/// Where to go after a manual move: to the new allocation, or back to the preview if there is none.
+fn manual_move_link(data: Memo<Box<RunPage>>) -> impl IntoView {
+    let router = Router::current();
+    let replacement = memo_of(data, |data| {
+        let step = data.report.moves.first().filter(|_| is_manual(data) && data.report.summary.outcome.is_some())?;
+        Some(step.replacement.clone().filter(|_| step.stage != Stage::Skipped))
+    });
+    move || {
+        let (href, label) = match replacement.get()? {
+            Some(new) => (router.href(PageRoute::Alloc(new)), "Open the new allocation"),
+            None => (controls::replan_href(data), "Plan again"),
+        };
+        Some(view! { <a href=href>{label}</a> })
     }
 }
 
@@ -88,7 +110,9 @@ fn result_card(data: Memo<Box<RunPage>>) -> impl IntoView {
             </tr>
         }
     };
-    let replan_link = move || view! { <a href=controls::replan_href(data)>"Plan again"</a> };
+    let replan_link = move || {
+        (!is_manual(&data.read_untracked())).then(|| view! { <a href=controls::replan_href(data)>"Plan again"</a> })
+    };
     view! {
         <Show when=move || !rows.read().is_empty()>
             <Card title="Result" tools=replan_link>

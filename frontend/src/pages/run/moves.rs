@@ -4,15 +4,24 @@ use std::cmp::Ordering;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::MoveProgress;
-use plimsoll_shared::domain::{FenceCost, PlacementOutcome, Stage, Status};
+use plimsoll_shared::domain::{FenceCost, Method, PlacementOutcome, Stage, Status};
 use plimsoll_shared::text::{self, url_encode};
 
 use crate::components::{node_link, nomad_link, status_icon, status_message};
 
 /// The number of waiting moves to show before the "Show all" button.
 const MAX_WAITING_MOVES: usize = 40;
-const STEPS: [(Stage, &str); 3] =
+const STOP_FIRST_STEPS: [(Stage, &str); 3] =
     [(Stage::Checking, "Check and fence"), (Stage::Moving, "Stop and place"), (Stage::Starting, "Become healthy")];
+const CHECKING: &str = "checking";
+/// The steps of a start-first move, each after the `activity` that the server reports during it.
+const START_FIRST_STEPS: [(&str, &str); 5] = [
+    (CHECKING, "Check"),
+    ("pinning the job", "Pin the job"),
+    ("starting the replacement", "Start the replacement"),
+    ("stopping the old allocation", "Stop the old allocation"),
+    ("restoring the job", "Restore the job"),
+];
 
 pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
     let show_all = RwSignal::new(false);
@@ -39,7 +48,7 @@ pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
 
 fn row(step: MoveProgress) -> impl IntoView {
     let state = state(&step);
-    let MoveProgress { id, label, from, previewed, placed_on, placement, replacement, exact, stage, .. } = step;
+    let MoveProgress { id, label, from, previewed, placed_on, placement, replacement, exact, stage, method, .. } = step;
     let nomad_page = replacement.filter(|_| matches!(stage, Stage::Starting | Stage::Failed));
     let nomad_page = nomad_page.map(|new| nomad_link(format!("/ui/allocations/{}", url_encode(new.as_str())), "aside"));
     let show_preview = !(exact && placement == Some(PlacementOutcome::Previewed));
@@ -53,7 +62,7 @@ fn row(step: MoveProgress) -> impl IntoView {
         None => (view! { <span>{previewed}</span> }.into_any(), None),
     };
     view! {
-        <h3>{label} " " <code>{id.short().to_owned()}</code></h3>
+        <h3>{label} " " <code>{id.short().to_owned()}</code> " " <span class="tag">{method.word()}</span></h3>
         <p class="route">
             {node_link(from)} <span class="arrow" aria-label="to">
                 "→"
@@ -65,24 +74,50 @@ fn row(step: MoveProgress) -> impl IntoView {
 }
 
 fn state(step: &MoveProgress) -> AnyView {
-    let MoveProgress { stage, abandoned, .. } = *step;
+    let MoveProgress { stage, abandoned, method, .. } = *step;
     let why = |prefix: &str| text::sentence(&format!("{prefix}: {}", step.remark.as_deref().unwrap_or("see the log")));
-    let step_item = |(at, name): (Stage, &'static str)| {
-        let status = match stage.cmp(&at) {
+    let (status, message) = match (stage, method) {
+        (Stage::Healthy, Method::StopFirst) => (Status::Good, describe_cost(step)),
+        (Stage::Healthy, Method::StartFirst) => (Status::Good, "Healthy before the old allocation stopped.".to_owned()),
+        (Stage::Skipped, _) => (Status::Neutral, why("Skipped")),
+        (Stage::Superseded, Method::StopFirst) => (Status::Neutral, why("Stopped, but no longer tracked")),
+        (Stage::Superseded, Method::StartFirst) => (Status::Neutral, why("No longer tracked")),
+        (Stage::Failed, _) => (Status::Bad, why("Failed")),
+        (Stage::Waiting | Stage::Checking, _) if abandoned => return view! { <p class="muted">"Not moved."</p> }.into_any(),
+        (_, Method::StopFirst) => {
+            let current = STOP_FIRST_STEPS.iter().position(|(at, _)| *at == stage);
+            return steps(&STOP_FIRST_STEPS.map(|(_, name)| name), current, abandoned);
+        }
+        (_, Method::StartFirst) if abandoned => (Status::Warning, "The run ended before this move finished.".to_owned()),
+        (_, Method::StartFirst) => return start_first_steps(step),
+    };
+    status_message(status, message).into_any()
+}
+
+fn start_first_steps(step: &MoveProgress) -> AnyView {
+    let activity = step.activity.as_deref().or((step.stage == Stage::Checking).then_some(CHECKING));
+    let current = START_FIRST_STEPS.iter().position(|(at, _)| Some(*at) == activity);
+    match activity {
+        // Undoing is not a step towards the end of the move.
+        Some(other) if current.is_none() => {
+            status_message(Status::Busy, format!("{}…", text::capitalised(other))).into_any()
+        }
+        _ => steps(&START_FIRST_STEPS.map(|(_, name)| name), current, false),
+    }
+}
+
+/// `current` is `None` if the move has not begun.
+fn steps(names: &[&'static str], current: Option<usize>, abandoned: bool) -> AnyView {
+    let item = |(index, name): (usize, &&'static str)| {
+        let status = match current.cmp(&Some(index)) {
             Ordering::Greater => Some(Status::Good),
             Ordering::Equal => Some(if abandoned { Status::Warning } else { Status::Busy }),
             Ordering::Less => None,
         };
-        view! { <li class:ahead=status.is_none()>{status.map(status_icon)} {name}</li> }
+        let aria_current = (current == Some(index)).then_some("step");
+        view! { <li class:ahead=status.is_none() aria-current=aria_current>{status.map(status_icon)} {*name}</li> }
     };
-    match stage {
-        Stage::Healthy => status_message(Status::Good, describe_cost(step)).into_any(),
-        Stage::Skipped => status_message(Status::Neutral, why("Skipped")).into_any(),
-        Stage::Superseded => status_message(Status::Neutral, why("Stopped, but no longer tracked")).into_any(),
-        Stage::Failed => status_message(Status::Bad, why("Failed")).into_any(),
-        Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not moved."</p> }.into_any(),
-        _ => view! { <ol class="steps">{STEPS.map(step_item)}</ol> }.into_any(),
-    }
+    view! { <ol class="steps">{names.iter().enumerate().map(item).collect_view()}</ol> }.into_any()
 }
 
 fn describe_cost(step: &MoveProgress) -> String {

@@ -8,14 +8,14 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text::{self, url_encode};
 
-use super::cells::alloc_block;
+use super::cells::block_with_move;
 use crate::Presenter;
 
 impl<'a> Presenter<'a> {
     pub fn alloc_page(&self, input: &AllocId) -> Result<AllocPage, Headline> {
         let alloc = self.find_alloc(input)?;
         let node = self.cluster().node_name(&alloc.node);
-        let block = alloc_block(alloc);
+        let block = block_with_move(alloc, self.cluster());
         let (detail, decision) = match self.sample(Probe::Scores(alloc.id.clone())) {
             Some(Sample::Scores(metrics)) => self.explain_scores(alloc, &metrics),
             Some(Sample::Failed(why)) => (text::sentence(&format!("Nomad's scores cannot be shown: {why}")), None),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Alloc, AllocStatus, Node, Resources};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, JobKind, Node, Resources};
 use plimsoll_shared::api::{AllocBlock, ClusterTotals, NodeCell};
 use plimsoll_shared::domain::Gauge;
 use plimsoll_shared::text;
@@ -48,9 +48,9 @@ impl<'a> Presenter<'a> {
             true => (None, Some((&alloc.key, &alloc.group, alloc.index()))),
             false => (Some(&alloc.id), None),
         });
-        let audience = self.audience;
+        let (audience, cluster) = (self.audience, self.cluster());
         ordered.enumerate().map(move |(position, alloc)| match audience.sees(&alloc.key) {
-            true => (alloc, alloc_block(alloc)),
+            true => (alloc, block_with_move(alloc, cluster)),
             false => {
                 let id = (&position.to_string()).into();
                 let name = audience.visible_name(&alloc.key);
@@ -79,10 +79,18 @@ pub(crate) fn alloc_block(alloc: &Alloc) -> AllocBlock {
         job: Some(alloc.key.clone()),
         status: status_label(alloc).to_owned(),
         settled: alloc.status == AllocStatus::Running && alloc.desired_run,
+        movable: false,
         cpu: alloc.size.cpu,
         memory: alloc.size.memory,
         disk: alloc.size.disk,
     }
+}
+
+/// The block for a page that offers to move the allocation, if it is a running service's.
+pub(super) fn block_with_move(alloc: &Alloc, cluster: &Cluster) -> AllocBlock {
+    let block = alloc_block(alloc);
+    let is_service = cluster.jobs.get(&alloc.key).is_some_and(|job| job.kind == JobKind::Service);
+    AllocBlock { movable: block.settled && is_service, ..block }
 }
 
 pub(crate) fn status_label(alloc: &Alloc) -> &'static str {

@@ -35,7 +35,9 @@ impl<'a> Presenter<'a> {
     }
 
     pub fn options_for_move(&self, query: &MoveQuery) -> Result<PlanOptions, Headline> {
-        self.options_for_query(&PlanQuery { method: query.method.clone(), ..PlanQuery::default() })
+        // Without this, a single allocation could fall back to stop-first. The plan still lists overlap as a risk.
+        let accept = Some(Consent::Overlap.to_string());
+        self.options_for_query(&PlanQuery { method: query.method.clone(), accept, ..PlanQuery::default() })
     }
 
     pub(crate) fn move_page(&self, id: &AllocId, query: &MoveQuery) -> Result<MovePage, Headline> {
