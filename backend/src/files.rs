@@ -106,6 +106,10 @@ fn read_up_to_limit(source: impl Read) -> Result<Vec<u8>> {
 mod tests {
     use std::io::Write;
 
+    use plimsoll_engine::plan::PlanOptions;
+    use plimsoll_shared::domain::Method;
+    use serde_json::{Value, json};
+
     use super::*;
 
     const PLAN: &str = include_str!("../fixtures/plan-1.json");
@@ -118,6 +122,7 @@ mod tests {
     fn a_plan_parses_the_same_in_every_encoding() {
         let plan: Plan = parse(PLAN.as_bytes()).unwrap();
         assert_eq!((plan.moves[0].label().as_str(), plan.moves[0].from.as_str()), ("shop/cache.cache[0]", "node-12"));
+        assert!(!plan.uses(Method::StartFirst));
 
         let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -140,6 +145,17 @@ mod tests {
         assert_eq!((cluster.nodes.len(), cluster.jobs.len(), cluster.allocs().count()), (12, 2, 14));
         let plan = plimsoll_present::fixtures::plan(&cluster, &Default::default()).unwrap();
         assert_eq!((plan.before.covered, plan.after.covered, plan.moves[0].memory), (11, 12, 1332));
+        let options = PlanOptions { method: Method::StartFirst, ..PlanOptions::default() };
+        assert!(plimsoll_present::fixtures::plan(&cluster, &options).unwrap().uses(Method::StartFirst));
+    }
+
+    #[test]
+    fn a_plan_and_a_snapshot_of_format_two_lose_no_field() {
+        let plan = include_bytes!("../fixtures/plan-2.json");
+        assert_eq!(json!(parse::<Plan>(plan).unwrap()), serde_json::from_slice::<Value>(plan).unwrap());
+        let snapshot = include_bytes!("../fixtures/snapshot-2.json.gz");
+        let stored: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&snapshot[..])).unwrap();
+        assert_eq!(json!(parse::<Snapshot>(snapshot).unwrap()), stored);
     }
 
     #[test]
@@ -150,7 +166,7 @@ mod tests {
             parse_error::<Plan>("One move frees capacity"),
             parse_error::<Plan>("3 moves free capacity"),
             parse_error::<Plan>(r#"{"jobs": []}"#),
-            parse_error::<Plan>(r#"{"format": 2, "moves": []}"#),
+            parse_error::<Plan>(r#"{"format": 3, "moves": []}"#),
             parse_error::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
             parse_error::<Plan>(r#"{"format": 1, "moves": []}"#),
             parse_error::<Snapshot>(PLAN),

@@ -133,6 +133,14 @@ async fn the_json_contract() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_json_of_a_move() {
+    let mut report =
+        get(&app(Role::Viewer), "/api/v1/allocations/cache-0/move?to=node-02&method=start-first").await.into_body();
+    report["destinations"].as_array_mut().unwrap().truncate(1);
+    insta::assert_snapshot!(serde_json::to_string_pretty(&report).unwrap());
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_json_of_findings_the_timeline_and_the_scheduler() {
     let app = app(Role::Viewer);
     let mut bodies = Vec::new();
@@ -171,6 +179,10 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "plan?pool=nope",
         "plan?exclude=nope",
         "plan?goals=pack",
+        "plan?method=fast",
+        "plan?accept=local_mounts",
+        "plan?accept=everything",
+        "plan?swap=a",
         "what-if",
         "what-if?drain=nope",
         "what-if?node=node-01",
@@ -180,6 +192,9 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "nodes/none",
         "allocations/none",
         "allocations/cache-",
+        "allocations/none/move",
+        "allocations/cache-0/move?to=nope",
+        "allocations/cache-0/move?method=fast",
         "search",
         "view",
         "x",
