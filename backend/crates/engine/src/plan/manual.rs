@@ -86,7 +86,12 @@ pub fn plan_move(
         PlanOptions { goals: Some([GOAL].into()), method, accept, allow, only, limits, ..PlanOptions::default() };
     // The consent that was given decides the method. If it allows none, the plan shows what is needed.
     let planned = plan_with(analysis, alloc, to, &options);
-    if !matches!(planned.proposal, Err(ManualMoveError::Obstacle(Obstacle::NeedsConsent(..), _))) {
+    let may_need_consent = match &planned.proposal {
+        Ok(_) => false,
+        Err(ManualMoveError::Obstacle(Obstacle::NeedsConsent(..), _)) => true,
+        Err(_) => start_first_refusal(&planned.destinations).is_some(),
+    };
+    if !may_need_consent {
         return Ok(planned);
     }
     options.allow.push(alloc.to_string());
@@ -112,16 +117,31 @@ fn plan_with(analysis: &Analysis, id: &AllocId, to: Option<&NodeId>, options: &P
         .map(|node| (node, check_destination(state, alloc, node)))
         .sorted_by_key(|(_, fit)| rank(fit))
         .collect_vec();
-    let chosen = match (to, ranked.iter().find(|(node, _)| to.is_none_or(|to| state[*node].node.id == *to))) {
-        (_, Some((node, Ok(_)))) => Ok(*node),
+    let wanted = ranked.iter().find(|(node, _)| to.is_none_or(|to| state[*node].node.id == *to));
+    let accepting = wanted.filter(|(_, fit)| fit.is_ok()).map(|(node, _)| *node);
+    let destinations =
+        ranked.into_iter().map(|(node, fit)| Destination { node: state.node_id(node), fit }).collect_vec();
+    let chosen = match (to, accepting) {
+        (_, Some(node)) => Ok(node),
         (Some(to), _) if *to == state.source_of(alloc).node.id => Err(ManualMoveError::AlreadyThere),
         (Some(to), _) => Err(ManualMoveError::Refused(to.clone())),
-        (None, _) => Err(ManualMoveError::Obstacle(Obstacle::NoDestination, None)),
+        (None, _) => {
+            let obstacle =
+                start_first_refusal(&destinations).map_or(Obstacle::NoDestination, Obstacle::CannotStartFirst);
+            Err(ManualMoveError::Obstacle(obstacle, None))
+        }
     };
-    let destinations = ranked.into_iter().map(|(node, fit)| Destination { node: state.node_id(node), fit }).collect();
     let proposal =
         chosen.and_then(|node| propose_move(&mut draft, CandidateMove { alloc, to: node, goal: GOAL }, to.is_some()));
     ManualMove { destinations, proposal }
+}
+
+/// Why `start-first` cannot reach a node that the allocation fits on, if there is such a node.
+fn start_first_refusal(destinations: &[Destination]) -> Option<StartFirstObstacle> {
+    destinations.iter().find_map(|destination| match destination.fit {
+        Err(NodeRefusal::CannotStartFirst(why)) => Some(why),
+        _ => None,
+    })
 }
 
 fn obstacle_error(state: &SearchState, alloc: AllocIx, obstacle: Obstacle) -> ManualMoveError {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::JobKind;
-use plimsoll_shared::domain::{CoverageState, Goal, Objective, PlanMetrics};
+use plimsoll_shared::domain::{CoverageState, Goal, Method, Objective, PlanMetrics};
 use plimsoll_shared::ids::NodeId;
 
 use super::goals;
@@ -14,15 +14,20 @@ use super::state::SearchState;
 
 /// Measures the nodes and jobs in an objective's scope as they are now.
 pub fn measure(analysis: &Analysis, objective: &Objective) -> PlanMetrics {
-    let options = PlanOptions::for_objective(objective, &MoveLimits::default());
+    let options = options_to_measure(objective);
     plan_metrics(&goals::search_state(analysis, &options))
 }
 
 /// The total imbalance of the nodes in an objective's scope. The number is only meaningful in comparisons.
 pub fn imbalance(analysis: &Analysis, objective: &Objective) -> i64 {
-    let options = PlanOptions::for_objective(objective, &MoveLimits::default());
+    let options = options_to_measure(objective);
     let state = goals::search_state(analysis, &options);
     state.nodes().map(|node| state.imbalance(node)).sum()
+}
+
+/// No metric depends on the method, and checking every job for `start-first` is slow.
+fn options_to_measure(objective: &Objective) -> PlanOptions {
+    PlanOptions { method: Method::StopFirst, ..PlanOptions::for_objective(objective, &MoveLimits::default()) }
 }
 
 /// Numbers each set of comparable nodes, and returns the number for each node. Balance is measured within a set.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::JobKind;
 use plimsoll_shared::domain::{Consent, Method};
 
 use super::explain::unmet::UnmetReason;
@@ -12,7 +13,7 @@ use super::metrics::imbalance;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 use super::proposal::Proposal;
-use super::rounds;
+use super::{goals, rounds};
 
 /// Options that give a better plan, and that plan.
 #[derive(Debug)]
@@ -31,8 +32,11 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
         let options = PlanOptions { method, accept: accept.clone(), swaps: Vec::new(), ..options.clone() };
         Offer { method, accept, proposal: rounds::plan(analysis, &options) }
     };
-    let with_risks =
-        |risks: &[Consent]| plan_with(Method::StartFirst, options.accept.iter().chain(risks).copied().collect());
+    let present = risks_in(analysis, options);
+    let with_risks = |risks: &[Consent]| {
+        let added = risks.iter().filter(|risk| present.contains(risk));
+        plan_with(Method::StartFirst, options.accept.iter().chain(added).copied().collect())
+    };
     let result = |proposal: &Proposal| (problems_left(proposal), imbalance(&proposal.after, &proposal.objective));
 
     let current_result = result(current);
@@ -62,6 +66,18 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
         }
     }
     (result(&best.proposal) < current_result).then_some(best)
+}
+
+/// The risks that some move could have. Accepting any other changes no plan, so it need not be tried.
+fn risks_in(analysis: &Analysis, options: &PlanOptions) -> BTreeSet<Consent> {
+    let options = PlanOptions { method: Method::StopFirst, ..options.clone() };
+    let state = goals::search_state(analysis, &options);
+    let services = state.groups().filter(|group| state[*group].request.job.kind == JobKind::Service);
+    let one_of_each = services.filter_map(|group| state[group].allocs().next());
+    one_of_each
+        .cartesian_product(Method::ALL)
+        .flat_map(|(alloc, method)| state.risks(alloc, method).for_operator)
+        .collect()
 }
 
 /// Whether the plan leaves a problem that is not just due to its limit on moves, and more might be possible.

@@ -60,24 +60,18 @@ fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[Planned
     let after_first = first_moves.filter(|moves| !moves.is_empty()).and_then(|moves| replace_moves(&mut plan, moves));
     let mut after = after_first.unwrap_or_else(|| analysis.clone());
     let mut round_number = 0;
-    let mut is_last_resort = false;
     loop {
         round_number += 1;
         plan.state.update_load_ranges_after(plan.moves.iter().map(|drafted| drafted.candidate));
         let mut round = new_round(&after, options, &plan);
-        let has_held_back_data = !is_last_resort && hold_back_data(&mut round.state);
         let new_moves = find_moves(&mut round);
         let replan_would_help = !new_moves.is_empty();
         if replan_would_help
             && round_number < MAX_ROUNDS
-            && let Some(after_round) = append_round(&mut plan, &mut round, new_moves)
+            && let Some(after_round) = append_round_sparing_data(&mut plan, &mut round, new_moves)
         {
             drop(round);
             after = after_round;
-            continue;
-        }
-        if has_held_back_data {
-            is_last_resort = true;
             continue;
         }
         let move_count = plan.moves.len();
@@ -103,12 +97,25 @@ fn new_round<'a>(analysis: &'a Analysis, options: &'a PlanOptions, plan: &Draft)
     Draft::new(goals::search_state(analysis, options), plan.moves_left(), ROUND_BUDGET_LIMIT)
 }
 
-/// Forbids the moves that would leave data behind, although they have consent. Returns false if there are none.
-fn hold_back_data(state: &mut SearchState) -> bool {
-    let with_data =
-        state.allocs().filter(|alloc| state[*alloc].obstacle.is_none() && state.leaves_data(*alloc)).collect_vec();
-    with_data.iter().for_each(|alloc| state.pin(*alloc, Obstacle::NeedsConsent(Consent::LocalMounts, None)));
-    !with_data.is_empty()
+/// Like [`append_round`], but data stays behind only as a last resort, although that has consent: only for a goal that
+/// no other move helps. The lower goals wait for the next round, so that they cannot use up the plan's moves first.
+fn append_round_sparing_data(plan: &mut Draft, round: &mut Draft, new_moves: Vec<DraftMove>) -> Option<Analysis> {
+    if !new_moves.iter().any(|drafted| round.state.leaves_data(drafted.candidate.alloc)) {
+        return append_round(plan, round, new_moves);
+    }
+    let goal = new_moves[0].candidate.goal;
+    let up_to_goal =
+        |moves: Vec<DraftMove>| moves.into_iter().take_while(|drafted| drafted.candidate.goal <= goal).collect_vec();
+    let mut sparing = new_round(round.state.analysis, round.state.options, plan);
+    for alloc in sparing.state.allocs() {
+        if sparing.state.leaves_data(alloc) {
+            sparing.state.pin(alloc, Obstacle::NeedsConsent(Consent::LocalMounts, None));
+        }
+    }
+    Some(up_to_goal(find_moves(&mut sparing)))
+        .filter(|moves| !moves.is_empty())
+        .and_then(|moves| append_round(plan, &mut sparing, moves))
+        .or_else(|| append_round(plan, round, up_to_goal(new_moves)))
 }
 
 /// Makes the operator's swaps, and arranges the start-first moves into pins. Returns the swaps that are not possible.

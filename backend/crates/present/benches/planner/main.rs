@@ -1,16 +1,19 @@
 //! Benchmarks that compare the planner with other methods, and measure its speed. Run them with `scripts/bench`.
 //!
-//! Usage: `planner exhaustive|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
+//! Usage: `planner exhaustive|optimum|descheduler [SEEDS]`, `planner scale SNAPSHOT`, or `planner start-first NODES`.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 
 mod coverage;
 mod descheduler;
 #[path = "../../tests/integration/exhaustive.rs"]
 mod exhaustive;
+#[path = "../../tests/integration/large_balance.rs"]
+mod large_balance;
 mod optimum;
 #[path = "../../tests/integration/reference_model.rs"]
 mod reference_model;
 mod scale;
+mod start_first;
 
 use std::ops::Range;
 
@@ -27,6 +30,7 @@ fn main() {
         Some("optimum") => optimum::run(seeds(100)),
         Some("descheduler") => descheduler::run(seeds(200)),
         Some("scale") => scale::run(&arguments[1]),
+        Some("start-first") => start_first::run(arguments[1].parse().unwrap(), first),
         _ => eprintln!("Run this through scripts/bench."),
     }
 }

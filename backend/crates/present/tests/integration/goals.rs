@@ -310,7 +310,11 @@ fn an_invalid_option_is_refused_with_the_next_step() {
         "job=cash",
         "namespace=shops",
         "exclude=cash",
-        "allow=shop/cache",
+        "allow=cash",
+        "method=fast",
+        "accept=everything",
+        "accept=downtime,local_mounts",
+        "swap=cache-0",
     ];
     insta::assert_snapshot!(preview_text(&eleven_of_twelve(), &queries));
 }

@@ -1,17 +1,22 @@
 //! The rules that no plan may break, checked on random clusters by a reference model that shares no planner code.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{Load, PlacementRequest};
-use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec, eleven_of_twelve};
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node, OPT_OUT, Spread};
-use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions, UnmetReason, propose};
+use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions, UnmetReason, Validated, propose};
 use plimsoll_present::fixtures::plan;
-use plimsoll_shared::domain::{Goal, Plan};
+use plimsoll_shared::domain::{Consent, Goal, Method, Move, Plan};
+use plimsoll_shared::ids::JobKey;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_cluster_spec};
+use crate::job_builders::with_group;
 use crate::reference_model::{ReferenceModel, is_feasible};
 
 /// Builds a cluster, then changes the class of some nodes and gives some jobs a `spread` or the opt-out key.
@@ -36,6 +41,57 @@ fn mutated_cluster(spec: ClusterSpec) -> Cluster {
         cluster.put_job(job);
     }
     cluster
+}
+
+/// Gives some services a reason for consent, or one why they cannot start first.
+fn with_risks(mut cluster: Cluster, seed: u64, release: &str) -> Cluster {
+    Arc::make_mut(&mut cluster.region_info).servers = [release.to_owned()].into();
+    let mut random = fastrand::Rng::with_seed(seed.rotate_left(1));
+    for mut job in cluster.jobs.clone().values().filter(|job| job.kind == JobKind::Service).map(|job| Job::clone(job)) {
+        match random.u8(..12) {
+            0 => job.stable = false,
+            1 => job.groups[0].update = None,
+            2 => _ = job.groups[0].features.insert(GroupFeature::HostPath),
+            _ => {}
+        }
+        match random.u8(..3) {
+            0 => split_into_single_allocs(&mut cluster, &job),
+            _ => cluster.put_job(job),
+        }
+    }
+    cluster
+}
+
+/// Replaces a job with one job for each of its allocations, which leaves every node's load as it is.
+fn split_into_single_allocs(cluster: &mut Cluster, job: &Job) {
+    cluster.jobs.remove(&job.key);
+    for alloc in cluster.allocs_of(&job.key).cloned().collect_vec() {
+        let key = JobKey::new(&job.key.namespace, alloc.id.as_str());
+        let name = format!("{}.{}[0]", key.job, alloc.group);
+        cluster.remove_alloc(&alloc.id);
+        cluster.put_job(with_group(Job { key: key.clone(), ..job.clone() }, |group| group.count = 1));
+        cluster.put_alloc(Alloc { key, name, ..Alloc::clone(&alloc) });
+    }
+}
+
+/// The rules about a move's method and consent, each with what it means to break it.
+fn method_rules(planned: &Move, job: &Job, plan: &Plan, accept: &BTreeSet<Consent>) -> [(bool, &'static str); 6] {
+    let count = job.groups[0].count;
+    let starts_first = planned.method == Method::StartFirst;
+    let is_chosen = plan.objective.method == Method::StartFirst;
+    let risk = if starts_first { Consent::Overlap } else { Consent::Downtime };
+    let has_right_fence = match starts_first {
+        true => planned.fence.is_empty() && planned.exact,
+        false => planned.fence[0] == planned.from && !planned.fence.contains(&planned.to),
+    };
+    [
+        (has_right_fence, "has a wrong fence"),
+        (starts_first == planned.pin.is_some() && (is_chosen || !starts_first), "has a wrong pin"),
+        (planned.fallback.is_some() == (is_chosen && !starts_first), "does not say why it is stopped first"),
+        (planned.consent == Vec::from_iter((count == 1).then_some(risk)), "lists the wrong risks"),
+        (count > 1 || accept.contains(&risk), "has no consent"),
+        (planned.stays_up == count - usize::from(!starts_first), "misreports how many stay up"),
+    ]
 }
 
 /// The difference in allocations between the two datacenters, beyond one, summed over the jobs with a `spread`.
@@ -74,10 +130,22 @@ fn cluster_after_moves(cluster: &Cluster, model: &ReferenceModel) -> Cluster {
 
 /// Replays a plan on the reference model. The error describes the first rule that the plan breaks.
 fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceModel<'a>, String> {
-    let start = ReferenceModel::of(cluster);
+    check_with_consent(cluster, plan, &BTreeSet::new())
+}
+
+fn check_with_consent<'a>(
+    cluster: &'a Cluster,
+    plan: &Plan,
+    accept: &BTreeSet<Consent>,
+) -> Result<ReferenceModel<'a>, String> {
+    let start = ReferenceModel { moves_single_allocs: true, ..ReferenceModel::of(cluster) };
     let has = |goal| plan.objective.goals.contains(&goal);
     let mut model = start.clone();
-    for planned in &plan.moves {
+    for (index, planned) in plan.moves.iter().enumerate() {
+        if planned.pin.is_some() && plan.moves[..index].iter().all(|earlier| earlier.pin != planned.pin) {
+            let length = plan.moves.iter().filter(|other| other.pin == planned.pin).count();
+            model.check_pin(&plan.moves[index..index + length])?;
+        }
         let (alloc, to) = model.find(planned);
         let before = model.clone();
         let is_allowed = model.allows(alloc, to);
@@ -98,10 +166,10 @@ fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceMo
             ),
             (has(planned.goal), "serves no goal that was chosen"),
             (planned.chance >= 0.95, "is unlikely to reach an acceptable node"),
-            (planned.fence[0] == planned.from && !planned.fence.contains(&planned.to), "has a wrong fence"),
             (planned.fence.len() <= plan.max_fence, "has too large a fence"),
         ];
-        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+        let method_rules = method_rules(planned, model.allocs[alloc].job, plan, accept);
+        if let Some((_, rule)) = rules.iter().chain(&method_rules).find(|(holds, _)| !holds) {
             return Err(format!("{} {rule}", planned.label()));
         }
     }
@@ -148,7 +216,7 @@ proptest! {
         exact in prop::bool::weighted(0.1),
     ) {
         let cluster = mutated_cluster(spec);
-let limits = MoveLimits { max_fence, own_job: None };
+        let limits = MoveLimits { max_fence, own_job: None };
         let goals = Some(goals.into_iter().collect());
         let options = PlanOptions { goals, max_moves: usize::MAX, exact, limits: limits.clone(), ..PlanOptions::default() };
         let first = plan(&cluster, &options).unwrap();
@@ -160,6 +228,38 @@ let limits = MoveLimits { max_fence, own_job: None };
         prop_assert_eq!((again.moves.is_empty(), again.before), (!moves_twice, first.after));
         if !first.moves.is_empty() {
             prop_assert_eq!(Approved::check(first, &Analysis::new(cluster), &limits).err(), None);
+        }
+    }
+
+    #[test]
+    fn a_plan_with_either_method_and_any_consent_breaks_no_rule_and_has_no_blocked_move(
+        spec in any_cluster_spec(),
+        goals in subsequence(&Goal::SELECTABLE, 1..=5),
+        method in select(&[Method::StartFirst, Method::StartFirst, Method::StartFirst, Method::StopFirst]),
+        accept in subsequence(&[Consent::Downtime, Consent::Overlap], 0..=2),
+        release in select(&["1.9.7", "1.11.3"]),
+    ) {
+        let cluster = with_risks(mutated_cluster(spec), spec.seed, release);
+        let goals = Some(goals.into_iter().collect());
+        let accept = accept.into_iter().collect();
+        let options = PlanOptions { goals, method, accept, max_moves: usize::MAX, ..PlanOptions::default() };
+        let first = plan(&cluster, &options).unwrap();
+        check_with_consent(&cluster, &first, &options.accept).map_err(TestCaseError::fail)?;
+        if let Some(offer) = &first.offer {
+            let options = PlanOptions { method: offer.method, accept: offer.accept.iter().copied().collect(), ..options };
+            let offered = plan(&cluster, &options).unwrap();
+            check_with_consent(&cluster, &offered, &options.accept).map_err(TestCaseError::fail)?;
+            prop_assert_eq!((offered.moves.len(), offered.after), (offer.moves, offer.after));
+        }
+        if !first.moves.is_empty() {
+            let approved = Approved::check(first.clone(), &Analysis::new(cluster), &MoveLimits::default())?;
+            for (index, (planned, check)) in approved.moves().enumerate() {
+                prop_assert!(check.unwrap().is_ok(), "{}: {check:?}", planned.label());
+                if let Some(Ok(Validated::StartFirst(pin))) = check {
+                    let sharing = first.moves[index..].iter().filter(|other| other.pin == planned.pin);
+                    prop_assert_eq!(&pin.allocs, &sharing.map(|other| other.alloc.clone()).collect_vec());
+                }
+            }
         }
     }
 
@@ -177,7 +277,7 @@ let limits = MoveLimits { max_fence, own_job: None };
     #[test]
     fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(spec in any_cluster_spec(), max_moves in 0..6usize) {
         let cluster = mutated_cluster(spec);
-let options = PlanOptions { max_moves, ..PlanOptions::default() };
+        let options = PlanOptions { max_moves, ..PlanOptions::default() };
         let first = plan(&cluster, &options).unwrap();
         check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
         prop_assert!(first.moves.len() <= max_moves);
@@ -207,6 +307,16 @@ fn the_reference_model_catches_a_modified_plan() {
         modify(&mut plan);
         assert!(check_invariants(&cluster, &plan).is_err());
     }
+}
+
+#[test]
+fn the_reference_model_catches_a_pin_that_nomad_would_not_follow() {
+    let cluster = eleven_of_twelve();
+    let valid = plan(&cluster, &PlanOptions { method: Method::StartFirst, ..PlanOptions::default() }).unwrap();
+    assert!(check_invariants(&cluster, &valid).is_ok());
+    let mut highest_index = valid;
+    highest_index.moves[0].alloc = "cache-2".into();
+    assert!(check_invariants(&cluster, &highest_index).is_err_and(|why| why.contains("would replace other")));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod activity;
 mod anonymize;
+mod consent;
 mod coverage;
 mod drain;
 mod evaluation;
@@ -17,7 +18,9 @@ mod invariants;
 mod job;
 mod job_builders;
 mod job_preferences;
+mod large_balance;
 mod live_updates;
+mod move_report;
 mod namespace_isolation;
 mod placement;
 mod placement_scores;
@@ -26,6 +29,8 @@ mod reference_model;
 mod remedies;
 mod scenario;
 mod scheduler;
+mod start_first;
+mod swaps;
 mod timeline;
 mod unblock;
 mod usage;

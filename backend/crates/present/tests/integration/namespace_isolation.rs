@@ -59,7 +59,7 @@ fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
         }
 }
 
-fn viewer_of(namespaces: &[&str]) -> Audience {
+pub fn viewer_of(namespaces: &[&str]) -> Audience {
     Audience { namespaces: Some(namespaces.iter().map(|&name| name.to_owned()).collect()), ..viewer() }
 }
 

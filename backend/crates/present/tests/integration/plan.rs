@@ -53,6 +53,7 @@ fn the_engine_alone_makes_a_plan_that_can_be_approved() {
     let unexplained = make_plan(&analysis, &coverage_options()).unwrap();
     let mut explained = coverage_plan(&eleven_of_twelve());
     explained.moves[0].why.clear();
+    explained.moves[0].alternatives.clear();
     assert_eq!((&unexplained.moves, &unexplained.gaps), (&explained.moves, &explained.gaps));
     assert!(Approved::check(unexplained, &analysis, &MoveLimits::default()).is_ok());
 }
@@ -292,7 +293,7 @@ fn an_unlikely_node_is_fenced_only_if_scores_are_unpredictable() {
 #[test]
 fn an_edited_foreign_or_stale_plan_is_refused() {
     let changes: &[fn(&mut Plan, &mut Cluster)] = &[
-        |plan, _| plan.format = 2,
+        |plan, _| plan.format = Plan::FORMAT + 1,
         |plan, _| plan.region = "eu".into(),
         |plan, _| plan.moves.clear(),
         |plan, _| {

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Cluster, Constraint, Job, JobKind, Node, OPT_OUT};
+use plimsoll_cluster::model::{Cluster, Constraint, GroupFeature, Job, JobKind, Node, OPT_OUT};
+use plimsoll_shared::domain::Move;
 
 /// An amount of CPU, then of memory.
 pub type CpuAndMemory = [i64; 2];
@@ -16,11 +17,14 @@ pub struct ReferenceModel<'a> {
     pub allocs: Vec<ModelAlloc<'a>>,
     /// For each node, the system jobs that it is missing, highest priority first.
     pub missing_system_jobs: Vec<Vec<&'a Job>>,
+    /// The only allocation of a group may move too. The caller then checks the consent.
+    pub moves_single_allocs: bool,
 }
 
 #[derive(Clone)]
 pub struct ModelAlloc<'a> {
     pub id: &'a str,
+    pub index: usize,
     pub job: &'a Job,
     /// The index of the node where the allocation ran before any move.
     pub source: usize,
@@ -37,9 +41,13 @@ fn constraints(job: &Job) -> impl Iterator<Item = &Constraint> {
 }
 
 pub fn is_movable(job: &Job) -> bool {
-    job.groups[0].count > 1
-        && !job.groups[0].has(plimsoll_cluster::model::GroupFeature::NeverMigrates)
-        && !job.meta.contains_key(OPT_OUT.0)
+    job.groups[0].count > 1 && !must_stay(job)
+}
+
+fn must_stay(job: &Job) -> bool {
+    job.groups[0].has(GroupFeature::NeverMigrates)
+        || job.groups[0].has(GroupFeature::HostPath)
+        || job.meta.contains_key(OPT_OUT.0)
 }
 
 pub fn has_distinct_hosts(job: &Job) -> bool {
@@ -61,7 +69,13 @@ impl<'a> ReferenceModel<'a> {
         let indexes: BTreeMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (&node.id, index)).collect();
         let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System).sorted_by_key(|job| -job.priority);
         let missing_system_jobs = vec![system.map(|job| &**job).collect_vec(); nodes.len()];
-        let mut model = Self { used: vec![[0; 2]; nodes.len()], allocs: Vec::new(), missing_system_jobs, nodes };
+        let mut model = Self {
+            used: vec![[0; 2]; nodes.len()],
+            allocs: Vec::new(),
+            missing_system_jobs,
+            nodes,
+            moves_single_allocs: false,
+        };
         for alloc in cluster.allocs() {
             let job = &*cluster.jobs[&alloc.key];
             let location = indexes[&alloc.node];
@@ -69,6 +83,7 @@ impl<'a> ReferenceModel<'a> {
             model.missing_system_jobs[location].retain(|missing_job| missing_job.key != job.key);
             model.allocs.extend((job.kind == JobKind::Service).then_some(ModelAlloc {
                 id: alloc.id.as_str(),
+                index: alloc.name.rsplit(['[', ']']).nth(1).unwrap().parse().unwrap(),
                 job,
                 source: location,
                 location,
@@ -105,11 +120,42 @@ impl<'a> ReferenceModel<'a> {
     /// Whether the allocation may move to that node. No allocation moves twice.
     pub fn allows(&self, alloc: usize, to: usize) -> bool {
         let ModelAlloc { job, source, location, .. } = self.allocs[alloc];
-        is_movable(job)
+        (is_movable(job) || (self.moves_single_allocs && !must_stay(job)))
             && location == source
             && to != source
             && self.has_capacity(to, job)
             && self.meets_constraints(alloc, to)
+    }
+
+    /// Checks the moves of one pin, before any is made. Every old allocation runs until all the new ones are healthy.
+    pub fn check_pin(&self, pin: &[Move]) -> Result<(), String> {
+        let (moved, destinations): (Vec<_>, Vec<_>) = pin.iter().map(|planned| self.find(planned)).unzip();
+        let job = self.allocs[moved[0]].job;
+        let old = self.allocs.iter().filter(|alloc| alloc.job.key == job.key).collect_vec();
+        let old_and_new = old.iter().map(|alloc| alloc.location).chain(destinations.iter().copied()).collect_vec();
+        let rack = |node: usize| self.nodes[node].meta.get("rack");
+        let has_capacity = |node: &usize| {
+            let arriving = destinations.iter().filter(|to| *to == node).count() as i64;
+            (0..2).all(|kind| self.used[*node][kind] + arriving * size(job)[kind] <= self.capacity(*node)[kind])
+        };
+        let keeps_limits = |to: &usize| {
+            let in_rack = old_and_new.iter().filter(|node| rack(**node) == rack(*to)).count();
+            max_per_rack(job).is_none_or(|limit| in_rack <= limit)
+                && (!has_distinct_hosts(job) || old_and_new.iter().filter(|node| *node == to).count() == 1)
+        };
+        let on_sources = old.iter().filter(|alloc| moved.iter().any(|mv| self.allocs[*mv].source == alloc.location));
+        let lowest = on_sources.map(|alloc| alloc.index).sorted().take(pin.len());
+        let rules = [
+            (pin.iter().all(|planned| planned.key == job.key), "has moves of several jobs"),
+            (job.stable && job.groups[0].update.is_some(), "is of a job that cannot have a canary"),
+            (destinations.iter().all(has_capacity), "overfills a node while the old allocations run"),
+            (destinations.iter().all(keeps_limits), "breaks a constraint while the old allocations run"),
+            (lowest.eq(moved.iter().map(|mv| self.allocs[*mv].index).sorted()), "would replace other allocations"),
+        ];
+        match rules.iter().find(|(holds, _)| !holds) {
+            Some((_, rule)) => Err(format!("the pin of {} {rule}", pin[0].label())),
+            None => Ok(()),
+        }
     }
 
     /// Moves an allocation. Missing system jobs start on its source as soon as they fit.
@@ -166,7 +212,7 @@ impl<'a> ReferenceModel<'a> {
     }
 
     /// Returns the indexes of a planned move's allocation and destination.
-    pub fn find(&self, planned: &plimsoll_shared::domain::Move) -> (usize, usize) {
+    pub fn find(&self, planned: &Move) -> (usize, usize) {
         let alloc = self.allocs.iter().position(|alloc| alloc.id == planned.alloc.as_str()).unwrap();
         (alloc, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())
     }

@@ -8,7 +8,11 @@ use plimsoll_shared::domain::Method;
 
 use super::build_pin;
 use crate::plan::draft_move::DraftMove;
-use crate::plan::state::SearchState;
+use crate::plan::state::{Gain, SearchState};
+
+/// A run makes a move that gains nothing by itself only if it can see the later move that needs it. In a plan longer
+/// than a run looks ahead, such a move therefore keeps its place.
+const MAX_FREELY_REORDERED_MOVES: usize = 128;
 
 /// Makes the moves of each group off each node take the allocations with the lowest indexes, in order, because those
 /// are the ones that a pin replaces. The searches treat such allocations as interchangeable.
@@ -39,10 +43,13 @@ fn into_pins(state: &mut SearchState, moves: &[DraftMove], may_reorder: bool) ->
         for drafted in moves {
             let mv = drafted.candidate;
             let job = &state.job_of(mv.alloc).key;
+            let may_move_up = may_reorder
+                && (moves.len() <= MAX_FREELY_REORDERED_MOVES
+                    || state.for_chosen_goals(state.move_gain(mv.alloc, mv.to)) > Gain::ZERO);
             let can_join = |step: &usize| {
                 let joined = steps[*step].iter().chain([&drafted]);
                 // A move that left the destination since then may have freed the capacity that this one needs.
-                (may_reorder || *step + 1 == steps.len())
+                (may_move_up || *step + 1 == steps.len())
                     && last_step_off_node.get(&mv.to).is_none_or(|departure| departure < step)
                     && joined.clone().all(|member| member.method == Method::StartFirst)
                     && build_pin(state, &joined.map(|member| member.candidate).collect_vec()).is_some()

@@ -1,8 +1,10 @@
 //! The goal `balance`: bring each node's load close to the average of its comparable nodes.
 //!
 //! In a small set of comparable nodes, any allocation can be sent to any of them, and [`local_search`] looks for the
-//! fewest moves. In a larger set, or one that no fence can cover, [`greedy`] chooses one move at a time.
+//! fewest moves. In a larger set, or one that no fence can cover, [`greedy`] chooses one move at a time, and
+//! with `start-first`, [`exchange`] fixes the nodes that are left.
 
+mod exchange;
 mod greedy;
 mod local_search;
 mod unmet;
@@ -54,6 +56,8 @@ fn add_moves(draft: &mut Draft) {
         let before = nodes.iter().map(|node| draft.state.imbalance(*node)).collect_vec();
         if !(are_few && add_local_search_moves(draft, &nodes)) {
             while greedy::add_moves(draft, &nodes) {}
+            let may_exchange = draft.state.options.method == Method::StartFirst && !draft.capped_goals.contains(&GOAL);
+            while may_exchange && exchange::add_moves(draft, &nodes) {}
         }
         // If the operator limited the moves or named them, even a small gain is wanted.
         let is_asked_for = draft.capped_goals.contains(&GOAL) || !draft.state.options.allow.is_empty();
