@@ -54,7 +54,7 @@ autoscaler
 
   const savedPlan = (await run("plan", "--goal", "coverage", "--exact", "--json")).stdout;
   const plan = JSON.parse(savedPlan) as Plan;
-  expect(plan).toMatchObject({ format: 1, region: "global", before: { covered: 3 }, after: { covered: 4 } });
+  expect(plan).toMatchObject({ format: 2, region: "global", before: { covered: 3 }, after: { covered: 4 } });
   expect(plan.moves).toMatchObject([
     { namespace: "shop", job: "cache", from: "full", to: "spare-1", chance: 1, fence: ["full", "spare-2", "spare-3"] },
   ]);
@@ -183,7 +183,7 @@ test("nodes that a crash leaves fenced count as eligible, are reported, and are 
   await saveScreenshots(page, "run-interrupted");
   await expect
     .poll(async () => (await lab.run(["recover"], nomad.env)).stdout)
-    .toBe("No run has left a node fenced.\n");
+    .toBe("No run has left a node fenced.\nNo job is pinned.\n");
 });
 
 test("a job or node that is purged while the cluster is being read causes no error", async ({ lab }) => {
