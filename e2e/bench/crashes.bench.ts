@@ -33,4 +33,6 @@ async function simulate(name: string, runs: number): Promise<void> {
 
 test("simulation: 10,000 runs with faults", () => simulate("no_invariant", 10_000));
 
+test("simulation: 10,000 runs with both methods", () => simulate("runs_with_both_methods", 10_000));
+
 test("simulation: 5,000 runs among jobs in risky states", () => simulate("jobs_in_risky_states", 5000));

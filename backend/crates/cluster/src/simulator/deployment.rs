@@ -32,6 +32,16 @@ impl Simulator {
         self.tasks_changed_in.extend(self.analysis.cluster().jobs.get(&key).map(|job| (key, job.version)));
     }
 
+    /// Stops a job's allocations, and forgets the job with its versions and deployments.
+    pub fn purge(&mut self, key: &JobKey) {
+        self.live_allocs(key).iter().for_each(|alloc| self.shut_down(&alloc.id));
+        self.history.retain(|(job, _), _| job != key);
+        self.edit(|cluster| {
+            cluster.jobs.remove(key);
+            cluster.deployments.remove(key);
+        });
+    }
+
     /// Pauses a deployment and promotes its canaries. Returns false if it is not active, or a canary is not healthy.
     pub fn pause_and_promote(&mut self, key: &JobKey, id: &str) -> bool {
         let Some(mut deployment) = self.active_deployment(key).filter(|deployment| deployment.id == id) else {
@@ -158,8 +168,9 @@ impl Simulator {
             .filter(|alloc| alloc.group == group.name && alloc.job_version == Some(job.version))
             .collect_vec();
         if deployment.unpromoted.contains(&group.name) {
-            let wanted = to_replace.iter().take(group.update.map_or(0, |update| update.canary));
-            for old in wanted.filter(|old| current.iter().all(|new| new.name != old.name)) {
+            let placed = current.iter().filter(|alloc| alloc.canary).count();
+            let missing = group.update.map_or(0, |update| update.canary).saturating_sub(placed);
+            for old in to_replace.iter().filter(|old| current.iter().all(|new| new.name != old.name)).take(missing) {
                 if let Some(new) = self.choose_replacement(old, OldAlloc::Running) {
                     self.launch(Alloc { canary: true, ..new }, START_DELAY);
                 }

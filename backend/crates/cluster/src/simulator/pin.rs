@@ -3,18 +3,20 @@
 use plimsoll_shared::ids::JobKey;
 
 use super::Simulator;
-use crate::model::{Job, Pin, RehearsalProblem, Update};
+use crate::fit::{PlacementRequest, Reason};
+use crate::model::{GroupPin, Job, Pin, PinMarker, RehearsalProblem, Update};
 
 impl Simulator {
-    /// Checks that a new version that equals this one would update every allocation in place.
+    /// Checks that a new version that equals this one would update every allocation in place, and do nothing else.
     pub fn rehearse_restore(&self, key: &JobKey, version: u64) -> Result<(), RehearsalProblem> {
         let job =
             self.cluster().jobs.get(key).filter(|job| job.version == version).ok_or(RehearsalProblem::JobChanged)?;
         let allocs = self.live_allocs(key);
-        let restarted = allocs
-            .iter()
-            .find(|alloc| !job.group(&alloc.group).is_some_and(|group| self.updates_in_place(job, group, alloc)));
-        restarted.map_or(Ok(()), |alloc| Err(RehearsalProblem::WouldRestart { group: alloc.group.clone() }))
+        let changed = job.groups.iter().find(|group| {
+            let mut of_group = allocs.iter().filter(|alloc| alloc.group == group.name);
+            of_group.clone().count() != group.count || !of_group.all(|alloc| self.updates_in_place(job, group, alloc))
+        });
+        changed.map_or(Ok(()), |group| Err(RehearsalProblem::WouldRestart { group: group.name.clone() }))
     }
 
     pub fn pin(&mut self, key: &JobKey, pin: &Pin) -> Result<(), RehearsalProblem> {
@@ -29,22 +31,40 @@ impl Simulator {
                 group.spreads.clear();
             }
         }
+        if !pin.groups.iter().all(|group_pin| self.has_capacity_for(&job, group_pin)) {
+            return Err(RehearsalProblem::WouldNotPlace);
+        }
         self.register(job);
         Ok(())
+    }
+
+    fn has_capacity_for(&self, pinned: &Job, pin: &GroupPin) -> bool {
+        let Some(group) = pinned.group(&pin.group) else { return false };
+        let request = PlacementRequest::replacing(self.cluster(), pinned, group, None);
+        pin.destinations.iter().all(|id| {
+            self.cluster().nodes.get(id).is_some_and(|node| {
+                node.is_schedulable() && request.fit(node, self.analysis.load(id)).iter().all(Reason::is_unknown)
+            })
+        })
     }
 
     /// Registers the job without its pin. Returns false if it has none.
     pub fn restore(&mut self, key: &JobKey) -> bool {
         let Some(mut job) = self.cluster().jobs.get(key).map(|job| Job::clone(job)) else { return false };
-        let Some(original) = job.pin_marker().and_then(|marker| self.history.get(&(key.clone(), marker.version)))
-        else {
-            return false;
-        };
-        for (group, original) in job.groups.iter_mut().zip(&original.groups) {
-            group.constraints.clone_from(&original.constraints);
-            group.affinities.clone_from(&original.affinities);
-            group.spreads.clone_from(&original.spreads);
-            group.update = original.update;
+        let Some(marker) = job.pin_marker() else { return false };
+        let original = self.history.get(&(key.clone(), marker.version));
+        for group in &mut job.groups {
+            let Some(pinned_from) = group.constraints.iter().position(|rule| PinMarker::parse(&rule.right).is_some())
+            else {
+                continue;
+            };
+            group.constraints.truncate(pinned_from);
+            // A real pin records what it has replaced. One that is older than the simulation gets the defaults.
+            let original = original.and_then(|job| job.group(&group.name));
+            group.affinities = original.map(|group| group.affinities.clone()).unwrap_or_default();
+            group.spreads = original.map_or(&group.spreads, |group| &group.spreads).clone();
+            let canary = original.and_then(|group| group.update).map_or(0, |update| update.canary);
+            group.update = group.update.map(|update| Update { canary, ..update });
         }
         self.register(job);
         true

@@ -57,6 +57,8 @@ pub enum Event {
     /// `original` is the version that the job equals again.
     Restored { job: JobKey, original: u64 },
     NotRestored { why: Reason },
+    /// Recovery has found that a job which the run had left pinned no longer is.
+    Unpinned { job: JobKey },
 
     Evaluating { node: String },
     NotEvaluated { why: Reason },
@@ -111,7 +113,7 @@ pub enum Reason {
     StopLost { alloc: AllocName },
     PlacedBack { alloc: AllocName, node: String },
     RepeatedMisses { count: u32 },
-    OthersStopped { losses: Vec<JobOnNodes> },
+    OthersStopped { losses: Sample<JobOnNodes> },
     LiftFailed { nodes: Sample<String>, error: String },
     FenceTooOld { nodes: Sample<String> },
     LiftHarmful { nodes: Sample<String> },
@@ -127,7 +129,12 @@ pub enum Reason {
     /// The job was restored before the promotion, so the old allocation runs on.
     Undone { why: Box<Reason> },
     OldNotStopped { job: JobKey },
+    /// The group lost another allocation just after the promotion, so Nomad had none too many.
+    OldKept { alloc: AllocName },
     RestoreFailed { job: JobKey, error: String },
+    PinKept { job: JobKey },
+    /// The run left a job pinned for this reason, and the pin has been removed since.
+    RestoredLater { why: Box<Reason> },
     RestoreUnhealthy { job: JobKey },
 
     /// Stands in for a reason that the viewer's token may not see. It is never stored.
@@ -145,7 +152,7 @@ pub enum Remark {
     HealthUnknown { job: JobKey, group: String, error: String },
     GroupDegraded { job: JobKey, group: String, working: usize, count: usize, cause: Option<(AllocName, HealthProblem)> },
     StillBlocked { allocs: usize },
-    OthersStopped { losses: Vec<JobOnNodes> },
+    OthersStopped { losses: Sample<JobOnNodes> },
     LaunchSkipped { launch: JobOnNodes },
     Regressed { metric: ProblemMetric, before: usize, after: usize },
     /// There are this many further remarks, which do not fit in the journal.

@@ -9,7 +9,7 @@ use plimsoll_cluster::model::{FenceWrite, WriteIndex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{GapRecord, MoveRecord, Run};
+use super::{GapRecord, MoveRecord, Run, RunReview};
 
 /// The maximum size of a header or chunk. A Variable holds 64 KiB, and the remainder is for its other items.
 pub const JOURNAL_LIMIT: usize = 62 * 1024;
@@ -115,7 +115,11 @@ impl Run {
             }
         };
         while to_json(&header).len() > JOURNAL_LIMIT && header.drop_oldest_entries() {}
-        SerializedJournal { header: to_json_within_limit(&header), chunks }
+        let mut text = to_json_within_limit(&header);
+        while text.len() > JOURNAL_LIMIT && header.drop_details() {
+            text = to_json_within_limit(&header);
+        }
+        SerializedJournal { header: text, chunks }
     }
 
     /// Drops the oldest log lines or, if there are none, the oldest saved events. Returns false if nothing is left.
@@ -126,6 +130,17 @@ impl Run {
             _ => return false,
         }
         true
+    }
+
+    /// Drops some of the result's remarks or, if there are none, the names of the fence's nodes. Returns false if
+    /// nothing is left.
+    fn drop_details(&mut self) -> bool {
+        if self.review.as_mut().is_some_and(RunReview::drop_last_remarks) {
+            return true;
+        }
+        let has_names = self.fence.iter().any(|fenced| fenced.name != fenced.node.short());
+        self.fence.iter_mut().for_each(|fenced| fenced.node.short().clone_into(&mut fenced.name));
+        has_names
     }
 
     /// Parses a journal's header. The moves and gaps in its chunks are missing until [`Run::add_chunks`] is called.

@@ -40,7 +40,7 @@ use serde::{Deserialize, Serialize};
 pub use self::event::{Event, JobOnNode, JobOnNodes, LogEntry, ProblemMetric, Reason, Remark, Sample};
 pub use self::journal::{JOURNAL_LIMIT, JournalError, SerializedJournal, UnreadableChunks};
 pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
-pub use self::pacing::{CommandRequest, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
+pub use self::pacing::{CommandRequest, NewMove, NewPlan, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::RunReview;
 pub use self::start_first::{PinRecord, PinStep, PinnedJob};

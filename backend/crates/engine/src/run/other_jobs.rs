@@ -64,7 +64,7 @@ impl Run {
                 Sample::of(lost.map(|alloc| cluster.node_name(&alloc.node).to_owned()).sorted().dedup(), MAX_NAMES);
             (!nodes.is_empty()).then(|| JobOnNodes { job: job.key.clone(), nodes })
         });
-        let losses = losses.collect_vec();
+        let losses = Sample::of(losses, MAX_NAMES);
         if losses.is_empty() {
             return None;
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_shared::domain::{Outcome, Pace, ReplanSummary, RunCommand, Stage};
-use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::domain::{Outcome, Pace, RunCommand, Stage};
+use plimsoll_shared::ids::{AllocName, JobKey};
 
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use crate::plan::{MAX_LOOKAHEAD, PlanOptions, propose};
 pub const PAUSE_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// No move begins with a token that expires sooner than this.
 pub(crate) const MIN_TOKEN_LIFETIME: Duration = Duration::from_secs(60);
-/// How many moves of a new plan are listed in a [`ReplanSummary`].
+/// How many moves of a new plan are listed in a [`NewPlan`].
 const MAX_SUMMARY_MOVES: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -56,7 +56,27 @@ pub struct Pause {
     pub number: u64,
     pub cause: PauseReason,
     pub why: Reason,
-    pub proposal: Option<ReplanSummary>,
+    pub proposal: Option<NewPlan>,
+}
+
+/// What a new plan would do instead of the paused one. This type is part of the stored journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewPlan {
+    pub moves: usize,
+    #[serde(rename = "opening")]
+    pub first_moves: Vec<NewMove>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum NewMove {
+    Move {
+        alloc: AllocName,
+        from: String,
+        to: String,
+    },
+    /// Journals of format 2 stored a phrase.
+    Text(String),
 }
 
 /// Why a run is paused, from the least to the most serious.
@@ -119,7 +139,7 @@ impl Run {
     }
 
     pub(super) fn pause_for(&mut self, cause: PauseReason, why: Reason, now: Timestamp) {
-        let halts = cause == PauseReason::Problem && self.options.unattended;
+        let halts = cause == PauseReason::Problem && (self.options.unattended || self.ending.is_some());
         self.record_event(
             now,
             if halts { Event::Halting { why: why.clone() } } else { Event::Pausing { why: why.clone() } },
@@ -248,10 +268,10 @@ impl Run {
             let moves = propose(analysis, &options).ok()?.moves;
             let cluster = analysis.cluster();
             let first_moves = moves.iter().take(MAX_SUMMARY_MOVES).map(|planned| {
-                let [from, to] = [&planned.alloc.node, &planned.to].map(|id| cluster.node_name(id));
-                format!("{} from {from} to {to}", planned.alloc.label())
+                let [from, to] = [&planned.alloc.node, &planned.to].map(|id| cluster.node_name(id).to_owned());
+                NewMove::Move { alloc: planned.alloc.alloc_name(), from, to }
             });
-            Some(ReplanSummary { moves: moves.len(), first_moves: first_moves.collect() })
+            Some(NewPlan { moves: moves.len(), first_moves: first_moves.collect() })
         });
         if let Some(pause) = &mut self.pause {
             pause.proposal = proposal;

@@ -28,6 +28,19 @@ pub struct RunReview {
     pub remarks: Vec<Remark>,
 }
 
+impl RunReview {
+    /// Replaces the last half of the remarks or, if none is left, of the harms with their number. Returns false if
+    /// there is nothing left to replace.
+    pub(super) fn drop_last_remarks(&mut self) -> bool {
+        let has_details = |list: &&mut Vec<Remark>| !matches!(list[..], [] | [Remark::More { .. }]);
+        let Some(list) = [&mut self.remarks, &mut self.harms].into_iter().find(has_details) else { return false };
+        let dropped = list.drain((list.len() - 1) / 2..);
+        let count = dropped.map(|remark| if let Remark::More { count } = remark { count } else { 1 }).sum();
+        list.push(Remark::More { count });
+        true
+    }
+}
+
 /// A moved group that has fewer working allocations than its count.
 struct DegradedGroup {
     remark: Remark,

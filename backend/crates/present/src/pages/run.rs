@@ -10,7 +10,7 @@ use plimsoll_shared::domain::{LogLine, Outcome, PlacementOutcome, RunCommand, St
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
-use crate::wording::run::{describe_event, describe_reason, describe_remark};
+use crate::wording::run::{describe_event, describe_new_plan, describe_reason, describe_remark};
 use crate::{NodeListing, Presenter};
 
 /// Summarizes a run: one headline for its progress or result, and its moves counted by state.
@@ -56,7 +56,11 @@ pub fn run_report(run: &Run) -> RunReport {
         objective: run.objective.clone(),
         pace: run.options.pace,
         choices: choices(run),
-        proposal: run.pause.as_ref().filter(|_| run.is_paused()).and_then(|pause| pause.proposal.clone()),
+        proposal: run
+            .pause
+            .as_ref()
+            .filter(|_| run.is_paused())
+            .and_then(|pause| pause.proposal.as_ref().map(describe_new_plan)),
         moves: run.moves.iter().map(|record| progress(run, record)).collect(),
         before: run.before,
         previewed: run.previewed,

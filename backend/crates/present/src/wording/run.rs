@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::MAX_AUTO_LIFT_AGE;
-use plimsoll_engine::run::{Event, JobOnNode, JobOnNodes, ProblemMetric, Reason, Remark, Sample};
+use plimsoll_engine::run::{Event, JobOnNode, JobOnNodes, NewMove, NewPlan, ProblemMetric, Reason, Remark, Sample};
+use plimsoll_shared::domain::ReplanSummary;
 use plimsoll_shared::ids::{AllocId, AllocName};
 use plimsoll_shared::text::{self, capitalised_sentence, count, sentence};
 
@@ -38,9 +39,11 @@ pub fn describe_event(event: &Event) -> String {
         Event::NotPlaced { seconds } => format!("Nomad has not placed a replacement after {}.", duration(*seconds)),
         Event::Lifted { is_complete: true } => "All fenced nodes are eligible again.".to_owned(),
         Event::Lifted { is_complete: false } => "Lifted the fence.".to_owned(),
-        // This reason starts with the name of a node, which must keep its case.
+        // These reasons start with the name of a node or a job, which must keep its case.
         Event::NotLifted { why: why @ Reason::LiftFailed { .. } }
-        | Event::NotRestored { why: why @ Reason::RestoreFailed { .. } } => sentence(&describe_reason(why)),
+        | Event::NotRestored { why: why @ (Reason::RestoreFailed { .. } | Reason::PinKept { .. }) } => {
+            sentence(&describe_reason(why))
+        }
         Event::NotLifted { why } | Event::NotRestored { why } => capitalised_sentence(&describe_reason(why)),
         Event::KeptIneligible { nodes } => format!("Left ineligible, as asked: {}.", names(nodes)),
         Event::IneligibleByOthers { nodes } => {
@@ -53,6 +56,7 @@ pub fn describe_event(event: &Event) -> String {
         Event::Promoted { job } => format!("Promoted the replacements of {job}, so Nomad stops the old allocations."),
         Event::BackingOut { job, why } => with_reason(&format!("Undoing the move of {job}"), why),
         Event::Restored { job, original } => format!("Restored {job}: it is the same as version {original} again."),
+        Event::Unpinned { job } => format!("{job} is no longer pinned."),
 
         Event::Evaluating { node } => format!("Asking Nomad to evaluate {node}."),
         Event::NotEvaluated { why } => with_reason("No evaluation was made", why),
@@ -144,6 +148,13 @@ pub fn describe_reason(reason: &Reason) -> String {
             format!("Nomad has not stopped the old allocations of {job}, although their replacements are promoted")
         }
         Reason::RestoreFailed { job, error } => format!("{job} could not be restored: {error}"),
+        Reason::OldKept { alloc } => format!(
+            "Nomad has kept the old allocation of {alloc} beside its replacement, because the group has lost another one"
+        ),
+        Reason::PinKept { job } => format!("{job} still has its pin after several attempts to restore it"),
+        Reason::RestoredLater { why } => {
+            format!("{}; the pin has been removed since", describe_reason(why).trim_end_matches('.'))
+        }
         Reason::RestoreUnhealthy { job } => format!("{job} is restored, but its deployment has not succeeded"),
         Reason::Hidden => HIDDEN_CAUSE.to_owned(),
     }
@@ -184,6 +195,14 @@ pub fn describe_remark(remark: &Remark) -> String {
     }
 }
 
+pub fn describe_new_plan(plan: &NewPlan) -> ReplanSummary {
+    let first_moves = plan.first_moves.iter().map(|planned| match planned {
+        NewMove::Move { alloc, from, to } => format!("{alloc} from {from} to {to}"),
+        NewMove::Text(phrase) => phrase.clone(),
+    });
+    ReplanSummary { moves: plan.moves, first_moves: first_moves.collect() }
+}
+
 fn describe_success(moved: Option<usize>, gaps: usize, only_gap: Option<&JobOnNode>) -> String {
     let results = [
         moved.map(|moved| format!("{} moved", count(moved, "allocation"))),
@@ -194,8 +213,11 @@ fn describe_success(moved: Option<usize>, gaps: usize, only_gap: Option<&JobOnNo
     if results.is_empty() { "the plan was applied".to_owned() } else { results }
 }
 
-fn describe_losses(losses: &[JobOnNodes]) -> String {
-    let losses = losses.iter().map(|JobOnNodes { job, nodes }| format!("{job} on {}", names(nodes)));
+fn describe_losses(losses: &Sample<JobOnNodes>) -> String {
+    let omitted = losses.count.saturating_sub(losses.first.len());
+    let others = (omitted > 0).then(|| format!("and {}", count(omitted, "more job")));
+    let losses =
+        losses.first.iter().map(|JobOnNodes { job, nodes }| format!("{job} on {}", names(nodes))).chain(others);
     format!("in the evaluations that this run caused, Nomad stopped {}", losses.format("; "))
 }
 

@@ -28,7 +28,7 @@ pub enum StartError {
     StillFenced(String),
     #[error(
         "an earlier run has left {job} pinned, and it could not be restored: {cause}. \
-     Run `plimsoll recover` with a token that may submit the job, or run the job's file again"
+         Run `plimsoll recover` with a token that may submit the job, or run the job's file again"
     )]
     StillPinned { job: JobKey, cause: String },
     #[error(

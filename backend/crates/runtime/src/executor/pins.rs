@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::PinMarker;
+use plimsoll_engine::run::{JobAllocs, Run};
 use plimsoll_nomad::{Error, Result};
 use plimsoll_shared::ids::JobKey;
 use tokio::time::{Instant, sleep};
@@ -22,8 +23,10 @@ impl Executor {
     pub async fn restore_pins(&self, lock_timeout: Duration) -> Result<Vec<JobKey>, StartError> {
         let audit = self.audit(RECOVERY_HOLDER);
         let mut lease = Lease::acquire(self.api.clone(), RECOVERY_HOLDER, audit.clone(), lock_timeout).await?;
+        // A crashed run restores its own jobs first, so that its result is right. `recover` reports any problem with it.
+        _ = self.clean_up(&mut lease, &OldFenceDecisions::new()).await;
         let restored = self.restore_pinned_jobs(&lease, &audit).await;
-        // This only updates the journals of runs that gave up on a pin. Recovery reports any problem with them.
+        // This updates the journals of the runs that gave up on a pin.
         _ = self.clean_up(&mut lease, &OldFenceDecisions::new()).await;
         lease.release().await;
         restored
@@ -75,12 +78,15 @@ pub async fn restore(api: &dyn ClusterApi, audit: &Audit, job: &JobKey, marker: 
     result.or_else(|error| if error == Error::Conflict { Ok(false) } else { Err(error) })
 }
 
-/// Whether all of these jobs are free of pins now.
-pub async fn are_restored(api: &dyn ClusterApi, jobs: &[JobKey]) -> bool {
-    for key in jobs {
-        if !api.job(key).await.is_ok_and(|job| job.is_none_or(|job| job.pin_marker().is_none())) {
-            return false;
+/// Reads the jobs that a run has left pinned, and returns those that no longer have its pin.
+pub async fn restored_since(api: &(dyn ClusterApi + 'static), run: &Run) -> Vec<(JobKey, JobAllocs)> {
+    let mut restored = Vec::new();
+    for job in &run.left_pinned {
+        if let Ok(current) = api.job_allocs(job).await
+            && current.job.as_ref().and_then(|job| job.pin_marker()).is_none_or(|marker| marker.run != run.id)
+        {
+            restored.push((job.clone(), current));
         }
     }
-    true
+    restored
 }

@@ -18,8 +18,8 @@ use super::{
 pub(super) const MAX_RUNS_KEPT: usize = 20;
 
 impl Executor {
-    /// Ends the runs whose process has crashed, lifts their fences, restores their jobs, and returns those runs. Waits up to `lock_timeout`
-    /// for the lock.
+    /// Ends the runs whose process has crashed, lifts their fences, restores their jobs, and returns those runs.
+    /// Waits up to `lock_timeout` for the lock.
     pub async fn recover(&self, lock_timeout: Duration) -> Result<Vec<Run>, StartError> {
         self.recover_with_decisions(lock_timeout, &OldFenceDecisions::new()).await
     }
@@ -52,10 +52,9 @@ impl Executor {
         let known = self.region.state().runs;
         let mut recovered = Vec::new();
         for (mut run, index) in runs {
-            let has_outdated_result =
-                !run.left_pinned.is_empty() && pins::are_restored(&*self.api, &run.left_pinned).await;
+            let restored = pins::restored_since(&*self.api, &run).await;
             if run.is_over()
-                && !has_outdated_result
+                && restored.is_empty()
                 && run.nodes_left_fenced().next().is_none()
                 && !fence::has_late_fence_write(&*self.api, &run).await?
             {
@@ -80,6 +79,7 @@ impl Executor {
                 None => load_chunks(store, &mut run).await?,
             }
             run.recover(self.clock.now());
+            restored.iter().for_each(|(job, current)| run.record_later_restore(job, current, self.clock.now()));
             let audit = Audit { by: RECOVERY_HOLDER.to_owned(), ..Audit::of(&run) };
             // Write first, so that a driver that only stalled fails its next check-and-set. Lift even if this fails.
             let mut journal = JournalWriter::new(self.api.clone(), index, audit.clone())?;

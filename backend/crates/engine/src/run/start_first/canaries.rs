@@ -8,13 +8,15 @@ use plimsoll_cluster::model::{Alloc, DeploymentStatus};
 use plimsoll_shared::domain::{PlacementOutcome, Stage};
 use plimsoll_shared::time::Timestamp;
 
-use super::{MAX_ATTEMPTS, PinAction, PinRecord, PinStep, PinnedJob, WRITE_RETRY_INTERVAL};
+use super::{LATE_WRITE_TIMEOUT, MAX_ATTEMPTS, PinAction, PinRecord, PinStep, PinnedJob, WRITE_RETRY_INTERVAL};
 use crate::plan::BlockReason;
 use crate::run::following::REPLACEMENT_TIMEOUT;
 use crate::run::{Event, MoveRecord, Reason, Replacement, Run, WriteError};
 
 /// How long Nomad gets to stop the old allocations after the promotion. It normally takes milliseconds.
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often a job is restored, if it has the pin again each time.
+const MAX_RESTORES: u32 = 6;
 
 impl Run {
     /// Pairs each move with the canary on its destination. If a pin moves several allocations of a group, Nomad chooses
@@ -53,7 +55,13 @@ impl Run {
     pub(super) fn attend_to_canaries(&mut self, pin: &mut PinRecord, current: &PinnedJob, now: Timestamp) -> bool {
         if current.is_promoted() && pin.step < PinStep::Promoted {
             self.enter_step(pin, PinStep::Promoted, now);
-            self.record_event(now, Event::Promoted { job: pin.job.clone() });
+            // A deployment that needs no canary also has nothing unpromoted.
+            let is_promoted =
+                |new: &Replacement| current.job_allocs.alloc(&new.alloc).is_some_and(|alloc| !alloc.canary);
+            if self.moves_of(pin).into_iter().any(|index| self.moves[index].replacement.iter().any(is_promoted)) {
+                pin.backing_out = None;
+                self.record_event(now, Event::Promoted { job: pin.job.clone() });
+            }
         }
         if current.awaits_stops() {
             let is_overdue = now.since(pin.tracking.since) > STOP_TIMEOUT;
@@ -68,7 +76,13 @@ impl Run {
                 None => self.check_canaries(pin, current),
             }
         }
-        if pin.step >= PinStep::Promoted || pin.backing_out.is_some() {
+        // A promotion that arrived just before the restore would make Nomad stop the wrong allocation.
+        let may_be_promoted = pin.tracking.unanswered_promotion_at.is_some_and(|at| now.since(at) < LATE_WRITE_TIMEOUT);
+        if pin.step >= PinStep::Promoted || (pin.backing_out.is_some() && !may_be_promoted) {
+            if pin.tracking.restores >= MAX_RESTORES {
+                self.give_up(pin, Reason::PinKept { job: pin.job.clone() }, now);
+                return false;
+            }
             self.enter_step(pin, PinStep::Restoring, now);
             pin.tracking.next = PinAction::Restore;
             pin.tracking.is_confirmed = false;
@@ -116,8 +130,9 @@ impl Run {
                 Reason::ReplacementFailed { alloc, id: new.id.clone() }
             })
         };
-        let has_failed =
-            current.deployment_of(pin_version).is_some_and(|deployment| deployment.status == DeploymentStatus::Failed);
+        let has_failed = current
+            .deployment_of(pin_version)
+            .map_or(is_overdue, |deployment| deployment.status != DeploymentStatus::Active);
         let slow_sibling = || {
             let sibling = waited_for(current, &records).find(|alloc| !alloc.is_healthy())?;
             Some(Reason::CanaryNotWorking { alloc: sibling.alloc_name(), problem: HealthProblem::NotHealthy })
@@ -182,7 +197,10 @@ impl Run {
 
     pub(super) fn on_promotion_reply(&mut self, pin: &mut PinRecord, reply: Result<(), WriteError>, now: Timestamp) {
         let Err(error) = reply else { return };
-        pin.tracking.attempts += u32::from(matches!(error, WriteError::Refused(_)));
+        match error {
+            WriteError::Refused(_) => pin.tracking.attempts += 1,
+            WriteError::Unanswered(_) => pin.tracking.unanswered_promotion_at = Some(now),
+        }
         let why = Reason::NotPromoted { job: pin.job.clone(), error: error.into_text() };
         self.transient.retry_in = Some(WRITE_RETRY_INTERVAL);
         if pin.tracking.attempts < MAX_ATTEMPTS {

@@ -31,8 +31,8 @@ use crate::plan::{BlockReason, BlockerCause, MoveBlocker, OnBlocked, ValidatedPi
 const ATTENDANCE_INTERVAL: Duration = Duration::from_secs(10);
 /// A pin counts as left over once its run's journal has shown no attendance for this long.
 const ATTENDANCE_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a pin that got no reply may take to appear, before it is sent again.
-const LATE_PIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a pin or a promotion that got no reply may still take to appear.
+const LATE_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a write is tried if Nomad refuses it, and how often a pin is sent that never arrives.
 const MAX_ATTEMPTS: u32 = 3;
 const WRITE_RETRY_INTERVAL: Duration = Duration::from_millis(1_500);
@@ -86,6 +86,12 @@ struct PinTracking {
     pin_failure: Option<PinFailure>,
     /// Why the canaries have not been promoted, although Nomad has marked them healthy.
     promotion_problem: Option<Reason>,
+    /// When a promotion last got no reply.
+    unanswered_promotion_at: Option<Timestamp>,
+    /// How many restores Nomad has answered without an error.
+    restores: u32,
+    /// Nomad's reply has shown that the run itself registered the version after the pin.
+    has_restored: bool,
     /// Since when every read of the job has failed.
     unreachable_since: Option<Timestamp>,
     /// When the job was first seen without the pin.
@@ -140,8 +146,16 @@ impl PinnedJob {
 
     /// Whether the canaries are promoted, but Nomad has not stopped the allocations that they replace yet. A restore
     /// must wait for that, or Nomad would stop the highest indexes instead.
+    ///
+    /// Nomad stops only what exceeds the count. So if the group has lost an allocation, an old one may stay for good.
     pub fn awaits_stops(&self) -> bool {
-        self.is_promoted() && !self.live_allocs().map(|alloc| &alloc.name).all_unique()
+        let Some(job) = self.job_allocs.job.as_ref().filter(|_| self.is_promoted()) else { return false };
+        job.groups.iter().any(|group| {
+            let allocs = self.live_allocs().filter(|alloc| alloc.group == group.name).collect_vec();
+            let is_replaced =
+                |old: &&Alloc| allocs.iter().any(|new| new.name == old.name && new.job_version > old.job_version);
+            allocs.len() > group.count && allocs.iter().any(is_replaced)
+        })
     }
 }
 
@@ -218,9 +232,8 @@ impl Run {
         }
     }
 
-    /// Prepares the pins of a crashed run for recovery. Those that it had given up on have been restored since.
+    /// Prepares the pins of a crashed run for recovery.
     pub(super) fn take_over_pins(&mut self, now: Timestamp) {
-        self.left_pinned.clear();
         self.pins.iter_mut().for_each(|pin| pin.tracking = PinTracking { since: now, ..PinTracking::default() });
         self.record_attendance(now);
     }
@@ -343,9 +356,24 @@ impl Run {
         pin.tracking.unreachable_since = None;
         let is_pinned = current.marker() == Some(pin.marker(&self.id));
         if pin.step == PinStep::Registering {
-            let is_unchanged = current.job_allocs.change_since(&pin.job, pin.version).is_none();
-            if !is_pinned && (is_unchanged || matches!(pin.tracking.pin_failure, Some(PinFailure::Rehearsal(_)))) {
-                return self.on_pin_missing(pin, now);
+            let change = current.job_allocs.change_since(&pin.job, pin.version);
+            let was_rejected = matches!(
+                pin.tracking.pin_failure,
+                Some(PinFailure::Rehearsal(_) | PinFailure::Write(WriteError::Refused(_)))
+            );
+            let version = current.job_allocs.job.as_ref().map(|job| job.version);
+            match change {
+                _ if is_pinned => {}
+                None => return self.on_pin_missing(pin, now),
+                // Somebody else's version has the number that the pin would have got, so the pin can no longer arrive.
+                Some(why) if was_rejected || version == Some(pin.marker(&self.id).pin_version()) => {
+                    for index in self.moves_of(pin) {
+                        self.moves[index].result.stale = true;
+                        self.skip_for(index, why.clone(), now);
+                    }
+                    return false;
+                }
+                Some(_) => {}
             }
             self.transient.steps_left = self.transient.steps_left.map(|steps| steps.saturating_sub(1));
             self.enter_step(pin, PinStep::Starting, now);
@@ -361,7 +389,9 @@ impl Run {
     fn on_pin_missing(&mut self, pin: &mut PinRecord, now: Timestamp) -> bool {
         let moves = self.moves_of(pin);
         match pin.tracking.pin_failure.clone() {
-            Some(PinFailure::Write(WriteError::Unanswered(_))) if now.since(pin.tracking.since) < LATE_PIN_TIMEOUT => {
+            Some(PinFailure::Write(WriteError::Unanswered(_)))
+                if now.since(pin.tracking.since) < LATE_WRITE_TIMEOUT =>
+            {
                 return true;
             }
             Some(PinFailure::Write(WriteError::Unanswered(_)))
@@ -392,7 +422,11 @@ impl Run {
         if now.since(*pin.tracking.unreachable_since.get_or_insert(now)) < timeout {
             return true;
         }
-        self.give_up(pin, Reason::RestoreFailed { job: pin.job.clone(), error }, now);
+        let why = match pin.step {
+            PinStep::Verifying => Reason::Unreachable { error },
+            _ => Reason::RestoreFailed { job: pin.job.clone(), error },
+        };
+        self.give_up(pin, why, now);
         false
     }
 

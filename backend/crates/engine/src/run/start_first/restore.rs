@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Alloc, DeploymentStatus};
+use plimsoll_cluster::model::{Alloc, DeploymentStatus, Job};
 use plimsoll_shared::domain::{Outcome, Stage};
+use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
 use super::{MAX_ATTEMPTS, PinAction, PinRecord, PinStep, PinnedJob, RESTORE_TIMEOUT, WRITE_RETRY_INTERVAL};
 use crate::run::following::SHUTDOWN_TIMEOUT;
-use crate::run::{Event, Reason, Run, WriteError};
+use crate::run::{Event, JobAllocs, MoveRecord, Reason, Run, WriteError};
 
 /// How long Nomad gets to cancel the pin's deployment after a newer version is registered.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -26,8 +27,12 @@ impl Run {
             pin.tracking.is_confirmed = true;
             return true;
         }
+        pin.tracking.restores += u32::from(reply.is_ok());
         let error = match reply {
-            Ok(true) => return true,
+            Ok(true) => {
+                pin.tracking.has_restored = true;
+                return true;
+            }
             // Somebody else has replaced the pin first.
             Ok(false) => {
                 self.enter_step(pin, PinStep::Promoted, now);
@@ -51,26 +56,56 @@ impl Run {
             self.moves[index].stage = Stage::Failed;
             self.moves[index].result.remark = Some(why.clone());
         }
-        if pin.step != PinStep::Verifying {
+        if pin.step == PinStep::Verifying {
+            self.record_event(now, Event::Halting { why: why.clone() });
+        } else {
             self.left_pinned.push(pin.job.clone());
+            self.record_event(now, Event::NotRestored { why: why.clone() });
         }
-        self.record_event(now, Event::NotRestored { why: why.clone() });
         self.end(Outcome::Halted, why);
+    }
+
+    /// Corrects the result for a job that the run had left pinned, and that no longer has the pin.
+    pub fn record_later_restore(&mut self, job: &JobKey, current: &JobAllocs, now: Timestamp) {
+        let is_about_job = |why: &&mut Reason| {
+            matches!(
+                why,
+                Reason::RestoreFailed { job: other, .. } | Reason::OldNotStopped { job: other } | Reason::PinKept { job: other }
+                if other == job
+            )
+        };
+        let add_restore = |why: &mut Reason| *why = Reason::RestoredLater { why: why.clone().into() };
+        for record in &mut self.moves {
+            let has_moved = record.has_moved(current);
+            let Some(why) = record.result.remark.as_mut().filter(is_about_job) else { continue };
+            if has_moved {
+                record.stage = Stage::Healthy;
+                record.result.remark = None;
+            } else {
+                add_restore(why);
+                record.replacement = None;
+            }
+        }
+        self.ending.iter_mut().map(|ending| &mut ending.why).filter(is_about_job).for_each(add_restore);
+        self.left_pinned.retain(|other| other != job);
+        self.record_event(now, Event::Unpinned { job: job.clone() });
     }
 
     /// Follows a job that no longer has the pin. Returns false once its moves have their results.
     pub(super) fn follow_restore(&mut self, pin: &mut PinRecord, current: &PinnedJob, now: Timestamp) -> bool {
         let marker = pin.marker(&self.id);
-        let version = current.job_allocs.job.as_ref().map(|job| job.version);
         if pin.step == PinStep::Restoring {
-            self.enter_step(pin, PinStep::Verifying, now);
-            if version == Some(marker.restored_version()) {
+            let is_restored = pin.is_restored_in(current.job_allocs.job.as_deref());
+            self.enter_step(pin, if is_restored == Some(false) { PinStep::Promoted } else { PinStep::Verifying }, now);
+            if is_restored == Some(true) {
                 self.record_event(now, Event::Restored { job: pin.job.clone(), original: pin.version });
             }
         }
         let change = match pin.step {
             PinStep::Verifying => current.job_allocs.change_since(&pin.job, marker.restored_version()),
-            _ => current.job_allocs.change_since(&pin.job, marker.pin_version()),
+            // The job is not the pin, even if it has been purged and has reached the same version again.
+            _ => (current.job_allocs.change_since(&pin.job, marker.pin_version()))
+                .or_else(|| Some(Reason::JobChanged { job: pin.job.clone() })),
         };
         self.record_ended_allocs(pin, current, now);
 
@@ -87,7 +122,8 @@ impl Run {
         if pin_may_return || is_waiting {
             return true;
         }
-        if !pin.tracking.is_confirmed {
+        // A pin that the job has now is a later run's.
+        if !pin.tracking.is_confirmed && current.marker().is_none() {
             pin.tracking.next = PinAction::Restore;
             return true;
         }
@@ -137,14 +173,17 @@ impl Run {
         failure: Option<Reason>,
         now: Timestamp,
     ) {
+        // Recovery cannot tell who registered the version after the pin: the journal may have missed the run's restore.
+        let may_be_own_restore = pin.is_restored_in(current.job_allocs.job.as_deref()).is_none();
         let mut failed = Vec::new();
         for index in self.moves_of(pin) {
             let record = &mut self.moves[index];
             let alloc = record.planned.alloc_name();
             let new = record.replacement.as_ref().and_then(|new| current.job_allocs.alloc(&new.alloc));
-            let has_moved = new.is_some_and(|new| new.is_live() && !new.canary)
-                && !current.job_allocs.alloc(&record.planned.alloc).is_some_and(Alloc::is_live);
-            let stopped_canary = (!has_moved).then(|| record.replacement.take()).flatten();
+            let has_moved = record.has_moved(&current.job_allocs);
+            let is_kept = new.is_some_and(|new| new.is_live() && !new.canary);
+            let stopped_canary = record.replacement.take_if(|_| !is_kept);
+            let change = change.filter(|_| !(has_moved && may_be_own_restore));
             let undone = pin.backing_out.clone().filter(|_| !has_moved);
             let is_undone_for_ending =
                 undone.is_some() && undone.as_ref() == self.ending.as_ref().map(|ending| &ending.why);
@@ -161,6 +200,7 @@ impl Run {
                     record.stage = Stage::Healthy;
                     self.record_event(now, Event::Healthy { alloc });
                 }
+                (None, None, None) if is_kept => failed.push((index, Reason::OldKept { alloc })),
                 (None, None, None) => failed.push((
                     index,
                     match stopped_canary {
@@ -177,5 +217,30 @@ impl Run {
             self.moves[index].result.remark = Some(why);
         }
         self.fail_move(last, why, now);
+    }
+}
+
+impl PinRecord {
+    /// Whether `job` is the run's own restore of this pin. Returns `None` if that cannot be known.
+    fn is_restored_in(&self, job: Option<&Job>) -> Option<bool> {
+        let Some(job) = job.filter(|job| job.version == self.version.saturating_add(2) && !job.stopped) else {
+            return Some(false);
+        };
+        if self.tracking.has_restored {
+            return Some(true);
+        }
+        // The reply was lost, and somebody else may have registered this version.
+        let original = self.tracking.planned.as_ref()?.1.jobs.get(&self.job)?;
+        let Job { version, stable, submitted_at, .. } = **original;
+        Some(Job { version, stable, submitted_at, ..job.clone() } == **original)
+    }
+}
+
+impl MoveRecord {
+    /// Whether the move's canary has been promoted, and has taken the place of the old allocation.
+    fn has_moved(&self, current: &JobAllocs) -> bool {
+        let new = self.replacement.as_ref().and_then(|new| current.alloc(&new.alloc));
+        new.is_some_and(|new| new.is_live() && !new.canary)
+            && !current.alloc(&self.planned.alloc).is_some_and(Alloc::is_live)
     }
 }

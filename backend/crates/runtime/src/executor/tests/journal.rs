@@ -1,23 +1,20 @@
-//! Tests of the journal: when it is written, its size limits, its formats, and damaged chunks.
+//! Tests of the journal: when it is written, its size limits, and damaged chunks.
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEvent, NodeEventKind, WriteIndex};
 use plimsoll_engine::plan::Approved;
-use plimsoll_engine::run::{Event, JOURNAL_LIMIT, LogEntry, PauseReason, RunOptions, SerializedJournal};
+use plimsoll_engine::run::{Event, JOURNAL_LIMIT, LogEntry, Remark, RunOptions, SerializedJournal};
 use plimsoll_present::fixtures;
 use plimsoll_shared::domain::{Gap, Move, Status};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::journal_formats::FORMAT_2;
 use super::*;
 use crate::executor::recovery::MAX_RUNS_KEPT;
 
 const LAST_WRITE: WriteIndex = WriteIndex { index: u64::MAX, at: Timestamp(i64::MAX) };
-/// Journals written by a release: one of a single move, and one of 14 moves with its chunk.
-const RELEASED_JOURNAL: &str = include_str!("../../../fixtures/journal-2.json");
-const RELEASED_HEADER: &str = include_str!("../../../fixtures/journal-2-head.json");
-const RELEASED_CHUNK: &str = include_str!("../../../fixtures/journal-2-sheet.json");
 
 /// Stacked jobs that each need 11 moves.
 fn stacked_jobs(jobs: usize) -> Harness {
@@ -104,7 +101,7 @@ async fn a_long_plan_completes_and_all_its_moves_can_be_read_back() {
 }
 
 #[test]
-fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence() {
+fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence_and_every_pin() {
     let cluster = eleven_of_twelve();
     let plan = fixtures::plan(&cluster, &PlanOptions::default()).unwrap();
     let approved = Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default()).unwrap();
@@ -147,12 +144,34 @@ fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence() {
         run.moves = vec![record; 50];
         run.gaps = vec![gap; 80];
 
+        let job = json!({"namespace": long, "job": long});
+        let alloc = json!({"namespace": long, "job": long, "name": long});
+        let loss = json!({"job": job, "nodes": {"first": vec![&long; 7], "count": 7}});
+        let losses = json!({"kind": "others_stopped", "losses": {"first": vec![loss; 7], "count": 7}});
+        let problem = json!({"kind": "canary_not_working", "alloc": alloc, "problem": {"task_down": long}});
+        let why = json!({"kind": "ended_while_paused", "paused_for": losses, "ended_for": problem});
+        let pin = json!({"job": job, "version": u64::MAX, "step": "registering", "backing_out": problem});
+        let degraded = json!({
+            "kind": "group_degraded", "job": job, "group": long, "working": 0, "count": 1, "cause": [alloc, {"task_down": long}],
+        });
+        run.pins = serde_json::from_value(json!(vec![pin; Pace::MAX_PARALLEL])).unwrap();
+        run.left_pinned = serde_json::from_value(json!(vec![job; Pace::MAX_PARALLEL])).unwrap();
+        run.ending = serde_json::from_value(json!({"outcome": "halted", "why": why})).unwrap();
+        run.pause = serde_json::from_value(json!({"number": 1, "cause": "trouble", "why": losses})).unwrap();
+        run.review =
+            serde_json::from_value(json!({"harms": vec![&degraded; 24], "remarks": vec![&degraded; 24]})).unwrap();
+        let remark = serde_json::from_value(json!({"kind": "undone", "why": problem})).ok();
+        run.moves.iter_mut().for_each(|record| record.result.remark.clone_from(&remark));
+
         let SerializedJournal { header, chunks } = run.to_journal();
         assert!(chunks.values().chain([&header]).all(|text| text.len() <= JOURNAL_LIMIT), "{filler}: {}", header.len());
         let mut read = Run::from_journal(&header, LAST_WRITE).unwrap();
         read.add_chunks(&chunks.iter().map(|(number, text)| (*number, text.as_str())).collect());
         let fence_writes = |run: &Run| run.fence.iter().map(|fenced| (fenced.node.clone(), fenced.write)).collect_vec();
         assert_eq!((fence_writes(&read), read.moves.len(), read.gaps.len()), (fence_writes(&run), 50, 80));
+        assert_eq!(read.pins.len(), Pace::MAX_PARALLEL);
+        let harms = read.review.unwrap().harms.into_iter();
+        assert_eq!(harms.map(|harm| if let Remark::More { count } = harm { count } else { 1 }).sum::<usize>(), 24);
     }
 }
 
@@ -164,7 +183,7 @@ async fn old_journals_are_pruned_and_an_unreadable_unfinished_one_blocks_new_run
     };
     for number in 0..MAX_RUNS_KEPT + 3 {
         for kind in [VariableKind::Header, VariableKind::Chunk(0), VariableKind::Command] {
-            store(&harness, &format!("0{number:02}"), kind, r#"{"format": 3, "phase": "ended"}"#).await;
+            store(&harness, &format!("0{number:02}"), kind, r#"{"format": 99, "phase": "ended"}"#).await;
         }
     }
     store(&harness, "headless", VariableKind::Chunk(0), "{}").await;
@@ -173,78 +192,11 @@ async fn old_journals_are_pruned_and_an_unreadable_unfinished_one_blocks_new_run
     assert_eq!((kept.len(), kept[0].as_str(), kept.last()), (MAX_RUNS_KEPT, "004", Some(&run.id)));
 
     let harness = Harness::one_gap();
-    store(&harness, "0", VariableKind::Header, r#"{"format": 3, "phase": "fencing"}"#).await;
+    store(&harness, "0", VariableKind::Header, r#"{"format": 99, "phase": "fencing"}"#).await;
     for refusal in [harness.try_run().await.unwrap_err(), harness.executor.recover(Duration::ZERO).await.unwrap_err()] {
         assert!(refusal.to_string().contains("run 0 cannot be read: it is from a newer release"), "{refusal}");
     }
     assert_eq!(harness.calls(&WRITES), NONE);
-}
-
-#[test]
-fn a_released_journal_opens() {
-    let run = Run::from_journal(RELEASED_JOURNAL, LAST_WRITE).unwrap();
-    assert_eq!((run.fence[0].name.as_str(), outcome(&run)), ("node-12", Outcome::Done));
-    assert_eq!(summary_text(&run), "Done: autoscaler now runs on node-12. 1 of 1 move finished.");
-}
-
-#[test]
-fn a_released_journal_with_a_chunk_opens_completely() {
-    let mut run = Run::from_journal(RELEASED_HEADER, LAST_WRITE).unwrap();
-    run.add_chunks(&[(0, RELEASED_CHUNK)].into());
-    assert_eq!(summary_text(&run), "Done: 14 allocations moved. 14 of 14 moves finished.");
-}
-
-/// Asserts that `written` has every key and value of `released`. It may have more keys.
-fn assert_keeps(written: &Value, released: &Value, path: &str) {
-    match released {
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                let written = written.get(key).unwrap_or_else(|| panic!("{path}.{key} is not written"));
-                assert_keeps(written, value, &format!("{path}.{key}"));
-            }
-        }
-        Value::Array(items) => {
-            assert_eq!(written.as_array().map(Vec::len), Some(items.len()), "{path}");
-            for (index, item) in items.iter().enumerate() {
-                assert_keeps(&written[index], item, &format!("{path}[{index}]"));
-            }
-        }
-        Value::Number(number) => assert_eq!(written.as_f64(), number.as_f64(), "{path}"),
-        _ => assert_eq!(written, released, "{path}"),
-    }
-}
-
-#[test]
-fn a_journal_is_written_with_the_released_keys_and_values() {
-    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    let mut run = Run::from_journal(RELEASED_HEADER, LAST_WRITE).unwrap();
-    run.add_chunks(&[(0, RELEASED_CHUNK)].into());
-    let SerializedJournal { header, chunks } = run.to_journal();
-    let mut released_header = parse(RELEASED_HEADER);
-    // The fixture has one key that is no longer read or written.
-    released_header.as_object_mut().unwrap().remove("previewed_from");
-    assert_keeps(&parse(&header), &released_header, "header");
-    assert_keeps(&parse(&chunks[&0]), &parse(RELEASED_CHUNK), "chunk");
-
-    // The fixtures have no pause.
-    let reasons = [PauseReason::Step, PauseReason::Requested, PauseReason::Problem];
-    assert_eq!(json!(reasons), json!(["step", "asked", "trouble"]));
-}
-
-#[test]
-fn a_header_of_another_format_is_refused_but_still_shows_whether_it_left_a_fence() {
-    let with_format = |format: &str| RELEASED_JOURNAL.replace(r#""format": 2"#, &format!(r#""format": {format}"#));
-    let refusal = |text: &str| {
-        let error = Run::from_journal(text, LAST_WRITE).unwrap_err();
-        (error.to_string(), error.ended_unfenced)
-    };
-    for format in ["0", "1", "-2", "null", r#""2""#] {
-        assert_eq!(refusal(&with_format(format)), ("it is damaged".to_owned(), true), "{format}");
-    }
-    let newer = "it is from a newer release (format 3; this release reads format 2)";
-    assert_eq!(refusal(&with_format("3")), (newer.to_owned(), true));
-    let fenced = with_format("3").replace(r#""down": true"#, r#""down": false"#);
-    assert_eq!(refusal(&fenced), (newer.to_owned(), false));
 }
 
 #[tokio::test(start_paused = true)]
@@ -293,7 +245,7 @@ async fn recovery_lifts_the_fence_even_if_reading_a_chunk_fails() {
 
 #[test]
 fn a_finished_run_with_a_missing_chunk_is_not_shown_as_good() {
-    let header = RELEASED_JOURNAL;
+    let header = FORMAT_2;
     for chunk_count in [1, usize::MAX] {
         let mut run =
             Run::from_journal(&header.replace(r#""sheets": 0"#, &format!(r#""sheets": {chunk_count}"#)), LAST_WRITE)

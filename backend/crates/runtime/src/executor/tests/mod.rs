@@ -5,14 +5,18 @@ mod commands;
 mod evaluation;
 mod faults;
 mod journal;
+mod journal_formats;
 mod old_fences;
 mod other_jobs;
 mod pacing;
+mod pin_referee;
 mod preflight;
 mod result;
 mod sharing;
 mod side_effect_simulation;
 mod simulation;
+mod start_first;
+mod start_first_recovery;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -26,7 +30,7 @@ use plimsoll_engine::run::Phase;
 use plimsoll_nomad::Error;
 use plimsoll_present::fixtures::{self, options_for_goals};
 use plimsoll_present::{describe_event, describe_reason, run_report, run_summary};
-use plimsoll_shared::domain::{Goal, Outcome, Pace, Plan, RunCommand, Stage, Status};
+use plimsoll_shared::domain::{Goal, Method, Outcome, Pace, Plan, RunCommand, Stage, Status};
 use plimsoll_shared::ids::JobKey;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -36,6 +40,7 @@ use super::simulated::Fault;
 use super::*;
 
 const WRITES: [&str; 4] = ["fence", "stop", "lift", "evaluate"];
+const PIN_WRITES: [&str; 3] = ["pin", "promote", "restore"];
 const NONE: [&str; 0] = [];
 
 /// An executor connected to a simulated cluster, a plan for that cluster, and a record of the calls made.
@@ -74,6 +79,20 @@ impl Harness {
         Self::with_options(cluster, &options_for_goals(&[Goal::Stacking]))
     }
 
+    /// `web` has both its allocations on `a`, and the plan moves one to `b`, start-first.
+    fn one_pin() -> Self {
+        let mut cluster = fixtures::cluster(["a", "b"].map(node));
+        deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
+        Self::with_options(cluster, &starting_first(&[Goal::Stacking]))
+    }
+
+    /// Each job has three allocations on the same one of three nodes, and the plan moves two of them with one pin.
+    fn pinned_jobs(jobs: &[&str]) -> Self {
+        let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
+        jobs.iter().for_each(|job| deploy(&mut cluster, service(job, 3, 100), &["a"; 3]));
+        Self::with_options(cluster, &starting_first(&[Goal::Stacking]))
+    }
+
     fn replica(&self) -> Arc<Executor> {
         Executor::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, MoveLimits::default())
     }
@@ -106,9 +125,13 @@ impl Harness {
 
     /// Starts the background tasks that a server has: a substitute for the mirror, and the recovery loop.
     fn spawn_server_tasks(&self) -> [AbortOnDropHandle<()>; 2] {
-        let region = self.executor.region.clone();
+        self.spawn_tasks_of(&self.executor)
+    }
+
+    fn spawn_tasks_of(&self, executor: &Arc<Executor>) -> [AbortOnDropHandle<()>; 2] {
+        let region = executor.region.clone();
         let mirror = tokio::spawn(self.nomad.clone().publish_to(region.clone()));
-        let recovery = tokio::spawn(recovery_loop(region, Some(self.executor.clone())));
+        let recovery = tokio::spawn(recovery_loop(region, Some(executor.clone())));
         [mirror, recovery].map(AbortOnDropHandle::new)
     }
 
@@ -147,6 +170,14 @@ impl Harness {
         state.runs.values().find(is_paused).unwrap().clone()
     }
 
+    async fn wait_until(&self, condition: impl Fn(&mut Simulator) -> bool) {
+        let began = Instant::now();
+        while !self.with_nomad(&condition) {
+            assert!(began.elapsed() < Duration::from_secs(120), "the condition was never met");
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     /// Sends a command, and waits long enough for the run to receive it.
     async fn send_command(&self, id: &RunId, command: RunCommand) {
         self.executor.send_command(id, command, "an operator").await.unwrap();
@@ -174,11 +205,19 @@ impl Harness {
         })
     }
 
+    fn pinned(&self) -> Vec<String> {
+        self.with_nomad(|nomad| nomad.cluster().pinned_jobs().map(|(job, _)| job.key.to_string()).collect())
+    }
+
     fn stopped(&self) -> Vec<String> {
         self.with_nomad(|nomad| {
             nomad.cluster().allocs().filter(|alloc| !alloc.desired_run).map(|alloc| alloc.id.to_string()).collect()
         })
     }
+}
+
+fn starting_first(goals: &[Goal]) -> PlanOptions {
+    PlanOptions { method: Method::StartFirst, ..options_for_goals(goals) }
 }
 
 fn started_by(owner: &str) -> StartOptions {

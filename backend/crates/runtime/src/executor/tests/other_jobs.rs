@@ -87,7 +87,7 @@ async fn a_group_with_a_task_down_is_not_moved_and_other_groups_are() {
         harness.before(call, |nomad| _ = nomad.tasks_down.insert("api-2".into()));
         let run = harness.try_run().await.unwrap();
         let remark = run.moves[0].result.remark.as_ref().map(describe_reason);
-        assert_eq!(remark, Some("api.api[2] has a task that is not running (api)"), "{call}");
+        assert_eq!(remark.as_deref(), Some("api.api[2] has a task that is not running (api)"), "{call}");
         assert!(harness.stopped().iter().all(|id| !id.starts_with("api")) && harness.stopped().len() == 4, "{call}");
         assert_eq!((outcome(&run), has_succeeded(&run), harness.ineligible()), (Outcome::Done, false, vec![]));
         assert!(harness.clock.now() < Timestamp(200_000), "the run waits for the group only once");

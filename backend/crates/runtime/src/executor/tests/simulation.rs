@@ -1,13 +1,20 @@
 //! Seeded runs with random faults, outages, cluster changes, commands and crashes. A checker sees each call before it
-//! takes effect, and verifies the invariants. `SEED` and `RUNS` choose the seeds.
+//! takes effect, and verifies the invariants. Those of start-first moves are in `pin_referee.rs`. `SEED` and `RUNS`
+//! choose the seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
-use plimsoll_cluster::model::{AllocStatus, FenceWrite, Node, NodeEvent, NodeEventKind, WriteIndex};
+use plimsoll_cluster::model::{
+    Alloc, AllocStatus, Deployment, DeploymentStatus, FenceWrite, Group, Node, NodeEvent, NodeEventKind, Update,
+    WriteIndex,
+};
+use plimsoll_engine::run::Event;
+use plimsoll_shared::domain::Consent;
 use plimsoll_shared::ids::{AllocId, NodeId};
 
+use super::pin_referee::{PinReferee, Verdict, require};
 use super::*;
 use crate::executor::simulated::World;
 
@@ -15,6 +22,8 @@ use crate::executor::simulated::World;
 const DEFAULT_RUNS: u64 = 300;
 /// A live replica must lift the fence within this time after a crash.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(45);
+/// Long enough for the simulated Nomad to act on the last restore.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 enum RandomChange {
@@ -44,10 +53,13 @@ struct InvariantChecker {
     random: Rng,
     plan: Plan,
     parallel: usize,
+    pins: PinReferee,
     /// The probability that a call fails.
     fault_chance: f64,
     /// The probability that the cluster changes just before a call.
     churn_chance: f64,
+    /// The probability that an owner changes a job of the plan, or that a canary breaks, just before a call.
+    owner_chance: f64,
     /// How many more calls fail because of the current outage.
     outage_calls_left: usize,
     /// The nodes that an operator has drained or made ineligible.
@@ -63,11 +75,19 @@ struct InvariantChecker {
 
 impl InvariantChecker {
     fn on_call(&mut self, call: &str, object: &str, world: &mut World) -> Option<Fault> {
-        if let Err(invariant) = self.check_invariants(call, object, world) {
+        let pins = self.pins.check_call(call, object, &world.nomad, || stored_runs(world).last());
+        if let Err(invariant) = pins.and(self.check_invariants(call, object, world)) {
             self.violations.push(format!("{call} {object}: {invariant}"));
         }
         if self.random.f64() < self.churn_chance {
             self.apply_random_change(call, world);
+        }
+        if self.random.f64() < self.owner_chance {
+            self.pins.change_random_job(&mut world.nomad, &mut self.random);
+            self.has_unseen_loss = true;
+        }
+        if self.random.f64() < self.owner_chance {
+            self.break_canary(&mut world.nomad);
         }
         self.has_unseen_loss &= call != "read_cluster";
         let fault = self.random_fault();
@@ -75,6 +95,18 @@ impl InvariantChecker {
             self.stops_applied.push(object.into());
         }
         fault
+    }
+
+    /// Takes a canary's task down, which Nomad's own verdict does not show, or makes the canary fail.
+    fn break_canary(&mut self, nomad: &mut Simulator) {
+        let canaries = nomad.cluster().allocs().filter(|alloc| alloc.canary && alloc.is_live());
+        let Some(id) = self.random.choice(canaries.map(|alloc| alloc.id.clone()).collect_vec()) else { return };
+        if self.random.bool() {
+            nomad.tasks_down.insert(id.clone());
+        } else {
+            nomad.edit(|cluster| cluster.edit_alloc(&id, |alloc| alloc.status = AllocStatus::Failed));
+        }
+        self.pins.unseen_losses.insert(id);
     }
 
     fn random_fault(&mut self) -> Option<Fault> {
@@ -91,8 +123,7 @@ impl InvariantChecker {
             .filter(|_| self.random.f64() < self.fault_chance)
     }
 
-    fn check_invariants(&mut self, call: &str, object: &str, world: &World) -> Result<(), &'static str> {
-        let require = |condition: bool, invariant| if condition { Ok(()) } else { Err(invariant) };
+    fn check_invariants(&mut self, call: &str, object: &str, world: &World) -> Verdict {
         if call == "lift" {
             return require(
                 !self.operator_nodes.contains(&object.into()),
@@ -119,23 +150,26 @@ impl InvariantChecker {
 
         let stopped = self.stops_sent.iter().filter_map(|id| cluster.alloc(id)).filter(|old| !old.desired_run);
         let replacements = stopped.filter_map(|old| cluster.alloc(old.next.as_ref()?));
-        let starting = replacements.filter(|new| new.is_live() && new.healthy.is_none()).collect_vec();
+        // An update in place clears the health of a replacement that was healthy long ago.
+        let is_new = |new: &&Arc<Alloc>| !self.pins.was_healthy(&new.id) && !self.pins.is_changed_by_owner(&new.key);
+        let starting = replacements.filter(is_new).filter(|new| new.is_live() && new.healthy.is_none()).collect_vec();
         require(starting.len() < self.parallel, "the pace is kept")?;
         require(starting.iter().all(|new| new.key != planned.key), "a job has one move at a time")?;
         let group = &cluster.alloc(&id).ok_or("what is stopped exists")?.group;
-        let is_at_count =
-            cluster.healthy_count(&planned.key, group) >= cluster.jobs[&planned.key].group(group).unwrap().count;
+        let count = cluster.jobs.get(&planned.key).map(|job| job.group(group).unwrap().count);
+        let is_at_count = count.is_some_and(|count| cluster.healthy_count(&planned.key, group) >= count);
         require(is_at_count || self.has_unseen_loss, "a group below its count is not moved")?;
         self.stops_sent.push(id);
         Ok(())
     }
 
-    /// Turns off faults and random changes. Returns how many stops have been sent.
-    fn disable_faults(&mut self) -> usize {
+    /// Turns off faults and random changes. Returns how many stops, pins and promotions have been sent.
+    fn disable_faults(&mut self) -> [usize; 3] {
+        self.owner_chance = 0.0;
         self.fault_chance = 0.0;
         self.churn_chance = 0.0;
         self.outage_calls_left = 0;
-        self.stops_sent.len()
+        [self.stops_sent.len(), self.pins.pins_sent, self.pins.promotions_sent]
     }
 
     fn fenced<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a NodeId> {
@@ -179,8 +213,15 @@ impl InvariantChecker {
             }
             RandomChange::FailAlloc => {
                 nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed));
+                self.pins.unseen_losses.insert(alloc.id.clone());
             }
-            RandomChange::StopAlloc => drop(nomad.stop(&alloc.id)),
+            RandomChange::StopAlloc => {
+                nomad.stop(&alloc.id);
+                self.pins.unseen_losses.insert(alloc.id.clone());
+                self.pins.disturbed.insert(alloc.key.clone());
+            }
+            // This shortcut skips the deployment, so the owners of jobs that may be pinned make real changes instead.
+            RandomChange::UpdateJob if self.plan.objective.method == Method::StartFirst => {}
             RandomChange::UpdateJob => update(nomad, &alloc.key.job),
             RandomChange::AddJob => {
                 let new_job = service(&format!("added{}", self.random.u32(..)), 1, self.random.i64(100..3_000));
@@ -191,28 +232,75 @@ impl InvariantChecker {
     }
 }
 
-fn stored_runs(world: &World) -> impl Iterator<Item = Run> {
+pub fn stored_runs(world: &World) -> impl Iterator<Item = Run> {
     let headers = world.variables.iter().filter(|(key, _)| key.kind == VariableKind::Header);
     headers.map(|(_, entry)| Run::from_journal(&entry.text, entry.written).unwrap())
 }
 
-fn random_harness(random: &mut Rng) -> Harness {
+/// Gives some services the shapes and states that real ones have, and adds one whose allocations are stacked.
+fn make_untidy(cluster: &mut Cluster, random: &mut Rng) {
+    Arc::make_mut(&mut cluster.region_info).servers = [random.choice(["1.9.7", "1.11.3"]).unwrap().to_owned()].into();
+    let host = random.choice(cluster.nodes.keys()).unwrap().to_string();
+    let count = random.usize(2..6);
+    deploy(cluster, service("stacked", count, 16), &vec![host; count]);
+    for job in cluster.jobs.clone().values() {
+        let mut job = Job::clone(job);
+        let allocs = cluster.allocs_of(&job.key).sorted_by_key(|alloc| alloc.index()).cloned().collect_vec();
+        if allocs.len() < 2 || !cluster.is_service_or_batch(&allocs[0]) {
+            continue;
+        }
+        match random.u8(..16) {
+            0..2 => {
+                allocs[1..].iter().for_each(|alloc| cluster.remove_alloc(&alloc.id));
+                job.groups[0].count = 1;
+            }
+            2..5 => {
+                let others = &allocs[allocs.len() / 2..];
+                job.groups[0].count -= others.len();
+                job.groups.push(Group { name: "side".to_owned(), count: others.len(), ..job.groups[0].clone() });
+                for (index, alloc) in others.iter().enumerate() {
+                    let name = format!("{}.side[{index}]", job.key.job);
+                    cluster.put_alloc(Alloc { group: "side".to_owned(), name, ..Alloc::clone(alloc) });
+                }
+            }
+            5..9 => job.groups[0].update = None,
+            9 => job.groups[0].update = job.groups[0].update.map(|update| Update { canary: 1, ..update }),
+            10 if random.u8(..3) == 0 => {
+                (job.version, job.stable) = (1, false);
+                cluster.edit_alloc(&allocs[0].id, |alloc| alloc.job_version = Some(1));
+                let status = random.choice([DeploymentStatus::Active, DeploymentStatus::Failed]).unwrap();
+                let key = job.key.clone();
+                cluster.put_deployment(Deployment { key, status, job_version: Some(1), ..Deployment::default() });
+            }
+            _ => {}
+        }
+        cluster.put_job(job);
+    }
+}
+
+fn random_harness(random: &mut Rng, method: Method) -> Harness {
     loop {
         let history = random.choice(ClusterHistory::ALL).unwrap();
         let nodes = random.usize(4..9);
         let spec = ClusterSpec { history, nodes, allocs: 6 * nodes, system_jobs: 1, load: 0.6, seed: random.u64(..) };
-        let options = PlanOptions { exact: random.bool(), max_moves: random.usize(1..8), ..PlanOptions::default() };
-        let harness = Harness::with_options(spec.build(), &options);
+        let mut options =
+            PlanOptions { method, exact: random.bool(), max_moves: random.usize(1..8), ..PlanOptions::default() };
+        let mut cluster = spec.build();
+        if method == Method::StartFirst {
+            make_untidy(&mut cluster, random);
+            options.accept = [Consent::Downtime, Consent::Overlap].into_iter().filter(|_| random.u8(..4) > 0).collect();
+        }
+        let harness = Harness::with_options(cluster, &options);
         if !harness.plan.moves.is_empty() {
             return harness;
         }
     }
 }
 
-/// Simulates one run, and returns a word for how it ended.
-async fn simulate(seed: u64) -> &'static str {
+/// Simulates one run, and returns words for how it ended and for each thing that happened in it.
+async fn simulate(seed: u64, method: Method) -> Vec<String> {
     let mut random = Rng::with_seed(seed);
-    let harness = random_harness(&mut random);
+    let harness = random_harness(&mut random, method);
     let pace = Pace { parallel: random.choice([1, 1, 3]).unwrap(), step: random.u8(..8) == 0 };
     let checker = Arc::new(Mutex::new(InvariantChecker {
         random: random.fork(),
@@ -220,6 +308,8 @@ async fn simulate(seed: u64) -> &'static str {
         parallel: pace.parallel,
         fault_chance: random.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
         churn_chance: random.choice([0.0, 0.01, 0.05]).unwrap(),
+        pins: harness.with_nomad(|nomad| PinReferee::new(&harness.plan, nomad.cluster(), pace.parallel)),
+        owner_chance: if method == Method::StartFirst { random.choice([0.0, 0.003, 0.01]).unwrap() } else { 0.0 },
         outage_calls_left: 0,
         operator_nodes: BTreeSet::new(),
         stops_sent: Vec::new(),
@@ -227,6 +317,10 @@ async fn simulate(seed: u64) -> &'static str {
         has_unseen_loss: false,
         violations: Vec::new(),
     }));
+    let is_calm = {
+        let checker = checker.lock().unwrap();
+        checker.fault_chance + checker.churn_chance + checker.owner_chance == 0.0
+    };
     let shared_checker = checker.clone();
     harness.nomad.state().interceptor =
         Box::new(move |call, object, world| shared_checker.lock().unwrap().on_call(call, object, world));
@@ -262,18 +356,31 @@ async fn simulate(seed: u64) -> &'static str {
             fenced() == 0 || summary_text(run).contains("could not lift the fence"),
             "{seed}: a remaining fence is reported"
         );
+        let is_reported = |job: &String| run.left_pinned.iter().any(|reported| reported.to_string() == *job);
+        assert!(harness.pinned().iter().all(is_reported), "{seed}: a remaining pin is reported");
+        let mut pinned_moves = run.moves.iter().filter(|record| record.starts_first());
+        assert!(
+            !is_calm || pinned_moves.all(|record| record.stage != Stage::Failed && record.stage != Stage::Superseded),
+            "{seed}: a start-first move does not fail by itself\n{}",
+            log_lines(run).join("\n")
+        );
     }
 
-    let stops = checker.lock().unwrap().disable_faults();
+    let writes = checker.lock().unwrap().disable_faults();
     let began = Instant::now();
     other.recover(RECOVERY_TIMEOUT).await.unwrap();
     assert!(fenced() == 0 && began.elapsed() < RECOVERY_TIMEOUT, "{seed}: a recovery lifts every fence in time");
-    assert_eq!(checker.lock().unwrap().disable_faults(), stops, "{seed}: a recovery stops nothing");
+    other.restore_pins(Duration::ZERO).await.unwrap();
+    assert_eq!(checker.lock().unwrap().disable_faults(), writes, "{seed}: a recovery stops, pins and promotes nothing");
+    sleep(SETTLING_TIME).await;
     let run = harness.journals().await.pop();
     let log = run.iter().flat_map(log_lines).join("\n");
     assert_eq!(checker.lock().unwrap().violations, NONE, "{seed}:\n{log}");
 
-    let Some(run) = run else { return "refused" };
+    let cluster = harness.with_nomad(|nomad| nomad.cluster().clone());
+    assert_eq!(checker.lock().unwrap().pins.check_end(&cluster, run.as_ref()), Ok(()), "{seed}:\n{log}");
+
+    let Some(run) = run else { return vec!["Refused".to_owned()] };
     assert!(run.is_over(), "{seed}: no journal stays open");
     for id in &checker.lock().unwrap().stops_applied {
         let record = run.moves.iter().find(|record| record.planned.alloc == *id).unwrap();
@@ -283,21 +390,38 @@ async fn simulate(seed: u64) -> &'static str {
             "{seed}: a good result means that every replacement is healthy"
         );
     }
-    match outcome(&run) {
-        Outcome::Done => "done",
-        Outcome::Halted => "halted",
-        Outcome::Stopped => "stopped",
-        Outcome::Interrupted => "interrupted",
+    let moves = run.moves.iter().map(|record| format!("{} {:?}", record.planned.method, record.stage));
+    let is_mixed = Method::ALL.iter().all(|method| harness.plan.uses(*method));
+    let events = [
+        (is_mixed, "mixed plans"),
+        (harness.plan.moves.iter().filter_map(|planned| planned.pin).duplicates().next().is_some(), "shared pins"),
+        (run.log.iter().any(|entry| matches!(entry.event, Event::BackingOut { .. })), "backed out"),
+        (ended.is_some_and(|run| !run.left_pinned.is_empty()), "left pinned"),
+    ];
+    let events = events.into_iter().filter(|(has_happened, _)| *has_happened).map(|(_, word)| word.to_owned());
+    moves.chain(events).chain([format!("{:?}", outcome(&run))]).collect()
+}
+
+/// Simulates the runs, and asserts that every kind of ending has occurred, and each of `expected`.
+async fn simulate_all(method: Method, expected: &[&str]) {
+    let runs = seeds(DEFAULT_RUNS).count() as u64;
+    let mut counts = BTreeMap::<_, u64>::new();
+    for seed in seeds(DEFAULT_RUNS) {
+        simulate(seed, method).await.into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+    }
+    println!("{runs} runs: {counts:?}");
+    for word in ["Refused", "Done", "Halted", "Stopped", "Interrupted"].iter().chain(expected) {
+        assert!(counts.contains_key(*word) || runs < DEFAULT_RUNS, "{word} did not occur: {counts:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_invariant_is_broken() {
-    let runs = seeds(DEFAULT_RUNS).count() as u64;
-    let mut endings = BTreeMap::<_, u64>::new();
-    for seed in seeds(DEFAULT_RUNS) {
-        *endings.entry(simulate(seed).await).or_default() += 1;
-    }
-    println!("{runs} runs: {endings:?}");
-    assert!(endings.len() == 5 || runs < DEFAULT_RUNS, "not every kind of ending occurred: {endings:?}");
+    simulate_all(Method::StopFirst, &[]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn runs_with_both_methods_keep_every_invariant() {
+    let moves = ["stop-first Healthy", "start-first Healthy", "start-first Failed", "start-first Superseded"];
+    simulate_all(Method::StartFirst, &[&moves[..], &["mixed plans", "shared pins", "backed out"]].concat()).await;
 }
