@@ -4,6 +4,8 @@
 
 mod raw_job;
 mod rehearsal;
+#[cfg(test)]
+mod tests;
 
 use plimsoll_cluster::model::{Pin, PinMarker, RehearsalProblem};
 use plimsoll_shared::ids::JobKey;
@@ -67,22 +69,15 @@ impl Client {
         promote.with_param("namespace", &key.namespace).read::<IgnoredAny>().await.map(drop)
     }
 
-    /// Registers the job's latest version without its pin. Returns false if there was nothing to undo.
+    /// Registers the job's latest version without this pin. Returns false if there was nothing to undo.
     ///
     /// If a deployment succeeds just after somebody has registered a newer version, Nomad makes the deployment's version
     /// the current one again. If that was the pin or its restore, this puts the newer version back.
     pub async fn restore_job(&self, key: &JobKey, marker: &PinMarker) -> Result<bool> {
         let Some(current) = self.raw_job(key).await? else { return Ok(false) };
         let versions = self.raw_versions(key).await?;
-        let newest = versions
-            .iter()
-            .max_by_key(|job| job.modify_index())
-            .filter(|job| job.modify_index() > current.modify_index());
-        let hides_newer_version = newest.is_some() && current.version() == marker.restored_version();
-        if current.marker().is_none() && !hides_newer_version {
-            return Ok(false);
-        }
-        let Some(restored) = newest.unwrap_or(&current).unpinned(&versions) else {
+        let Some(latest) = version_to_restore(&current, &versions, marker) else { return Ok(false) };
+        let Some(restored) = latest.unpinned(&versions) else {
             let text =
                 format!("version {} is no longer in the job's history; run the job's file again", marker.version);
             return Err(Error::Status { status: 404, text });
@@ -125,6 +120,17 @@ impl Client {
     async fn raw_versions(&self, key: &JobKey) -> Result<Vec<RawJob>> {
         let versions = self.job_request(key, "/versions").read::<RawVersions>().await.none_if_not_found()?;
         Ok(versions.and_then(|found| found.versions).unwrap_or_default())
+    }
+}
+
+/// The version to register again, without any pin, if the pin with this marker or its restore has to be undone.
+fn version_to_restore<'a>(current: &'a RawJob, versions: &'a [RawJob], marker: &PinMarker) -> Option<&'a RawJob> {
+    let hidden =
+        versions.iter().filter(|job| job.modify_index() > current.modify_index()).max_by_key(|job| job.modify_index());
+    match current.marker() {
+        // A run that has stalled and lost its lock must not undo the pin of the next run.
+        Some(found) => (found == *marker).then(|| hidden.unwrap_or(current)),
+        None => hidden.filter(|_| current.version() == marker.restored_version()),
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::wire::wire;
 
-/// The parts of a job that a pin changes, by JSON pointer from a group or, after `job`, from the job. None is secret.
+/// The parts of a job that a pin changes, by JSON pointer from a group or, after `job`, from the job.
 type Blocks = BTreeMap<String, Value>;
 
 #[derive(Clone, Deserialize)]
@@ -105,12 +105,6 @@ impl RawJob {
         for group in list(&self.0["TaskGroups"]) {
             let Some(marker) = marker_of(group) else { continue };
             let name = group["Name"].as_str()?;
-            let recorded = constraint_values(group).find_map(|value| {
-                serde_json::from_str::<Blocks>(
-                    &percent_decode_str(value.strip_prefix(PinMarker::UNDO_PREFIX)?).decode_utf8().ok()?,
-                )
-                .ok()
-            });
             let from_original = || {
                 let original =
                     versions.iter().find(|job| job.version() == marker.version && job.marker().is_none())?.cleaned();
@@ -120,7 +114,7 @@ impl RawJob {
                     .chain(original.preference_pointers(name));
                 Some(original.blocks(name, &pointers.collect::<Vec<_>>()))
             };
-            job.put_blocks(name, recorded.or_else(from_original)?);
+            job.put_blocks(name, undo_record_of(group).or_else(from_original)?);
         }
         Some(job)
     }
@@ -204,6 +198,13 @@ fn constraint_values(group: &Value) -> impl Iterator<Item = &str> {
 
 fn marker_of(group: &Value) -> Option<PinMarker> {
     constraint_values(group).find_map(PinMarker::parse)
+}
+
+/// The blocks that a group's pin has replaced. A record without the constraints is no use: it would leave the marker.
+fn undo_record_of(group: &Value) -> Option<Blocks> {
+    let encoded = constraint_values(group).find_map(|value| value.strip_prefix(PinMarker::UNDO_PREFIX))?;
+    let blocks: Blocks = serde_json::from_str(&percent_decode_str(encoded).decode_utf8().ok()?).ok()?;
+    blocks.contains_key("/Constraints").then_some(blocks)
 }
 
 fn constraint_json(Constraint { left, operand, right, .. }: &Constraint) -> Value {
