@@ -5,7 +5,8 @@ import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Nomad, service, systemJob } from "../support/nomad.ts";
 import { auditPage, headline, notices, panel, saveScreenshots, signIn, tableRows } from "../support/pages.ts";
 
-const link = (within: Page | Locator, name: string | RegExp): Locator => within.getByRole("link", { name, exact: true });
+const link = (within: Page | Locator, name: string | RegExp): Locator =>
+  within.getByRole("link", { name, exact: true });
 const button = (within: Page | Locator, name: string): Locator => within.getByRole("button", { name, exact: true });
 const moves = (page: Page): Locator => panel(page, "Moves").locator(".moves > li");
 const confirmation = (page: Page): Locator => page.getByRole("dialog", { name: "Confirm the plan" });
@@ -52,7 +53,17 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
     await dialog.getByLabel(/its data would stay behind.*type db/).fill("db");
     await expect(button(dialog, "Move 2 allocations")).toBeEnabled();
     await saveScreenshots(page, "confirm-data");
+  });
+
+  await test.step("a move that cannot start first says why, and the dialog is true for both methods", async () => {
+    await page.goto(`${url}/rebalance?allow=db&exclude=blog&exclude=chat&method=start-first&accept=overlap`);
+    await expect(moves(page).filter({ hasText: "db.main" })).toContainText(/stop-first.*It is stopped first, because/);
+    await saveScreenshots(page, "plan-fallback");
+    await button(page, "Apply plan…").click();
+    await expect(dialog).toContainText(/A stop-first move cannot be undone.*undoes a start-first move/);
     await button(dialog, "Cancel").click();
+    await link(page, "Remove accept overlap").click();
+    await expect(page).toHaveURL(/allow=db&method=start-first$/);
     await link(page, "Reset").click();
   });
 
@@ -79,6 +90,7 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
     await link(moves(page).first(), "Undo swap").click();
     await expect(titles).toHaveText(planned);
     await expect(page).not.toHaveURL(/swap/);
+    await expect(titles.first(), "the page keeps its scroll position").toBeInViewport();
   });
 
   await test.step("one checkbox confirms all three moves", async () => {
@@ -104,7 +116,9 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
 test("an allocation is moved to a chosen node, and a move that stalls is undone", async ({ lab, page }) => {
   const nomad = await lab.startNomad();
   await lab.addNodes(nomad, "a");
-  await nomad.deploy(service("wiki", 1, 1024, { job: { Meta: { "lab.stalls_on": "slow" } } }), 1);
+  // Each priority adds a version, so that the second move has an old one to push out.
+  for (const Priority of [50, 51, 52])
+    await nomad.deploy(service("wiki", 1, 1024, { job: { Priority, Meta: { "lab.stalls_on": "slow" } } }), 1);
   await lab.addNodes(nomad, { name: "slow", memory: 16384 }, "spare", { name: "tiny", memory: 512 });
   await nomad.deploy(systemJob("agent", 64), 4);
   const [{ ID }] = await nomad.allocs("wiki");
@@ -123,10 +137,17 @@ test("an allocation is moved to a chosen node, and a move that stalls is undone"
       ["slow dc1", "1% → 7%", "Chosen"],
       ["spare dc1", "2% → 27%", "Choose"],
     ]);
-    await panel(page, "Nodes that do not fit").getByText(/^1 node:/).click();
-    await expect(page.getByText(/^tiny .*memory/)).toBeVisible();
+    await expect(panel(page, "Nodes that do not fit").getByText(/^tiny is 576 MB short of memory/)).toBeVisible();
     await expect(page.getByText("Only an operator can apply this plan.")).toBeVisible();
     await auditPage(page, "move");
+  });
+
+  await test.step("a link to a node that does not fit says why, and lists those that do", async () => {
+    await page.goto(`${url}/allocations/${ID}/move?to=tiny`);
+    await expect(page.locator(".lead")).toContainText(/wiki.main.0. cannot go to tiny.*short of memory/);
+    await saveScreenshots(page, "move-does-not-fit");
+    await link(page, "Choose slow").click();
+    await expect(headline(page)).toHaveText("wiki.main[0] can move from a to slow");
   });
 
   await test.step("naming the allocation is not consent", async () => {
@@ -161,7 +182,7 @@ test("an allocation is moved to a chosen node, and a move that stalls is undone"
     await link(page, "Choose spare").click();
     await expect(page).toHaveURL(`${url}/allocations/${ID}/move?to=spare&method=start-first`);
     await expect(headline(page)).toHaveText("wiki.main[0] can move from a to spare");
-    await expect(panel(page, "Temporary job versions")).toContainText("wiki");
+    await expect(panel(page, "Temporary job versions")).toContainText(/wiki.*\+2 versions pushes out version 0/);
     await saveScreenshots(page, "move-start-first");
     await startFirst();
     await expect(headline(page)).toHaveText(/^Done/, { timeout: 90_000 });
@@ -195,12 +216,12 @@ test.describe("on a touch screen", () => {
     const { url } = await lab.serve({ PLIMSOLL_OPERATOR_KEY: "" }, "--demo");
     const map = page.getByRole("application");
     const move = link(page.getByRole("group", { name: "Selected allocation" }), /^Move /);
-    await page.goto(`${url}/placement?view=allocations&filter=shop-12`);
+    await page.goto(`${url}/placement?view=inside&filter=shop-12`);
     await expect(map).toHaveAccessibleName(/with their allocations/);
     await expect(async () => {
       await map.press("ArrowRight");
-      await expect(move).toHaveAccessibleName(/storefront/, { timeout: 500 });
-    }).toPass({ intervals: [0] });
+      await expect(move).toHaveAccessibleName(/shop\/cache/, { timeout: 500 });
+    }).toPass({ intervals: [0], timeout: 30_000 });
     const position = await page.locator(".cursor").evaluate((cursor: HTMLElement) => ({
       x: cursor.offsetLeft + cursor.offsetWidth / 2,
       y: cursor.offsetTop + cursor.offsetHeight / 2,
@@ -208,7 +229,7 @@ test.describe("on a touch screen", () => {
     await page.keyboard.press("Tab");
     await expect(move).toBeFocused();
     await page.keyboard.press("Enter");
-    await expect(headline(page)).toHaveText(/storefront.* can move from shop-12 to/);
+    await expect(headline(page)).toHaveText(/shop\/cache.* can move from shop-12 to/);
     await saveScreenshots(page, "demo-move");
 
     await page.goBack();
@@ -234,6 +255,6 @@ test("a pin that is left over is announced on every page, with the command that 
     await expect(notices(page)).toContainText("web is still pinned by a start-first move.", { timeout: 90_000 });
   }
   await auditPage(page, "leftover-pin");
-  await nomad.runCli(...(await notices(page).locator("pre").innerText()).split(" ").slice(1));
+  await nomad.runCli(...(await notices(page).locator("code").innerText()).trim().split(" ").slice(1));
   await expect(notices(page)).not.toContainText("pinned");
 });

@@ -3,6 +3,7 @@
 //! `leptos_router` is not used because it decodes a URL twice, which corrupts names that contain `%` or `&`.
 
 use std::fmt::Display;
+use std::mem::discriminant;
 use std::sync::LazyLock;
 
 use leptos::ev;
@@ -50,7 +51,12 @@ impl Router {
         window_event_listener(ev::click, move |click| {
             if let Some(url) = clicked_url(&click) {
                 click.prevent_default();
-                router.navigate(url);
+                let top = window().scroll_y().unwrap_or(0.0);
+                let is_same_page = discriminant(&url.route) == discriminant(&router.url.read_untracked().route);
+                router.navigate(url.clone());
+                if is_same_page && keeps_scroll(&click) {
+                    router.restore_scroll(url, top, MAX_SCROLL_RESTORE_FRAMES);
+                }
             }
         });
         router
@@ -151,6 +157,12 @@ fn address_bar_url() -> PageUrl {
     let location = window().location();
     let url = location.pathname().unwrap_or_default() + &location.search().unwrap_or_default();
     PageUrl::parse_with_base(&BASE_PATH, &url)
+}
+
+/// Whether a click is in a list that is marked `data-keep-scroll`, because its links change the list itself.
+fn keeps_scroll(click: &MouseEvent) -> bool {
+    let element = click.target().and_then(|target| target.dyn_into::<Element>().ok());
+    element.and_then(|element| element.closest("[data-keep-scroll]").ok()?).is_some()
 }
 
 /// The target of a click, if it is an unmodified left click on a link to one of Plimsoll's pages.

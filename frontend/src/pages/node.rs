@@ -10,8 +10,8 @@ use plimsoll_shared::url::{PageRoute, PageUrl};
 use super::memo_of;
 use crate::components::usage::{READING_LABELS, reading_cell, reading_notes, readings};
 use crate::components::{
-    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, move_link, node_chips, nomad_link,
-    percent_label, status_icon, status_message,
+    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, move_link, node_chips,
+    nomad_link, percent_label, status_icon, status_message,
 };
 use crate::router::{self, Router};
 

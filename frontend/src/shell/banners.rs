@@ -7,7 +7,7 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageRoute;
 
-use crate::components::{status_class, status_icon};
+use crate::components::{command_line, status_class, status_icon};
 use crate::live::{Live, Transport};
 use crate::router::Router;
 use crate::session::SignIn;
@@ -51,8 +51,7 @@ pub fn Banners() -> impl IntoView {
     };
     let notices = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.notices).unwrap_or_default());
     let notice = |Notice { tone: status, title, text, commands, .. }| {
-        let commands = (!commands.is_empty()).then(|| view! { <pre>{commands.join("\n")}</pre> });
-        banner(status, title, (text, commands))
+        banner(status, title, (text, commands.into_iter().map(command_line).collect_view()))
     };
     let running = move || {
         let route = PageRoute::Run(live.chrome.get()?.running?);

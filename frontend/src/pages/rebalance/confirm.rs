@@ -12,6 +12,7 @@ use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
 use super::consent::ConsentRequest;
+use super::moves::shared_pin_note;
 use super::preflight::PreflightState;
 use super::tags::{all_risk_tags, method_tag};
 use crate::api::{self, LatestRequest};
@@ -122,6 +123,7 @@ impl Confirmation {
             <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(disabled_reason)>
                 <p>{move || methods.get().describe_undoing()}</p>
                 {self.stops(methods)}
+                {move || shared_pin_note(&self.moves())}
                 {move || has_changed.get().then(|| status_message(Status::Warning, changed.to_owned()))}
                 {paces}
                 <Show when=move || disabled_reason.read().is_none()>{self.preflight.report()}</Show>

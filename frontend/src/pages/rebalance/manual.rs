@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::MovePage;
 use plimsoll_shared::api::{MoveDestination, RefusedNode, RefusedNodes};
+use plimsoll_shared::domain::Method;
 use plimsoll_shared::text;
 use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
@@ -17,6 +18,8 @@ use crate::pages::memo_of;
 use crate::router::{Router, with_base_path};
 
 const MAX_DESTINATIONS: usize = 8;
+/// A group of up to this many refused nodes starts expanded.
+const MAX_EXPLAINED_AT_FIRST: usize = 3;
 
 type Data = Memo<Box<MovePage>>;
 
@@ -26,6 +29,8 @@ pub fn page(data: Data) -> impl IntoView {
     let has_plan = Memo::new(move |_| plan.read().is_some());
     let has_nodes = memo_of(data, |data| data.report.fitting > 0 || !data.report.refused.is_empty());
     let method = data.read_untracked().report.method;
+    // If the default method cannot move the allocation anywhere, the offer says whether the other one can.
+    let has_choices = Memo::new(move |_| has_nodes.get() || method != Method::default());
     let with_method = move |method| route_with(router, data, |query| query.method = method_parameter(method));
     let choose = move |method| router.navigate(PageUrl { route: with_method(method), ..router.url() });
     // Naming an allocation is not consent, so the dialog asks for each of its risks.
@@ -38,10 +43,12 @@ pub fn page(data: Data) -> impl IntoView {
         {move || wizard_steps(confirmation.wizard_step().unwrap_or(WizardStep::Preview), WizardStep::Preview)}
         <PageHeader answer=memo_of(data, |data| data.report.answer.clone()) />
         {offer_card(memo_of(data, |data| data.report.offer.clone()), move |offer| with_method(offer.method))}
-        <Card title="Move" tools=back>
-            {method_choice(Some(method), choose)}
-            <Show when=move || has_plan.get()>{moves(plan)} {confirmation.apply_bar(plan)}</Show>
-        </Card>
+        <Show when=move || has_choices.get() fallback=move || view! { <p>{back()}</p> }>
+            <Card title="Move" tools=back>
+                {method_choice(Some(method), choose)}
+                <Show when=move || has_plan.get()>{moves(plan)} {confirmation.apply_bar(plan)}</Show>
+            </Card>
+        </Show>
         <Show when=move || has_nodes.get()>
             <div class="columns">{destinations(data)} {refused(data)}</div>
         </Show>
@@ -83,7 +90,7 @@ fn destinations(data: Data) -> impl IntoView {
         }
         let rows = shown.into_iter().map(|(is_chosen, node)| destination(data, node, is_chosen));
         view! {
-            <table class="destinations">
+            <table class="destinations" data-keep-scroll="">
                 <thead>
                     <tr>
                         <th>"Node"</th>
@@ -111,7 +118,9 @@ fn destination(data: Data, node: MoveDestination, is_chosen: bool) -> impl IntoV
         view! { <b>"Chosen"</b> }.into_any()
     } else {
         let is_name_unique = data.read_untracked().cells.iter().filter(|cell| cell.name == name).count() == 1;
-        let route = route_with(router, data, |query| query.to = Some(if is_name_unique { name.clone() } else { id.to_string() }));
+        let route = route_with(router, data, |query| {
+            query.to = Some(if is_name_unique { name.clone() } else { id.to_string() });
+        });
         let href = move || with_base_path(PageUrl { route: route.clone(), ..router.url() });
         view! {
             <a class="button small" href=href aria-label=format!("Choose {name}")>
@@ -120,7 +129,8 @@ fn destination(data: Data, node: MoveDestination, is_chosen: bool) -> impl IntoV
         }
         .into_any()
     };
-    let drawbacks = drawbacks.into_iter().map(|drawback| (" ", view! { <span class="tag risk mild">{drawback}</span> }));
+    let drawbacks =
+        drawbacks.into_iter().map(|drawback| (" ", view! { <span class="tag risk mild">{drawback}</span> }));
     view! {
         <tr class:chosen=is_chosen>
             <th scope="row">
@@ -156,8 +166,9 @@ fn refused(data: Data) -> impl IntoView {
     let group = move |label: String| {
         let group = Memo::new(move |_| groups.read().iter().find(|group| group.label == label).cloned());
         let title = move || group.get().map(|group| format!("{}: {}", text::count(group.count, "node"), group.label));
+        let is_short = group.read_untracked().as_ref().is_some_and(|group| group.count <= MAX_EXPLAINED_AT_FIRST);
         view! {
-            <details>
+            <details open=is_short>
                 <summary>{title}</summary>
                 {move || group.get().map(reasons)}
             </details>
@@ -176,6 +187,7 @@ fn refused(data: Data) -> impl IntoView {
 
 fn reasons(RefusedNodes { count, nodes, .. }: RefusedNodes) -> impl IntoView {
     let rest = count.checked_sub(nodes.len()).filter(|rest| *rest > 0);
-    let lines = nodes.into_iter().map(|RefusedNode { why, .. }| why).chain(rest.map(|rest| format!("And {rest} more.")));
+    let lines =
+        nodes.into_iter().map(|RefusedNode { why, .. }| why).chain(rest.map(|rest| format!("And {rest} more.")));
     view! { <ul class="sub-items">{lines.map(|line| view! { <li>{line}</li> }).collect_view()}</ul> }
 }

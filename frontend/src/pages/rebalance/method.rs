@@ -60,7 +60,12 @@ pub fn method_choice(current: Option<Method>, choose: impl Fn(Method) + Copy + '
     let choice = move |method: Method| {
         view! {
             <label>
-                <input type="radio" name="method" prop:checked=current == Some(method) on:change=move |_| choose(method) />
+                <input
+                    type="radio"
+                    name="method"
+                    prop:checked=current == Some(method)
+                    on:change=move |_| choose(method)
+                />
                 <b>{text::capitalised(method.word())}</b>
                 <span>{method.description()}</span>
             </label>
@@ -79,7 +84,7 @@ fn describe_risk(risk: Consent) -> &'static str {
         Consent::Downtime => "The only allocation of a group stops first",
         Consent::Overlap => "The only allocation of a group runs twice for a moment",
         Consent::StaticPort => "A static port moves to another node's address",
-        Consent::Volume => "A read-only or shared volume is mounted on another node",
+        Consent::Volume => "The new node's volume must have the same data",
         Consent::LocalMounts | Consent::CsiVolume | Consent::Device | Consent::StickyNeighbour => risk.label(),
     }
 }

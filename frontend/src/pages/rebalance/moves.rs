@@ -1,5 +1,6 @@
 //! The list of a plan's moves, and what they cost. Each move has links that plan again without it.
 
+use itertools::Itertools;
 use leptos::prelude::*;
 use plimsoll_shared::domain::{Goal, Move, Plan, Status};
 use plimsoll_shared::text;
@@ -24,16 +25,30 @@ pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
                 .iter()
                 .zip(1..)
                 .map(|(planned, position)| row(planned, (position < move_count).then_some(position), open_swap));
-            view! { <ol class="moves">{rows.collect_view()}</ol> }
+            view! {
+                <ol class="moves" data-keep-scroll="">
+                    {rows.collect_view()}
+                </ol>
+            }
         })
     };
     let cost = Memo::new(move |_| plan.read().as_ref().and_then(Plan::describe_fence_cost));
     view! {
         {list}
+        {move || shared_pin_note(&moves.read())}
         {move || temporary_versions(versions.get())}
         {move || cost.get().map(|text| status_message(Status::Neutral, text))}
         {move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view()}
     }
+}
+
+/// Says that a group's moves with the same pin may exchange their destinations.
+pub fn shared_pin_note(moves: &[Move]) -> Option<impl IntoView + use<>> {
+    let pinned = moves.iter().filter(|planned| planned.pin.is_some());
+    let sharing = pinned.duplicates_by(|planned| (planned.pin, planned.name.rsplit_once('[').map(|(group, _)| group)));
+    let jobs = text::list(sharing.map(|planned| &planned.key).unique(), 4);
+    let note = format!("Allocations of {jobs} move together. Nomad chooses which goes to which of their nodes.");
+    (!jobs.is_empty()).then(|| status_message(Status::Neutral, note))
 }
 
 /// `position` is the move's number, starting at 1. It is `None` for the last move, which has no "Stop after" link.
@@ -42,8 +57,8 @@ fn row(planned: &Move, position: Option<usize>, open_swap: OpenSwap) -> impl Int
     let is_planners_choice = planned.goal != Goal::Manual;
     let goal = is_planners_choice.then(|| (" ", view! { <span class="tag">{planned.goal.word()}</span> }));
     let fallback = planned.fallback.clone().filter(|_| is_planners_choice);
-    let fence = (!planned.fence.is_empty())
-        .then(|| format!("Fenced (briefly ineligible): {}.", text::list(&planned.fence, 4)));
+    let fence =
+        (!planned.fence.is_empty()).then(|| format!("Fenced (briefly ineligible): {}.", text::list(&planned.fence, 4)));
     let availability = planned.describe_availability().map(|text| view! { <span class="aside muted">{text}</span> });
     view! {
         <li>

@@ -44,7 +44,7 @@ impl OpenSwap {
             (self.is_open(&alloc) && !alternatives.is_empty()).then(|| {
                 view! {
                     <div class="offers alternatives" role="group" aria-label="Alternatives">
-                        <p class="muted">"Each of these serves the plan as well as this move."</p>
+                        <p class="muted">"Pick a move to make instead. Each helps at least as much."</p>
                         {alternatives.iter().cloned().map(link).collect_view()}
                     </div>
                 }

@@ -31,10 +31,11 @@ fn job(TemporaryVersions { key, added, pushed_out, .. }: TemporaryVersions) -> i
         [only] => Some(format!("pushes out version {only}")),
         [first, .., last] => Some(format!("pushes out versions {first} to {last}")),
     };
+    let lost = lost.map(|lost| (" ", view! { <span class="tag risk mild">{lost}</span> }));
     view! {
         <div>
             <dt>{key.to_string()}</dt>
-            <dd>{format!("{added} new")} {lost.map(|lost| (" ", view! { <span class="tag risk mild">{lost}</span> }))}</dd>
+            <dd>{format!("+{added} versions")} {lost}</dd>
         </div>
     }
 }

@@ -83,12 +83,16 @@ fn state(step: &MoveProgress) -> AnyView {
         (Stage::Superseded, Method::StopFirst) => (Status::Neutral, why("Stopped, but no longer tracked")),
         (Stage::Superseded, Method::StartFirst) => (Status::Neutral, why("No longer tracked")),
         (Stage::Failed, _) => (Status::Bad, why("Failed")),
-        (Stage::Waiting | Stage::Checking, _) if abandoned => return view! { <p class="muted">"Not moved."</p> }.into_any(),
+        (Stage::Waiting | Stage::Checking, _) if abandoned => {
+            return view! { <p class="muted">"Not moved."</p> }.into_any();
+        }
         (_, Method::StopFirst) => {
             let current = STOP_FIRST_STEPS.iter().position(|(at, _)| *at == stage);
             return steps(&STOP_FIRST_STEPS.map(|(_, name)| name), current, abandoned);
         }
-        (_, Method::StartFirst) if abandoned => (Status::Warning, "The run ended before this move finished.".to_owned()),
+        (_, Method::StartFirst) if abandoned => {
+            (Status::Warning, "The run ended before this move finished.".to_owned())
+        }
         (_, Method::StartFirst) => return start_first_steps(step),
     };
     status_message(status, message).into_any()
