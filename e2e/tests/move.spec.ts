@@ -18,7 +18,8 @@ async function startUntidyCluster(lab: Lab): Promise<Nomad> {
   await lab.addNodes(nomad, { name: "a", ...size });
   const task = { Driver: "docker", Config: { image: "example.invalid/db:1", volumes: ["/srv/db:/var/lib/db"] } };
   const jobs = ["blog", "chat", "docs", "feed"].map((name) => service(name, 1, 1024));
-  await Promise.all([...jobs, service("db", 1, 2048, { task })].map((job) => nomad.deploy(job, 1)));
+  const db = service("db", 1, 2048, { task, group: { Update: { MaxParallel: 0 } } });
+  await Promise.all([...jobs, db].map((job) => nomad.deploy(job, 1)));
   await lab.addNodes(nomad, { name: "b", ...size });
   return nomad;
 }

@@ -36,9 +36,14 @@ pub fn copy_link() -> impl IntoView {
     copy_button("Copy link", || window().location().href().unwrap_or_default())
 }
 
+/// One command on each line of the text, and a button that copies them all.
 pub fn command_line(line: String) -> impl IntoView {
     // Each word gets its own span, so that the browser does not break a line after the dash of a flag.
-    let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();
+    let command = |(index, command): (usize, &str)| {
+        let words = command.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " "));
+        ((index > 0).then(|| view! { <br /> }), words.collect_view())
+    };
+    let words = line.lines().enumerate().map(command).collect_view();
     view! {
         <div class="command">
             <code>{words}</code>

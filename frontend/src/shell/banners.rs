@@ -51,7 +51,8 @@ pub fn Banners() -> impl IntoView {
     };
     let notices = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.notices).unwrap_or_default());
     let notice = |Notice { tone: status, title, text, commands, .. }| {
-        banner(status, title, (text, commands.into_iter().map(command_line).collect_view()))
+        let commands = (!commands.is_empty()).then(|| command_line(commands.join("\n")));
+        banner(status, title, (text, commands))
     };
     let running = move || {
         let route = PageRoute::Run(live.chrome.get()?.running?);
