@@ -75,6 +75,7 @@ fn a_move_that_cannot_start_first_is_stopped_first_and_says_why() {
         |c| edit_web(c, |job| job.groups[0].features = [GroupFeature::ForbidsOverlap].into()),
         |c| edit_web(c, |job| job.groups.push(Group { name: "other".into(), ..job.groups[0].clone() })),
         |c| edit_web(c, |job| job.constraints.push(Constraint::new("${node.unique.name}", "!=", "b"))),
+        |c| c.put_node(Node { total: Resources { memory: 400, ..node("").total }, ..node("b") }),
         |c| c.edit_alloc(&"web-2".into(), |alloc| alloc.name = "web.web[7]".into()),
         |c| edit_web(c, |job| job.constraints.push(Constraint::new("${node.datacenter}", "distinct_property", "3"))),
     ];

@@ -17,8 +17,9 @@ use super::move_rules::{Methods, MoveRules};
 use super::risks::GroupRisks;
 use super::start_first_rules;
 use super::{
-    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, AssumedConsent, DistinctLimit, FeasibilityCache, GoalRules,
-    GroupIx, GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState, SpreadTarget,
+    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, AssumedConsent, DistinctLimit, Feasibility,
+    FeasibilityCache, GoalRules, GroupIx, GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState,
+    SpreadTarget,
 };
 use crate::plan::method::StopFirstRules;
 use crate::plan::obstacle::StartFirstObstacle;
@@ -91,7 +92,7 @@ impl<'a> SearchState<'a> {
         let allocs = self.analysis.cluster().allocs_of(&job.key).filter(|alloc| alloc.holds_resources());
         let mut allocs = allocs.filter_map(|alloc| Some((alloc, *cache.nodes.get(&alloc.node)?))).collect_vec();
         allocs.sort_by_cached_key(|(alloc, node)| (alloc.index(), *node));
-        let start_first_obstacle = self.start_first_obstacle_of(job, &allocs);
+        let start_first_obstacle = self.start_first_obstacle_of(job, &allocs, cache);
         let groups = if job.stopped { &[][..] } else { &job.groups };
         let versions_by_group = groups.iter().map(|group| {
             let members = allocs.extract_if(.., |(alloc, _)| alloc.desired_run && alloc.group == group.name).collect();
@@ -117,15 +118,32 @@ impl<'a> SearchState<'a> {
         }
     }
 
-    /// Checking a job for `start-first` runs the placement check on all its allocations, so it is skipped if it can be.
-    fn start_first_obstacle_of(&self, job: &Job, allocs: &GroupAllocs) -> Option<StartFirstObstacle> {
+    /// Checking a job for `start-first` looks at all its allocations, so it is skipped if it can be.
+    fn start_first_obstacle_of(
+        &self,
+        job: &'a Job,
+        allocs: &GroupAllocs,
+        cache: &mut BuildCache<'a>,
+    ) -> Option<StartFirstObstacle> {
         let PlanOptions { method, only, .. } = self.options;
         let may_move = only.is_empty() || allocs.iter().any(|(alloc, _)| only.contains_key(&alloc.id));
-        if *method == Method::StartFirst && job.kind == JobKind::Service && may_move {
-            start_first_rules::job_obstacle(self.analysis, job)
-        } else {
-            Some(StartFirstObstacle::NotChosen)
+        if *method != Method::StartFirst || job.kind != JobKind::Service || !may_move {
+            return Some(StartFirstObstacle::NotChosen);
         }
+        let groups = job.groups.iter().map(|group| self.new_group_state(job, group, cache)).collect_vec();
+        start_first_rules::job_obstacle(self.analysis, job, |alloc| {
+            let group = groups.iter().find(|group| group.request.group.name == alloc.group);
+            group.zip(cache.nodes.get(&alloc.node)).is_some_and(|(group, node)| self.plainly_fits(alloc, group, *node))
+        })
+    }
+
+    /// Whether sums and cached checks are enough to show that an allocation still fits its own node.
+    fn plainly_fits(&self, alloc: &Alloc, group: &GroupState, node: NodeIx) -> bool {
+        !(group.needs_full_fit || self[node].needs_full_fit)
+            && group.distinct_limits.is_empty()
+            && self.feasibility_of(group, node) == Feasibility::Feasible
+            && (self[node].allocated + self[node].stopping - Amounts::of(alloc.size) + group.size)
+                .fits_in(self[node].capacity)
     }
 
     fn new_group_state(&self, job: &'a Job, group: &'a Group, cache: &mut BuildCache<'a>) -> GroupState<'a> {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use plimsoll_cluster::fit::{DistinctKind, PlacementRequest, Reason};
 use plimsoll_cluster::model::{Group, GroupFeature, Job, Node, REDACTED, Target};
 
-use super::{GroupIx, NodeIx, SearchState};
+use super::{GroupIx, GroupState, NodeIx, SearchState};
 
 /// The result of the feasibility check. If several variants apply, the last one is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,8 +42,13 @@ impl FeasibilityCache {
 
 impl SearchState<'_> {
     pub fn feasibility(&self, group: GroupIx, node: NodeIx) -> Feasibility {
-        let known = &self[group].feasibility.0[node.index()];
-        let feasibility = known.get().unwrap_or_else(|| check_feasibility(&self[group].request, self[node].node));
+        self.feasibility_of(&self[group], node)
+    }
+
+    /// Like [`Self::feasibility`], for a group that need not be part of the state yet.
+    pub(super) fn feasibility_of(&self, group: &GroupState, node: NodeIx) -> Feasibility {
+        let known = &group.feasibility.0[node.index()];
+        let feasibility = known.get().unwrap_or_else(|| check_feasibility(&group.request, self[node].node));
         known.set(Some(feasibility));
         feasibility
     }

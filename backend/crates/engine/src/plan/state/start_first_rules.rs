@@ -13,8 +13,13 @@ use super::risks::must_detach_first;
 use super::{AllocIx, AllocRole, GroupIx, NodeIx, SearchState};
 use crate::plan::obstacle::{Obstacle, StartFirstObstacle};
 
-/// What keeps every group of a job from being moved with `start-first`.
-pub fn job_obstacle(analysis: &Analysis, job: &Job) -> Option<StartFirstObstacle> {
+/// What keeps every group of a job from being moved with `start-first`. `plainly_fits` is a quick check that spares
+/// most allocations the full placement check.
+pub fn job_obstacle(
+    analysis: &Analysis,
+    job: &Job,
+    plainly_fits: impl Fn(&Alloc) -> bool,
+) -> Option<StartFirstObstacle> {
     let cluster = analysis.cluster();
     let any_group = |test: &dyn Fn(&Group) -> bool| job.active_groups().any(test);
     let live = || cluster.allocs_of(&job.key).filter(|alloc| alloc.is_live());
@@ -37,7 +42,7 @@ pub fn job_obstacle(analysis: &Analysis, job: &Job) -> Option<StartFirstObstacle
         && live().any(|alloc| !keeps_interpolating(cluster, alloc))
     {
         StartFirstObstacle::InterpolatedChecks
-    } else if live().any(|alloc| !is_updated_in_place(analysis, job, alloc)) {
+    } else if live().any(|alloc| !is_updated_in_place(analysis, job, alloc, plainly_fits(alloc))) {
         StartFirstObstacle::WouldRestart
     } else {
         return None;
@@ -67,16 +72,17 @@ fn keeps_interpolating(cluster: &Cluster, alloc: &Alloc) -> bool {
 
 /// Nomad updates an allocation in place only if it could still place it on its node. A rule that cannot be checked here
 /// is left to the rehearsal with `job plan`.
-fn is_updated_in_place(analysis: &Analysis, job: &Job, alloc: &Alloc) -> bool {
+fn is_updated_in_place(analysis: &Analysis, job: &Job, alloc: &Alloc, plainly_fits: bool) -> bool {
     let cluster = analysis.cluster();
     let (Some(node), Some(group)) = (cluster.nodes.get(&alloc.node), job.group(&alloc.group)) else { return false };
-    let others = analysis.load(&node.id).without(|other| other.id == alloc.id);
-    alloc.job_version == Some(job.version)
-        && cluster.scheduling_status(node).keeps_allocs()
-        && PlacementRequest::replacing(cluster, job, group, Some(&alloc.id))
+    let fits = || {
+        let others = analysis.load(&node.id).without(|other| other.id == alloc.id);
+        PlacementRequest::replacing(cluster, job, group, Some(&alloc.id))
             .fit(node, &others)
             .iter()
             .all(Reason::is_unknown)
+    };
+    alloc.job_version == Some(job.version) && cluster.scheduling_status(node).keeps_allocs() && (plainly_fits || fits())
 }
 
 impl SearchState<'_> {
