@@ -2,7 +2,7 @@
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "../support/fixtures.ts";
+import { expect, test } from "../support/fixtures.ts";
 import { startImbalancedCluster } from "../support/large-cluster.ts";
 import type { Nomad } from "../support/nomad.ts";
 import { cargoBench, quantile } from "../support/stats.ts";
@@ -81,4 +81,35 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   console.table(Object.fromEntries(rows.map((row) => [row.name, scaling(row)])));
   console.log("With the largest fence:");
   console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.wide)])));
+});
+
+/** The milliseconds of a stop-first plan, of finding its offer, and of a start-first plan with its offer. */
+interface Times {
+  stopFirst: number;
+  offer: number;
+  startFirst: number;
+}
+
+interface StartFirstRow {
+  name: string;
+  /** The nodes that end out of range, although no argument shows that they must. */
+  unexplained: number;
+  /** For balance with no limit on moves, and for the default options. */
+  full: Times;
+  defaults: Times;
+}
+
+test("start-first: every node in range at 1,000 nodes, and the time against stop-first", async () => {
+  const rows = JSON.parse(await cargoBench("planner", "start-first", "1000")) as StartFirstRow[];
+  const ratios = ({ stopFirst, offer, startFirst }: Times) => ({
+    "stop-first ms": Math.round(stopFirst),
+    "with offer ÷ without": Number((1 + offer / stopFirst).toFixed(2)),
+    "start-first ÷ stop-first": Number((startFirst / stopFirst).toFixed(2)),
+  });
+  console.table(rows, ["name", "before", "impossible", "unexplained", "moves", "fallbacks", "pins"]);
+  for (const options of ["full", "defaults"] as const) {
+    console.log(options === "full" ? "For balance, with no limit on moves:" : "With the default options:");
+    console.table(Object.fromEntries(rows.map((row) => [row.name, ratios(row[options])])));
+  }
+  expect(rows.filter((row) => row.unexplained > 0)).toEqual([]);
 });
