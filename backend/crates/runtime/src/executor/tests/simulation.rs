@@ -281,8 +281,11 @@ fn make_untidy(cluster: &mut Cluster, random: &mut Rng) {
 fn random_harness(random: &mut Rng, method: Method) -> Harness {
     loop {
         let history = random.choice(ClusterHistory::ALL).unwrap();
-        let nodes = random.usize(4..9);
-        let spec = ClusterSpec { history, nodes, allocs: 6 * nodes, system_jobs: 1, load: 0.6, seed: random.u64(..) };
+        // A pin depends only on its own job, and in a small cluster a random change hits that job more often.
+        let (nodes, per_node) =
+            if method == Method::StartFirst { (random.usize(3..7), 3) } else { (random.usize(4..9), 6) };
+        let allocs = per_node * nodes;
+        let spec = ClusterSpec { history, nodes, allocs, system_jobs: 1, load: 0.6, seed: random.u64(..) };
         let mut options =
             PlanOptions { method, exact: random.bool(), max_moves: random.usize(1..8), ..PlanOptions::default() };
         let mut cluster = spec.build();
