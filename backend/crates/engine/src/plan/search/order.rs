@@ -13,14 +13,23 @@ pub fn find_order(
     moves: &[CandidateMove],
     done: impl Fn(&SearchState) -> bool,
 ) -> Option<Vec<CandidateMove>> {
-    if let Some(ordered) = state.try_then_undo(|state| order_greedily(state, moves).filter(|_| done(state))) {
-        return Some(ordered);
-    }
-    if !(2..=MAX_MOVES_FOR_FULL_SEARCH).contains(&moves.len()) {
-        return None;
+    find_order_and_effort(state, moves, done).0
+}
+
+/// Like [`find_order`], and also returns about how many moves the search through every order has tried.
+pub fn find_order_and_effort(
+    state: &mut SearchState,
+    moves: &[CandidateMove],
+    done: impl Fn(&SearchState) -> bool,
+) -> (Option<Vec<CandidateMove>>, usize) {
+    let greedy = state.try_then_undo(|state| order_greedily(state, moves).filter(|_| done(state)));
+    if greedy.is_some() || !(2..=MAX_MOVES_FOR_FULL_SEARCH).contains(&moves.len()) {
+        return (greedy, 0);
     }
     let mut ordered = Vec::new();
-    search_orders(state, moves, &done, 0, &mut HashSet::new(), &mut ordered).then_some(ordered)
+    let mut tried = HashSet::new();
+    let is_found = search_orders(state, moves, &done, 0, &mut tried, &mut ordered);
+    (is_found.then_some(ordered), tried.len() * moves.len() / 2)
 }
 
 /// Makes each move as soon as it is permitted.

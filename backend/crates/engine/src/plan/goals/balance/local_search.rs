@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::GOAL;
-use crate::plan::search::order::find_order;
+use crate::plan::search::order::find_order_and_effort;
 use crate::plan::state::{AllocIx, Amounts, CandidateMove, NodeIx, PERCENTAGE_POINT, SearchState, UndoPoint};
 
 /// The search stops after this many steps without improvement, for each move of the best solution.
@@ -19,6 +19,8 @@ const MAX_STALLED_STEPS_PER_MOVE: usize = 600;
 const MAX_ALTERNATIVES: usize = 8;
 /// How many moves the search may evaluate in total.
 const BUDGET_LIMIT: usize = 30_000_000;
+/// Checking, applying and undoing a move takes about as long as evaluating this many.
+const BUDGET_PER_APPLIED_MOVE: usize = 32;
 
 /// Returns the moves in a permitted order, with the largest gains first.
 pub fn fewest_moves(state: &mut SearchState, nodes: &[NodeIx]) -> Vec<CandidateMove> {
@@ -233,7 +235,8 @@ impl LocalSearch<'_, '_> {
         self.budget = self.budget.saturating_sub(4 * self.moves.len() * self.moves.len());
         self.state.rewind(self.start);
         let ranked = self.state.try_then_undo(|state| sort_by_gain(state, self.moves.clone()));
-        let ordered = find_order(self.state, &ranked, |_| true);
+        let (ordered, effort) = find_order_and_effort(self.state, &ranked, |_| true);
+        self.budget = self.budget.saturating_sub(BUDGET_PER_APPLIED_MOVE * effort);
         self.moves.iter().for_each(|mv| self.state.put(mv.alloc, Some(mv.to)));
         let Some(moves) = ordered else { return false };
         self.best = Solution { imbalance, moves };
@@ -246,7 +249,7 @@ impl LocalSearch<'_, '_> {
             + self.weights[to.index()] * self.state.balance_gain_at(to, self.state[alloc].size)
     }
 
-    /// CPU and memory may be overcommitted for now. The imbalance counts against that, and [`find_order`] rejects it.
+    /// CPU and memory may be overcommitted for now. The imbalance counts against that, and no order allows it.
     fn allows_temporarily(&self, alloc: AllocIx, to: NodeIx) -> bool {
         let state = &*self.state;
         let mv = CandidateMove { alloc, to, goal: GOAL };
