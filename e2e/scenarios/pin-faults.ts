@@ -192,7 +192,9 @@ class TrialRun {
     const recovered = await this.lab.run(["recover"], this.env);
     this.log += recovered.stdout + recovered.stderr;
     expect(recovered.code, this.log).toBe(0);
-    const { runs } = JSON.parse((await this.lab.run(["runs", "--json"], this.env)).stdout) as Runs;
+    const listed = await this.lab.run(["runs", "--json"], this.env);
+    expect(listed.stdout, this.log + listed.stderr).not.toBe("");
+    const { runs } = JSON.parse(listed.stdout) as Runs;
     expect(runs, this.log).toMatchObject([{ outcome: expect.any(String) }]);
     return String(runs[0].outcome);
   }
@@ -255,7 +257,10 @@ export async function injectPinFaults(lab: Lab, trials: Trial[], release = "1.11
   const [violations, results] = await watchForViolations(nomad, moved, async () => {
     await Promise.all(runs.map(move));
     await elections.waitUntilOver();
-    return Promise.all(runs.map(recover));
+    const recovered = [];
+    for (let first = 0; first < runs.length; first += PARALLEL_STARTS)
+      recovered.push(...(await Promise.all(runs.slice(first, first + PARALLEL_STARTS).map(recover))));
+    return recovered;
   });
   // The owner's own deployment or stop does stop allocations.
   const ownerStops = runs.filter(({ trial }) => trial.fault === "deployment" || trial.fault === "job stop");

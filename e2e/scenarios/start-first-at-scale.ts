@@ -38,6 +38,7 @@ async function startCrowdedCluster(lab: Lab, ALGORITHM: string, size: number): P
   }));
   const filled = size / 10;
   await simulateNodes(lab, nomad, nodes.slice(0, filled));
+  await nomad.deploy(systemJob("agent", 64), filled);
   const jobs = Array.from({ length: filled }, (_, number) =>
     service(`job-${number}`, COUNTS[number % COUNTS.length], 400 + 20 * (number % 11)),
   );
@@ -45,7 +46,6 @@ async function startCrowdedCluster(lab: Lab, ALGORITHM: string, size: number): P
   const stored = [];
   for (const job of jobs) stored.push(await waitUntilStable(nomad, job));
   await simulateNodes(lab, nomad, nodes.slice(filled));
-  await nomad.register(systemJob("agent", 64));
   const agents = async () => (await allAllocs(nomad)).filter((alloc) => alloc.JobID === "agent" && isLive(alloc));
   await expect.poll(async () => (await agents()).length, { timeout: 300_000 }).toBe(size);
   return [nomad, stored];

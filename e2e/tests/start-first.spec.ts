@@ -37,6 +37,12 @@ async function rememberJob(nomad: Nomad, job: Job): Promise<() => Promise<void>>
   return () => expect.poll(read).toEqual(before);
 }
 
+/** Builds a job with the groups `main` and `other`. */
+function withSecondGroup(name: string, other: object, main: object = {}): Job {
+  const jobs = [service(name, 1, 16, { group: main }), service(name, 1, 16, { group: { Name: "other", ...other } })];
+  return { ...jobs[0], TaskGroups: jobs.flatMap(({ TaskGroups }) => TaskGroups as object[]) };
+}
+
 const moveToB = (alloc: string) => ["move", alloc, "--to", "b", ...START_FIRST, "--yes"];
 
 const waitForCanary = (nomad: Nomad, job: Job) =>
@@ -185,7 +191,7 @@ test("the start-first policy is enough for a move, and the pre-flight and doctor
   expectExitCode(await lab.run(["doctor", "--operate"], startFirst), 1);
   const diagnosis = await lab.run(["doctor", "--method", "start-first"], operate);
   expectExitCode(diagnosis, 1);
-  expect(diagnosis.stdout).toMatch(/^FAILED .*submit-job/m);
+  expect(diagnosis.stdout).toMatch(/^FAILED +start-first .*start-first\.policy\.hcl.*"submit-job"/ms);
 
   const refused = await lab.run(moveToB("team/web"), operate);
   expectExitCode(refused, 2);
@@ -244,10 +250,6 @@ test("`move` lists the nodes, explains a refusal, and changes nothing without co
 test("a job that a pin could harm falls back to stop-first, with the reason", async ({ lab }) => {
   const nomad = await lab.startNomad(0, { NOMAD: nomadBinary("1.7.7") });
   const node = (name: string) => ({ name, meta: { rack: "r1" }, attributes: { "nomad.version": "1.7.7" } });
-  const withSecondGroup = (name: string, group: object) => {
-    const groups = [service(name, 1, 16), service(name, 1, 16, { group: { Name: "other", ...group } })];
-    return { ...groups[0], TaskGroups: groups.flatMap(({ TaskGroups }) => TaskGroups as object[]) };
-  };
   const Checks = [{ Type: "http", Path: "/${NOMAD_ALLOC_INDEX}", Interval: SECOND, Timeout: SECOND }];
   const interpolated = {
     Networks: [{ DynamicPorts: [{ Label: "http" }] }],
@@ -272,4 +274,38 @@ test("a job that a pin could harm falls back to stop-first, with the reason", as
       .soft(report.plan?.moves ?? report.answer, ID)
       .toMatchObject([{ method: "stop-first", fallback: expect.stringContaining(reason) }]);
   }
+});
+
+test("`job plan` holds back a pin that a last-moment change has made harmful", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  const onTier = (RTarget: string) => ({ Constraints: [{ LTarget: "${meta.tier}", Operand: "=", RTarget }] });
+  const onWebTier = (name: string) => ({ name, meta: { tier: "web" } });
+  const job = withSecondGroup("shop", onTier("db"), onTier("web"));
+  await lab.addNodes(nomad, onWebTier("a"));
+  const database = await lab.addNodes(nomad, { name: "db", meta: { tier: "db" } });
+  await deployStable(nomad, job);
+  await lab.addNodes(nomad, onWebTier("b"));
+  const expectUnchanged = await rememberJob(nomad, job);
+
+  /** Makes the change after the run has checked the cluster, just before it asks Nomad for a plan. */
+  const expectHeldBack = async (change: () => Promise<unknown>, reason: string) => {
+    let hasJournal = false;
+    let changed: Promise<unknown> | undefined;
+    const beforeRequest = async ({ method, url = "" }: IncomingMessage) => {
+      hasJournal ||= method === "PUT" && url.includes("plimsoll/runs/");
+      if (hasJournal && url.includes("/plan?")) await (changed ??= change());
+      return true;
+    };
+    const result = await lab.run(moveToB("shop.main[0]"), {
+      NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest }),
+    });
+    expectExitCode(result, 1);
+    expect(result.stdout).toContain(reason);
+    expect(await readJob(nomad, job)).toMatchObject({ Version: 0 });
+    await expectUnchanged();
+  };
+  await expectHeldBack(() => nomad.setEligibility("b", "ineligible"), "Nomad would not place the replacement");
+  await nomad.setEligibility("b", "eligible");
+  const changeTier = () => database.stop().then(() => lab.addNodes(nomad, { name: "db", meta: { tier: "cache" } }));
+  await expectHeldBack(changeTier, "a new version would restart allocations of the group other");
 });
