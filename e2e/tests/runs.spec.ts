@@ -98,7 +98,12 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
     nomad.deploy(service("vault", 2, 200, { group: fixed }), 2),
   ]);
   await nomad.cluster("start-node", "2");
-  const { url } = await lab.serve(nomad.env);
+  // The check breaks at the stop itself. Waiting for the page would give the replacement time to become healthy.
+  const beforeRequest = ({ url = "" }) => {
+    if (url.includes("/stop")) rmSync(healthFile, { force: true });
+    return Promise.resolve(true);
+  };
+  const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest }) });
   await page.goto(`${url}/${STACKING}`);
   await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([/^api/, /^web/]);
   await expect(panel(page, "Not moved")).toContainText(/max_parallel = 0.*vault/);
@@ -106,7 +111,6 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("button", { name: "Move 2 allocations" }).click();
   await expect(panel(page, "Log")).toContainText("Stopped api");
-  rmSync(healthFile);
 
   await expect(headline(page)).toHaveText(/^Paused: the replacement of api.* is unhealthy$/);
   await expect(panel(page, "What now?")).toContainText(
