@@ -30,6 +30,7 @@ test("moves of many jobs are placed on the previewed nodes, and no node is chang
 test("after a crash, a lost reply or an owner's change at any step, the job is as its owner left it", async ({
   lab,
 }) => {
+  test.slow(true, "it starts 90 processes");
   const faults = ["kill -9", "lost message", "deployment", "scale", "job stop"] as const;
   const results = await injectPinFaults(lab, faults.flatMap(afterEachStep));
   expect(jobsAfter(results, "kill -9")).toEqual({
