@@ -34,13 +34,13 @@ for (const fault of FAULTS) {
 }
 
 for (const release of RELEASES.slice(0, -1)) {
-  test(`faults on Nomad ${release}, before and after each step`, async ({ lab }) => {
-    // An election could make the owner's own requests fail, so it gets its own cluster.
-    const others = FAULTS.filter((fault) => fault !== "election");
-    for (const faults of [others, ["election"] as const]) {
-      const trials = faults.flatMap((fault) => trialsOf(fault, 2));
-      printTally(await injectPinFaults(lab, trials, release));
-    }
+  test(`faults: all but elections on Nomad ${release}`, async ({ lab }) => {
+    const trials = FAULTS.filter((fault) => fault !== "election").flatMap((fault) => trialsOf(fault, 2));
+    printTally(await injectPinFaults(lab, trials, release));
+  });
+
+  test(`faults: elections on Nomad ${release}`, async ({ lab }) => {
+    printTally(await injectPinFaults(lab, trialsOf("election", 2), release));
   });
 }
 

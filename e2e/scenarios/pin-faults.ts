@@ -64,40 +64,27 @@ function stepNamer(): (request: IncomingMessage) => Step | undefined {
 
 /** Forces elections, by freezing the leader until the other two servers have elected a new one. */
 class Elections {
-  private current?: { frozen: Promise<number>; over: Promise<void> };
+  /** Resolves when the latest election is over. */
+  over = Promise.resolve();
 
   constructor(private readonly nomad: Nomad) {}
 
-  /** Returns once the cluster has no working leader. Trials that get here at the same time share an election. */
+  /** Returns once the cluster has no working leader. */
   async begin(): Promise<void> {
-    if (!this.current) {
-      const frozen = this.freezeLeader();
-      this.current = { frozen, over: frozen.then((leader) => this.thawAfterElection(leader)) };
-    }
-    await this.current.frozen;
-  }
-
-  async waitUntilOver(): Promise<void> {
-    await this.current?.over;
-  }
-
-  private async freezeLeader(): Promise<number> {
-    let leader = NaN;
-    await expect(async () => expect((leader = await this.nomad.leader())).toBeGreaterThan(0)).toPass();
+    const leader = await this.nomad.leader();
     this.signal("SIGSTOP", leader);
-    return leader;
+    this.over = this.thawAfterElection(leader);
   }
 
   private async thawAfterElection(leader: number): Promise<void> {
-    const leaderSeenByFollower = () => this.nomad.server((leader % 3) + 1).api<string>("status/leader?stale");
     const others = [1, 2, 3].filter((number) => number !== leader);
     const addresses = others.map((number) => `127.0.0.1:${this.nomad.server(number).port + 1}`);
-    try {
-      await expect.poll(async () => addresses.includes(await leaderSeenByFollower()), { intervals: [100] }).toBe(true);
-    } finally {
-      this.signal("SIGCONT", leader);
-      this.current = undefined;
-    }
+    const waitForNewLeader = (server: number) => {
+      const knowsIt = async () => addresses.includes(await this.nomad.server(server).api("status/leader?stale"));
+      return expect.poll(knowsIt, { intervals: [100] }).toBe(true);
+    };
+    await waitForNewLeader(others[0]).finally(() => this.signal("SIGCONT", leader));
+    await waitForNewLeader(leader);
   }
 
   private signal(signal: "SIGSTOP" | "SIGCONT", server: number): void {
@@ -232,9 +219,10 @@ class TrialRun {
   }
 }
 
-/** Runs the trials at the same time. After recovery, no job may be pinned, overwritten or missing an allocation. */
+/** Runs the trials. After recovery, no job may be pinned, overwritten or missing an allocation. */
 export async function injectPinFaults(lab: Lab, trials: Trial[], release = "1.11.3"): Promise<TrialResult[]> {
-  const SERVERS = trials.some(({ fault }) => fault === "election") ? "3" : "1";
+  const hasElections = trials.some(({ fault }) => fault === "election");
+  const SERVERS = hasElections ? "3" : "1";
   const nomad = await lab.startNomad(0, { NOMAD: nomadBinary(release), SERVERS, CONNECTIONS: "0" });
   lab.onCleanup(() => nomad.cluster("kill-server"));
   const runs = trials.map((trial, number) => new TrialRun(lab, nomad, trial, `trial-${100 + number}`));
@@ -248,6 +236,7 @@ export async function injectPinFaults(lab: Lab, trials: Trial[], release = "1.11
     const mayStart = () => number < runs.filter((other) => other.hasTakenLock).length + PARALLEL_STARTS;
     await expect.poll(mayStart, { timeout: 400_000, intervals: [50] }).toBe(true);
     await run.move(elections);
+    await elections.over;
   };
   const recover = async (run: TrialRun) => ({
     ...run.trial,
@@ -255,8 +244,9 @@ export async function injectPinFaults(lab: Lab, trials: Trial[], release = "1.11
     job: await run.expectIntact(),
   });
   const [violations, results] = await watchForViolations(nomad, moved, async () => {
-    await Promise.all(runs.map(move));
-    await elections.waitUntilOver();
+    // An election affects every trial, and could end another one before its own step.
+    if (hasElections) for (const [number, run] of runs.entries()) await move(run, number);
+    else await Promise.all(runs.map(move));
     const recovered = [];
     for (let first = 0; first < runs.length; first += PARALLEL_STARTS)
       recovered.push(...(await Promise.all(runs.slice(first, first + PARALLEL_STARTS).map(recover))));
