@@ -23,6 +23,8 @@ use crate::plan::stop_first::DestinationPolicy;
 const GOAL: Goal = Goal::Balance;
 /// The local search tries every allocation on every node for each move, which is too slow for more nodes than this.
 const MAX_LOCAL_SEARCH_NODES: usize = 128;
+/// As many as `stop-first` has with its default fence. Beyond that the search takes seconds, and [`exchange`] does well.
+const MAX_START_FIRST_LOCAL_SEARCH_NODES: usize = 65;
 /// Five percentage points of CPU plus five of memory.
 const MIN_NOTICEABLE_GAIN: i64 = 10 * PERCENTAGE_POINT;
 
@@ -47,11 +49,11 @@ fn add_moves(draft: &mut Draft) {
         if total_imbalance(&draft.state, &nodes) == 0 || draft.capped_goals.contains(&GOAL) {
             continue;
         }
-        let steerable_nodes = match draft.state.options.method {
-            Method::StopFirst => draft.state.options.limits.max_fence.saturating_add(1),
-            Method::StartFirst => usize::MAX,
+        let max_nodes = match draft.state.options.method {
+            Method::StopFirst => MAX_LOCAL_SEARCH_NODES.min(draft.state.options.limits.max_fence.saturating_add(1)),
+            Method::StartFirst => MAX_START_FIRST_LOCAL_SEARCH_NODES,
         };
-        let are_few = nodes.len() <= MAX_LOCAL_SEARCH_NODES.min(steerable_nodes);
+        let are_few = nodes.len() <= max_nodes;
         let start = draft.checkpoint();
         let before = nodes.iter().map(|node| draft.state.imbalance(*node)).collect_vec();
         if !(are_few && add_local_search_moves(draft, &nodes)) {
