@@ -243,7 +243,7 @@ test("`move` lists the nodes, explains a refusal, and changes nothing without co
   await expectUnchanged();
   expect([(await readJob(nomad, job)).Version, await nomad.api("vars")]).toEqual([0, []]);
 
-  await expectMove(["web", "--to", "big", "--accept", "downtime", "--yes"], 0, /1 allocation moved/);
+  await expectMove(["web", "--to", "big", "--accept", "downtime", "--yes"], 0, /Done: web\S* now runs on big/);
   expect([(await readJob(nomad, job)).Version, await nomad.healthyNodes("web")]).toEqual([0, ["big"]]);
 });
 

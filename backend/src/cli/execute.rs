@@ -81,7 +81,7 @@ impl Execution {
         let intro =
             format!("This {verb} {} in the region {}.", text::count(preflight.stops.len(), "allocation"), plan.region);
         output::lines([vec![intro], describe_moves(&plan), describe_preflight(&preflight)].concat())?;
-        ensure!(preflight.ready, StartError::NotReady(preflight));
+        ensure!(preflight.ready, StartError::NotReady(preflight.into()));
         if self.dry_run {
             let consent = (!missing_flags.is_empty()).then(|| format!("With --yes, it needs {missing_flags}."));
             output::lines(["The run could start. Nothing was changed.".to_owned()].into_iter().chain(consent))?;

@@ -83,7 +83,7 @@ impl Screen {
         }
         let new_lines = run.log.iter().skip(self.printed_lines.saturating_sub(run.dropped_log_lines));
         let print = || {
-            _ = output::lines(new_lines.map(|line| format!("{}  {}", line.at.rfc3339(), describe_event(&line.event))))
+            _ = output::lines(new_lines.map(|line| format!("{}  {}", line.at.rfc3339(), describe_event(&line.event))));
         };
         self.printed_lines = run.dropped_log_lines + run.log.len();
         if is_paused || run.is_over() {

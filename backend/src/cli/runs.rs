@@ -162,7 +162,9 @@ fn describe_move_result(progress: &MoveProgress) -> String {
         (Stage::Waiting | Stage::Checking, _) if progress.abandoned => "not made".to_owned(),
         (Stage::Waiting, _) => "waiting".to_owned(),
         (Stage::Checking, _) => "started".to_owned(),
-        (Stage::Moving | Stage::Starting, _) if let Some(activity) = &progress.activity => activity.clone(),
+        (Stage::Moving | Stage::Starting, _) if let Some(activity) = progress.activity => {
+            activity.description().to_owned()
+        }
         (Stage::Moving | Stage::Starting, _) => "not seen healthy".to_owned(),
         (Stage::Skipped, Some(why)) => format!("skipped, because {why}"),
         (Stage::Skipped, None) => "skipped".to_owned(),

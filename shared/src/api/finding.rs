@@ -58,6 +58,7 @@ pub struct Finding {
 pub enum FindingKind {
     SchedulerConfig,
     Failing,
+    LeftoverPin,
     CoverageGap,
     Blocked,
     Preemption,

@@ -43,7 +43,9 @@ pub use self::reason::{
     Advice, Explanation, PreemptionNote, PreemptionOutcome, ReasonGroup, ReasonGroupOrder, ResourceConsumer,
     ResourceShortage, join_labels, merge_advice,
 };
-pub use self::run::{CommandChoice, MoveCounts, MoveProgress, RunList, RunPage, RunReport, RunStarted, RunSummary};
+pub use self::run::{
+    CommandChoice, MoveCounts, MoveProgress, PinActivity, RunList, RunPage, RunReport, RunStarted, RunSummary,
+};
 pub use self::scheduler::{
     PoolReport, SchedulerChangeResult, SchedulerPage, SchedulerProposal, SchedulerRemark, SettingReport,
 };

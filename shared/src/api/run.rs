@@ -129,8 +129,8 @@ pub struct MoveProgress {
     pub from: String,
     pub from_id: NodeId,
     pub method: Method,
-    /// What a start-first move is doing now, in a few words.
-    pub activity: Option<String>,
+    /// What a start-first move is doing now.
+    pub activity: Option<PinActivity>,
     /// The destination in the preview. `exact`, `chance` and `chance_of_to` are from the preview too, and
     /// `previewed` describes all four in words.
     pub to: String,
@@ -169,4 +169,28 @@ pub struct RunStarted {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunList {
     pub runs: Vec<RunSummary>,
+}
+
+/// A step of a start-first move that has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum PinActivity {
+    Pinning,
+    Starting,
+    Stopping,
+    Restoring,
+    Undoing,
+}
+
+impl PinActivity {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Pinning => "pinning the job",
+            Self::Starting => "starting the replacement",
+            Self::Stopping => "stopping the old allocation",
+            Self::Restoring => "restoring the job",
+            Self::Undoing => "undoing",
+        }
+    }
 }

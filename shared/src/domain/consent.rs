@@ -47,9 +47,9 @@ impl Consent {
     pub fn parse_plan_wide(word: &str) -> Result<Self, String> {
         match word.parse::<Self>() {
             Ok(risk) if risk.is_plan_wide() => Ok(risk),
-            Ok(risk) => {
-                Err(format!("{risk} is never accepted for a whole plan; name the job or the allocation with --allow"))
-            }
+            Ok(risk) => Err(format!(
+                "the risk {risk} is never accepted for a whole plan; name the job or the allocation with --allow"
+            )),
             Err(_) => Err(format!("a whole plan can accept {}", text::list(Self::PLAN_WIDE, usize::MAX))),
         }
     }

@@ -37,6 +37,7 @@ pub struct PageUrl {
 
 /// Which page a URL names, with the parameters that belong only to that page.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "routes are few and short-lived")]
 pub enum PageRoute {
     #[default]
     Overview,

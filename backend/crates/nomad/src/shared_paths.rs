@@ -46,7 +46,7 @@ pub(crate) fn normalize(path: &str) -> Vec<&str> {
         match component {
             "" | "." => {}
             ".." if path.starts_with('/') || components.last().is_some_and(|last| *last != "..") => {
-                _ = components.pop()
+                _ = components.pop();
             }
             name => components.push(name),
         }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::MoveProgress;
+use plimsoll_shared::api::{MoveProgress, PinActivity};
 use plimsoll_shared::domain::{FenceCost, Method, PlacementOutcome, Stage, Status};
 use plimsoll_shared::text::{self, url_encode};
 
@@ -13,15 +13,8 @@ use crate::components::{node_link, nomad_link, status_icon, status_message};
 const MAX_WAITING_MOVES: usize = 40;
 const STOP_FIRST_STEPS: [(Stage, &str); 3] =
     [(Stage::Checking, "Check and fence"), (Stage::Moving, "Stop and place"), (Stage::Starting, "Become healthy")];
-const CHECKING: &str = "checking";
-/// The steps of a start-first move, each after the `activity` that the server reports during it.
-const START_FIRST_STEPS: [(&str, &str); 5] = [
-    (CHECKING, "Check"),
-    ("pinning the job", "Pin the job"),
-    ("starting the replacement", "Start the replacement"),
-    ("stopping the old allocation", "Stop the old allocation"),
-    ("restoring the job", "Restore the job"),
-];
+const START_FIRST_STEPS: [&str; 5] =
+    ["Check", "Pin the job", "Start the replacement", "Stop the old allocation", "Restore the job"];
 
 pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
     let show_all = RwSignal::new(false);
@@ -99,15 +92,15 @@ fn state(step: &MoveProgress) -> AnyView {
 }
 
 fn start_first_steps(step: &MoveProgress) -> AnyView {
-    let activity = step.activity.as_deref().or((step.stage == Stage::Checking).then_some(CHECKING));
-    let current = START_FIRST_STEPS.iter().position(|(at, _)| Some(*at) == activity);
-    match activity {
-        // Undoing is not a step towards the end of the move.
-        Some(other) if current.is_none() => {
-            status_message(Status::Busy, format!("{}…", text::capitalised(other))).into_any()
-        }
-        _ => steps(&START_FIRST_STEPS.map(|(_, name)| name), current, false),
-    }
+    let current = match step.activity {
+        None => (step.stage == Stage::Checking).then_some(0),
+        Some(PinActivity::Pinning) => Some(1),
+        Some(PinActivity::Starting) => Some(2),
+        Some(PinActivity::Stopping) => Some(3),
+        Some(PinActivity::Restoring) => Some(4),
+        Some(PinActivity::Undoing) => return status_message(Status::Busy, "Undoing…".to_owned()).into_any(),
+    };
+    steps(&START_FIRST_STEPS, current, false)
 }
 
 /// `current` is `None` if the move has not begun.

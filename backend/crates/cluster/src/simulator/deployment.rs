@@ -60,7 +60,7 @@ impl Simulator {
                 .promoted
                 .extend(std::mem::take(&mut deployment.unpromoted).into_iter().map(|group| (group, version)));
             self.edit(|cluster| {
-                canaries.iter().for_each(|canary| cluster.edit_alloc(&canary.id, |alloc| alloc.canary = false))
+                canaries.iter().for_each(|canary| cluster.edit_alloc(&canary.id, |alloc| alloc.canary = false));
             });
             self.add_scheduled(Scheduled::Evaluation(key.clone()), EVALUATION_DELAY);
         }

@@ -33,6 +33,8 @@ use crate::state::RegionState;
 /// A problem that has been detected but not yet put into words. Every list is non-empty and sorted worst first.
 pub enum RawFinding<'a> {
     DegradedServices(Vec<DegradedService<'a>>),
+    /// The jobs that an interrupted start-first move has left pinned.
+    LeftoverPins(Vec<&'a JobKey>),
     Gaps(GapSet<'a>),
     /// The nodes on which the newest launch of a sysbatch job has failed, or has no capacity.
     FailedSysbatch(GapSet<'a>),
@@ -76,6 +78,7 @@ pub fn quick_findings<'a>(
     });
     let lists = [
         cluster.is_scheduler_paused().then_some(RawFinding::SchedulerPaused),
+        finding_if_any(state.leftover_pins.iter().filter(|job| is_visible(job)).collect(), RawFinding::LeftoverPins),
         finding_if_any(unmatched.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),
         failed_sysbatch(state, analysis, is_visible).map(RawFinding::FailedSysbatch),
         finding_if_any(opportunities, RawFinding::Preemption),

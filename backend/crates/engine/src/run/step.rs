@@ -217,7 +217,7 @@ impl Run {
             }
             (Phase::Checking, Observation::Cluster(reading)) => self.check_current_move(&reading, now),
             (Phase::Checking, Observation::ReadFailed(error)) => {
-                self.on_cluster_unreadable(Reason::RequestFailed { error }, now)
+                self.on_cluster_unreadable(Reason::RequestFailed { error }, now);
             }
             (Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting, observation) => {
                 self.observe_stop_first(observation, now);
@@ -234,15 +234,15 @@ impl Run {
             (Phase::Following | Phase::Verifying, Observation::ReadFailed(error)) => self.on_read_failed(error, now),
             (Phase::Evaluating, Observation::Cluster(reading)) => self.check_before_evaluating(reading.analysis, now),
             (Phase::Evaluating, Observation::ReadFailed(error)) => {
-                self.on_evaluated(Err(Reason::RequestFailed { error }), now)
+                self.on_evaluated(Err(Reason::RequestFailed { error }), now);
             }
             (Phase::Evaluating, Observation::Evaluated(result)) => {
-                self.on_evaluated(result.map_err(|error| Reason::RequestFailed { error }), now)
+                self.on_evaluated(result.map_err(|error| Reason::RequestFailed { error }), now);
             }
             (Phase::Reviewing, Observation::Cluster(reading)) => self.on_final_read(Ok(&reading), now),
             (Phase::Reviewing, Observation::ReadFailed(_)) if self.transient.attempts < 2 => {}
             (Phase::Reviewing, Observation::ReadFailed(error)) => {
-                self.on_final_read(Err(Reason::RequestFailed { error }), now)
+                self.on_final_read(Err(Reason::RequestFailed { error }), now);
             }
             _ => self.on_unexpected_observation(now),
         }

@@ -12,7 +12,7 @@ use crate::shared_paths::normalize;
 
 /// The directories that Nomad makes for each task.
 const TASK_DIRECTORIES: [&str; 5] = ["local", "secrets", "alloc", "tmp", "private"];
-const TASK_DIRECTORY_VARIABLES: [&str; 3] = ["${NOMAD_TASK_DIR}", "${NOMAD_SECRETS_DIR}", "${NOMAD_ALLOC_DIR}"];
+
 /// Paths that every node has, and that hold no data even if they are mounted writable.
 const SYSTEM_PATHS: [&str; 11] = [
     "/proc",
@@ -126,10 +126,12 @@ impl TaskMounts<'_> {
 }
 
 /// A relative source starts in the task's directory. The allocation's directory is one level above that.
+///
+/// `${NOMAD_TASK_DIR}` and its like do not count: they hold the path inside the container, such as `/local`, and as a
+/// source that is a path on the host.
 fn is_in_alloc_directory(source: &str) -> bool {
-    let relative = TASK_DIRECTORY_VARIABLES.iter().find_map(|variable| source.strip_prefix(variable));
-    let relative = relative.or((!source.starts_with(['/', '\\', '$', '~']) && !source.contains(':')).then_some(source));
-    relative.is_some_and(|path| !normalize(path).starts_with(&["..", ".."]))
+    let is_relative = !source.starts_with(['/', '\\', '$', '~']) && !source.contains(':');
+    is_relative && !normalize(source).starts_with(&["..", ".."])
 }
 
 #[cfg(test)]
@@ -152,7 +154,7 @@ mod tests {
             "local:/config",
             "secrets/key:/key:ro",
             "../alloc/data:/data",
-            "${NOMAD_TASK_DIR}/x:/x",
+            "${NOMAD_TASK_DIR}/x:/x:ro",
             "nginx.conf:/etc/nginx.conf",
             "www:/var/www",
             "/etc/ssl:/etc/ssl:ro",
@@ -171,6 +173,7 @@ mod tests {
             "../../other:/db",
             "local/../../../x:/x",
             "${meta.data}/db:/db",
+            "${NOMAD_ALLOC_DIR}/data:/db",
             "/mnt/nfs2/db:/db",
             "/mnt/nfs/../db:/db",
             "/mnt/nfs/${node.unique.name}:/db",

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
 use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, PinStep, Replacement, Run};
-use plimsoll_shared::api::{CommandChoice, Headline, MoveCounts, MoveProgress, RunPage, RunReport, RunSummary};
-use plimsoll_shared::domain::{LogLine, Outcome, PlacementOutcome, RunCommand, Stage, Status};
+use plimsoll_shared::api::{
+    CommandChoice, Headline, MoveCounts, MoveProgress, PinActivity, RunPage, RunReport, RunSummary,
+};
+use plimsoll_shared::domain::{Goal, LogLine, Outcome, PlacementOutcome, RunCommand, Stage, Status};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
@@ -174,7 +176,9 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
     let detail = harms.chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
     let ended_early = |tone, headline| Headline::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
-        Outcome::Done => Headline::new(tone, format!("Done: {why}"), &detail),
+        Outcome::Done => {
+            Headline::new(tone, format!("Done: {}", describe_manual_move(run).as_deref().unwrap_or(why)), &detail)
+        }
         Outcome::Halted => ended_early(Status::Bad, "The run halted"),
         Outcome::Stopped => ended_early(Status::Warning, "The run was stopped"),
         Outcome::Interrupted => ended_early(Status::Warning, "The run was interrupted"),
@@ -183,6 +187,17 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
         || !run.left_pinned.is_empty()
         || run.moves.iter().any(|record| record.stage == Stage::Failed);
     if needs_operator { Headline { tone: Status::Bad, ..answer } } else { answer }
+}
+
+/// Names the one allocation that an operator has picked, and its new node.
+fn describe_manual_move(run: &Run) -> Option<String> {
+    let record = run
+        .moves
+        .iter()
+        .exactly_one()
+        .ok()
+        .filter(|record| record.planned.goal == Goal::Manual && record.stage == Stage::Healthy)?;
+    Some(format!("{} now runs on {}", record.planned.label(), record.replacement.as_ref()?.node_label()))
 }
 
 /// A sentence about the moves that did not achieve what the preview showed.
@@ -259,14 +274,14 @@ fn choices(run: &Run) -> Vec<CommandChoice> {
 }
 
 /// What a start-first move in flight is waiting for.
-fn pin_activity(run: &Run, record: &MoveRecord) -> Option<&'static str> {
+fn pin_activity(run: &Run, record: &MoveRecord) -> Option<PinActivity> {
     let pin = run.pin_of(record)?;
     Some(match pin.step {
-        _ if pin.backing_out.is_some() => "undoing",
-        PinStep::Registering => "pinning the job",
-        PinStep::Starting => "starting the replacement",
-        PinStep::Promoting | PinStep::Promoted => "stopping the old allocation",
-        PinStep::Restoring | PinStep::Verifying => "restoring the job",
+        _ if pin.backing_out.is_some() => PinActivity::Undoing,
+        PinStep::Registering => PinActivity::Pinning,
+        PinStep::Starting => PinActivity::Starting,
+        PinStep::Promoting | PinStep::Promoted => PinActivity::Stopping,
+        PinStep::Restoring | PinStep::Verifying => PinActivity::Restoring,
     })
 }
 
@@ -278,7 +293,7 @@ fn progress(run: &Run, record: &MoveRecord) -> MoveProgress {
         from: planned.from.clone(),
         from_id: planned.from_id.clone(),
         method: planned.method,
-        activity: pin_activity(run, record).map(str::to_owned),
+        activity: pin_activity(run, record),
         to: planned.to.clone(),
         exact: planned.exact,
         chance: planned.chance,

@@ -55,7 +55,8 @@ fn checked_offer(cluster: &Cluster, query: &str) -> String {
 
 #[test]
 fn the_offer_asks_for_the_least_that_helps_and_its_flags_give_its_effect() {
-    let cases: [(&str, fn(&mut Job)); 7] = [
+    type Edit = fn(&mut Job);
+    let cases: [(&str, Edit); 7] = [
         ("", |_| {}),
         ("method=start-first", |_| {}),
         ("", add_static_port),

@@ -183,7 +183,8 @@ fn the_plan_names_the_versions_that_its_pins_push_out() {
 #[test]
 fn a_plan_whose_method_was_edited_is_refused() {
     let cluster = web_on(&["a", "a"]);
-    let edits: [(&str, fn(&mut Plan)); 3] = [
+    type Edit = fn(&mut Plan);
+    let edits: [(&str, Edit); 3] = [
         ("", |plan| plan.moves[0].method = Method::StartFirst),
         ("method=start-first", |plan| plan.objective.method = Method::StopFirst),
         ("method=start-first", |plan| plan.moves[0].exact = false),

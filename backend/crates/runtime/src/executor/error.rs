@@ -15,7 +15,7 @@ pub enum StartError {
     #[error(transparent)]
     Rejected(#[from] PlanRejection),
     #[error("the pre-flight failed, so nothing was changed. {}", .0.failures().map(|check| &check.text).join(" "))]
-    NotReady(Preflight),
+    NotReady(Box<Preflight>),
     #[error(
         "{0} holds the lock; wait for it to end, or stop it. \
          A paused run keeps the lock. After a crash, the lock expires in about 25 s"

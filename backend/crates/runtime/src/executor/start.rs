@@ -128,7 +128,7 @@ impl Executor {
         let CheckedPlan { approved, preflight, token, replaced_run } = self.check_plan(plan, &start_options).await?;
         // Ignore a failed lock check: only trying to acquire the lock distinguishes a live run from a crashed one.
         if preflight.failures().any(|check| check.topic != PreflightTopic::Lock) {
-            return Err(StartError::NotReady(preflight));
+            return Err(StartError::NotReady(preflight.into()));
         }
         let now = self.clock.now();
         // The ID starts with the time, as in 20261225-094833, so that IDs sort by age.

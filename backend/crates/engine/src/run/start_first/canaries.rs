@@ -108,7 +108,7 @@ impl Run {
             };
             match current.job_allocs.alloc(&id) {
                 Some(new) if new.healthy == Some(false) => Some(Reason::ReplacementUnhealthy { alloc, id }),
-                Some(new) if new.is_live() => (is_overdue && !new.is_healthy()).then(|| Reason::ReplacementSlow {
+                Some(new) if new.is_live() => (is_overdue && !new.is_healthy()).then_some(Reason::ReplacementSlow {
                     alloc,
                     id,
                     seconds: pin.tracking.health_timeout.as_secs(),

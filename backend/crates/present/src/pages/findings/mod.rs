@@ -7,6 +7,7 @@ mod failing;
 mod gaps;
 mod imbalance;
 mod nodes;
+mod pins;
 mod scheduler_config;
 mod stacking;
 
@@ -75,6 +76,7 @@ impl Presenter<'_> {
         match finding {
             DegradedServices(services) => self.degraded_services_finding(services),
             FailedSysbatch(set) => self.failed_sysbatch_finding(set),
+            LeftoverPins(jobs) => Some(self.leftover_pins_finding(jobs)),
             Gaps(set) => self.gap_finding(set),
             NoMatchingNode(jobs) => self.no_matching_node_finding(jobs),
             Preemption(opportunities) => self.preemption_finding(opportunities),

@@ -6,6 +6,7 @@ mod gaps;
 mod healthy;
 mod imbalance;
 mod nodes;
+mod pins;
 mod report;
 mod stacking;
 

@@ -172,7 +172,7 @@ async fn a_move_that_goes_wrong_before_the_promotion_is_undone() {
         ("a task is down", |harness| with_canary(harness, |nomad, id| _ = nomad.tasks_down.insert(id))),
         ("elsewhere", |harness| {
             with_canary(harness, |nomad, id| {
-                nomad.edit(|cluster| cluster.edit_alloc(&id, |new| new.node = "a".into()))
+                nomad.edit(|cluster| cluster.edit_alloc(&id, |new| new.node = "a".into()));
             });
         }),
         ("blocked", |harness| harness.before("deployment", |nomad| _ = nomad.set_eligible(&"b".into(), false))),
@@ -347,7 +347,7 @@ async fn the_report_says_what_a_move_is_waiting_for() {
                 "{} ({:?}, {})",
                 report.summary.answer.headline,
                 progress.stage,
-                progress.activity.as_deref().unwrap_or("-")
+                progress.activity.map_or("-", |activity| activity.description())
             )
         });
         shared_seen.lock().unwrap().extend(lines);
