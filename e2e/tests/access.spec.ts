@@ -345,6 +345,7 @@ const EXPECTED_STATUSES: Record<string, [string, string]> = {
   "GET /api/v1/jobs/{namespace}/{job}": ["", READ],
   "GET /api/v1/nodes/{name}": ["", READ],
   "GET /api/v1/allocations/{id}": ["", "401 401 401 401 404 200 404 200 200"],
+  "GET /api/v1/allocations/{id}/move": ["", "401 401 401 401 404 200 404 200 200"],
   "GET /api/v1/search": ["?q=c", READ],
   "GET /api/v1/fit": ["?memory=4000", READ],
   "GET /api/v1/what-if": ["?drain=full", READ],

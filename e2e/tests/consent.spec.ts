@@ -45,7 +45,7 @@ test("the offer leaves the database out, and apply takes the offered flags", asy
   expect(stdout).toContain("db: each has a writable host path, so its data would stay behind.");
   expect(stdout).toContain("Accept downtime: 3 moves, all nodes in range.");
   expect(stdout).not.toMatch(/--allow|downtime for .*db/);
-  const flags = /To do that: (.*)/.exec(stdout)?.[1].split(" ") ?? [];
+  const flags = /To do that, add: (.*)/.exec(stdout)?.[1].split(" ") ?? [];
 
   const refused = await lab.run(["plan", "--accept", "downtime,local_mounts"], nomad.env);
   expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining("never accepted for a whole plan")]);

@@ -29,7 +29,7 @@ test("any name can be searched for, linked to and highlighted with the keyboard"
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toContainText(`${job}.main[0] is running on`);
-  await panel(page, "About").getByRole("link", { name: job }).press("Enter");
+  await panel(page, "About").getByRole("link", { name: job, exact: true }).press("Enter");
   await page.reload();
   await expect(headline(page)).toHaveText(`${job} has 2 allocations on 2 nodes`);
 

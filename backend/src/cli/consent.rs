@@ -10,6 +10,7 @@ use plimsoll_shared::text;
 use super::output;
 
 /// The values of `--accept` and `--allow`.
+#[derive(Default)]
 pub struct GivenConsent {
     pub accept: Vec<Consent>,
     pub allow: Vec<String>,

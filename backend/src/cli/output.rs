@@ -48,6 +48,7 @@ pub fn warn_if_data_is_incomplete(state: &RegionState) {
     let (view, _) = plimsoll_present::view(state, &audience, &PageRoute::NotFound.into(), &PlanOptions::default());
     for notice in view.chrome.notices {
         warning(&format!("{} {}", notice.title, notice.text));
+        notice.commands.iter().for_each(|command| stderr_line(&format!("  {}", printable(command))));
     }
 }
 

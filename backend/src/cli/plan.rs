@@ -11,6 +11,7 @@ use plimsoll_present::Presenter;
 use plimsoll_shared::domain::{Consent, Goal, Method, Scope};
 use plimsoll_shared::text;
 
+use super::consent::GivenConsent;
 use super::output;
 use super::plan_text::{describe_moves, describe_summary};
 use super::source::{NO_DATA, SourceArgs, own_job};
@@ -172,7 +173,11 @@ impl PlanArgs {
             let lead = if repeats { format!("{}.", answer.headline) } else { answer.to_string() };
             output::lines([vec![lead], describe_moves(&plan), describe_summary(&plan)].concat())?;
             if !plan.moves.is_empty() {
+                let flags = GivenConsent::default().missing_flags(&plan);
+                let consent =
+                    (!flags.is_empty()).then(|| format!("It asks for your consent again, unless you pass {flags}."));
                 output::lines(["", "To apply this plan, save it with --json and give the file to `plimsoll apply`."])?;
+                output::lines(consent)?;
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plimsoll_present::shell_quote;
-use plimsoll_shared::domain::{Consent, Method, Move, OfferedMove, Plan, PlanOffer, TemporaryVersions};
+use plimsoll_shared::domain::{Consent, HostData, Method, Move, OfferedMove, Plan, PlanOffer, TemporaryVersions};
 use plimsoll_shared::text;
 
 use super::output;
@@ -38,7 +38,7 @@ fn describe_move(number: usize, planned: &Move) -> Vec<String> {
             )
         }
     };
-    let consent = (!planned.consent.is_empty()).then(|| format!("Needs consent: {}", planned.consent_warning("it")));
+    let consent = (!planned.consent.is_empty()).then(|| format!("Risk: {}", planned.consent_warning("it")));
     let by_owner = (!planned.accepted_by_owner.is_empty()).then(|| {
         format!("Accepted by its owner: {}", Consent::warning(&planned.accepted_by_owner, planned.data, "it"))
     });
@@ -52,7 +52,7 @@ pub fn describe_offer(PlanOffer { summary, costs, flags, .. }: &PlanOffer) -> Ve
     [format!("{summary}.")]
         .into_iter()
         .chain(costs.iter().map(|cost| format!("   {cost}")))
-        .chain([format!("   To do that: {flags}")])
+        .chain([format!("   To do that, add: {flags}")])
         .collect()
 }
 
@@ -94,6 +94,12 @@ pub fn describe_summary(plan: &Plan) -> Vec<String> {
         for (reason, groups) in plan.pinned_by_reason() {
             let jobs = text::list(groups.iter().map(|group| &group.key).unique(), MAX_LISTED);
             lines.push(format!("   {jobs}: each {reason}."));
+        }
+        let has_host_path = |offer: &OfferedMove| offer.data.is_some_and(|data| data != HostData::DockerVolume);
+        if plan.pinned.iter().flat_map(|group| &group.offer).any(has_host_path) {
+            lines.push(
+                "   If a host path is the same on every node, as on NFS, declare it with --shared-path.".to_owned(),
+            );
         }
         paragraphs.push(lines);
     }

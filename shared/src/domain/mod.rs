@@ -7,6 +7,7 @@ mod coverage;
 mod evaluation;
 mod goal;
 mod method;
+mod metrics;
 mod node;
 mod offer;
 mod plan;
@@ -28,10 +29,11 @@ pub use self::evaluation::{
 };
 pub use self::goal::{Goal, Objective};
 pub use self::method::Method;
+pub use self::metrics::PlanMetrics;
 pub use self::node::{Gauge, SchedulingStatus};
 pub use self::offer::{OfferedMove, PlanOffer};
 pub use self::plan::{
-    Gap, GapLeftOpen, GoalProgress, PinnedGroup, Plan, PlanMetrics, TemporaryVersions, UnmetGoalReport, fence_cost,
+    Gap, GapLeftOpen, GoalProgress, PinnedGroup, Plan, TemporaryVersions, UnmetGoalReport, fence_cost,
 };
 pub use self::planned_move::{Alternative, Move};
 pub use self::preflight::{NodeFence, Preflight, PreflightCheck, PreflightTopic};

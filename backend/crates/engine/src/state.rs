@@ -104,6 +104,11 @@ impl RegionState {
         unattended.map(|(job, _)| job.key.clone()).collect()
     }
 
+    /// Whether a run that has not ended has stopped attending to its pins, as when its process has died.
+    pub fn has_abandoned_pins(&self, run: &Run) -> bool {
+        !run.is_over() && run.pins.iter().any(|pin| self.leftover_pins.contains(&pin.job))
+    }
+
     /// Every namespace whose jobs a view could name.
     pub fn namespaces(&self) -> BTreeSet<String> {
         let present = self.analysis.iter().flat_map(|analysis| analysis.cluster().namespaces());

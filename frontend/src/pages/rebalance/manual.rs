@@ -115,7 +115,9 @@ fn destination(data: Data, node: MoveDestination, is_chosen: bool) -> impl IntoV
     let router = Router::current();
     let MoveDestination { id, name, datacenter, before, after, drawbacks, .. } = node;
     let action = if is_chosen {
-        view! { <b>"Chosen"</b> }.into_any()
+        let is_exact =
+            data.read_untracked().report.plan.iter().flat_map(|plan| &plan.moves).all(|planned| planned.exact);
+        view! { <b>{if is_exact { "Chosen" } else { "Most likely" }}</b> }.into_any()
     } else {
         let is_name_unique = data.read_untracked().cells.iter().filter(|cell| cell.name == name).count() == 1;
         let route = route_with(router, data, |query| {

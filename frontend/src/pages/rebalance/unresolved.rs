@@ -32,7 +32,7 @@ pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     view! {
         {list_card(left, "Gaps that stay open", "", gap_rows)}
         {list_card(unmet, "Unmet goals", "", unmet_rows)}
-        {list_card(pinned, "Not moved", "No goal moves these groups.", pinned_rows)}
+        {list_card(pinned, "Not moved", "No goal may move these allocations.", pinned_rows)}
     }
 }
 

@@ -74,6 +74,15 @@ fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[Planned
             after = after_round;
             continue;
         }
+        // A system job that the moves let start raises the average load, which can make one of them needless.
+        if round_number < MAX_ROUNDS
+            && plan_metrics(&round.state).covered != before.covered
+            && let Some(after_trim) = replace_with_fewer(&mut plan, &[])
+        {
+            drop(round);
+            after = after_trim;
+            continue;
+        }
         let move_count = plan.moves.len();
         let failed_swaps = arrange(&mut plan);
         let is_rearranged = options.method == Method::StartFirst || !options.swaps.is_empty();
@@ -188,14 +197,20 @@ fn append_round(plan: &mut Draft, round: &mut Draft, new_moves: Vec<DraftMove>) 
         round.unclosed_gaps = unclosed_gaps;
         new_moves = reindex(round, retried).filter(|moves| !moves.is_empty())?;
     }
-    let all_moves = plan.moves.iter().chain(&new_moves).map(|drafted| drafted.candidate).collect_vec();
-    let shorter = order_and_trim(&mut plan.state, &all_moves).filter(|trimmed| trimmed.len() < all_moves.len());
-    if let Some(after) = shorter.and_then(|moves| replace_moves(plan, moves)) {
+    if let Some(after) = replace_with_fewer(plan, &new_moves) {
         return Some(after);
     }
+    let all_moves = plan.moves.iter().chain(&new_moves).map(|drafted| drafted.candidate).collect_vec();
     let after = simulate::apply_moves(&mut plan.state, all_moves)?;
     plan.moves.extend(new_moves);
     Some(after)
+}
+
+/// Replaces the plan's moves with those of them and of `new_moves` that are needed, unless all of them are.
+fn replace_with_fewer(plan: &mut Draft, new_moves: &[DraftMove]) -> Option<Analysis> {
+    let all_moves = plan.moves.iter().chain(new_moves).map(|drafted| drafted.candidate).collect_vec();
+    let shorter = order_and_trim(&mut plan.state, &all_moves).filter(|trimmed| trimmed.len() < all_moves.len())?;
+    replace_moves(plan, shorter)
 }
 
 /// Merges each second move of an allocation into its first, if the plan then gains more.

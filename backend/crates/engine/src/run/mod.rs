@@ -17,6 +17,7 @@
 mod checking;
 mod event;
 mod following;
+mod job_allocs;
 mod journal;
 mod other_jobs;
 mod pacing;
@@ -38,13 +39,14 @@ use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::event::{Event, JobOnNode, JobOnNodes, LogEntry, ProblemMetric, Reason, Remark, Sample};
+pub use self::job_allocs::{JobAllocs, PinnedJob};
 pub use self::journal::{JOURNAL_LIMIT, JournalError, SerializedJournal, UnreadableChunks};
 pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
 pub use self::pacing::{CommandRequest, NewMove, NewPlan, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::RunReview;
-pub use self::start_first::{PinRecord, PinStep, PinnedJob};
-pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, WriteError};
+pub use self::start_first::{PinRecord, PinStep};
+pub use self::step::{Action, ClusterReading, Interrupt, LiftOutcome, Observation, Step, WriteError};
 pub(crate) use self::stop_first::SCHEDULER_TIMEOUT;
 use crate::plan::{Approved, BlockerCause, MoveLimits};
 

@@ -1,17 +1,16 @@
 //! The interface between a run and its driver: the actions that a run requests, and the observations it gets back.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::{GroupKey, HealthByGroup};
-use plimsoll_cluster::model::{Alloc, Cluster, FenceWrite, Job, Pin, PinMarker, RehearsalProblem};
+use plimsoll_cluster::model::{Cluster, FenceWrite, Pin, PinMarker, RehearsalProblem};
 use plimsoll_shared::domain::{Gap, Outcome, Stage};
 use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 
-use super::{CommandRequest, Phase, PinnedJob, Reason, Run};
+use super::{CommandRequest, JobAllocs, Phase, PinnedJob, Reason, Run};
 
 /// The delay before a failed or inconclusive read of the complete cluster is repeated.
 const CLUSTER_RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -104,25 +103,6 @@ pub struct ClusterReading {
 pub enum Interrupt {
     Command(CommandRequest),
     LockLost(String),
-}
-
-/// A job and its allocations.
-#[derive(Debug, Default)]
-pub struct JobAllocs {
-    pub allocs: Vec<Alloc>,
-    /// The job, read no earlier than its allocations. `None` if it has been purged.
-    pub job: Option<Arc<Job>>,
-}
-
-impl JobAllocs {
-    pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
-        let allocs = cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
-        Self { allocs, job: cluster.jobs.get(job).cloned() }
-    }
-
-    pub fn alloc(&self, id: &AllocId) -> Option<&Alloc> {
-        self.allocs.iter().find(|alloc| alloc.id == *id)
-    }
 }
 
 impl Action {

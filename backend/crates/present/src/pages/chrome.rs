@@ -32,7 +32,7 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
         role: audience.role,
         auth_status: audience.auth_status,
         reads: audience.reads,
-        stalled: leftover_fence.is_some(),
+        stalled: leftover_fence.is_some() || running.is_some_and(|run| state.has_abandoned_pins(run)),
         notices: notices
             .chain([
                 failed_tasks_notice(state),

@@ -8,7 +8,7 @@ use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason
 use plimsoll_shared::api::{
     CommandChoice, Headline, MoveCounts, MoveProgress, PinActivity, RunPage, RunReport, RunSummary,
 };
-use plimsoll_shared::domain::{Goal, LogLine, Outcome, PlacementOutcome, RunCommand, Stage, Status};
+use plimsoll_shared::domain::{Consent, Goal, LogLine, Outcome, PlacementOutcome, RunCommand, Stage, Status};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
@@ -173,7 +173,8 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
         Status::Good
     };
     let harms = harms.into_iter().filter(|harm| *harm != text::capitalised_sentence(why));
-    let detail = harms.chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
+    let detail =
+        harms.chain([progress.to_owned()]).chain(describe_data_left(run)).chain(misses).chain(remarks).join(" ");
     let ended_early = |tone, headline| Headline::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
         Outcome::Done => {
@@ -187,6 +188,19 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
         || !run.left_pinned.is_empty()
         || run.moves.iter().any(|record| record.stage == Stage::Failed);
     if needs_operator { Headline { tone: Status::Bad, ..answer } } else { answer }
+}
+
+/// A sentence that says where the data is that the moves have left behind.
+fn describe_data_left(run: &Run) -> Option<String> {
+    let is_moved = |record: &&MoveRecord| record.replacement.is_some() && !record.planned.key.is_hidden();
+    let with_data = run
+        .moves
+        .iter()
+        .filter(is_moved)
+        .map(|record| &record.planned)
+        .filter(|planned| planned.takes_risk(Consent::LocalMounts));
+    let places = text::list(with_data.map(|planned| format!("that of {} on {}", planned.label(), planned.from)), 5);
+    (!places.is_empty()).then(|| format!("Data has stayed behind: {places}."))
 }
 
 /// Names the one allocation that an operator has picked, and its new node.
@@ -315,7 +329,16 @@ impl Presenter<'_> {
     /// Summaries of all stored runs, newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
         let runs = self.state.runs.values().sorted_by_key(|run| run.started_at).rev();
-        runs.map(|run| run_summary(&self.audience.filter_run(&self.with_later_health(run)))).collect()
+        runs.map(|run| self.flag_if_stalled(run, run_summary(&self.audience.filter_run(&self.with_later_health(run)))))
+            .collect()
+    }
+
+    fn flag_if_stalled(&self, run: &Run, summary: RunSummary) -> RunSummary {
+        if !self.state.has_abandoned_pins(run) {
+            return summary;
+        }
+        let detail = "Its process has probably died, and has left a job pinned. Run plimsoll recover.";
+        RunSummary { answer: Headline::new(Status::Bad, "The run has stalled", detail), ..summary }
     }
 
     fn with_later_health<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
@@ -329,6 +352,7 @@ impl Presenter<'_> {
             return Err(Headline::new(Status::Unknown, format!("There is no run {id}"), detail));
         };
         let mut report = run_report(&self.audience.filter_run(&self.with_later_health(run)));
+        report.summary = self.flag_if_stalled(run, report.summary);
         let now_healthy = run.in_flight().filter_map(|(index, _)| report.moves.get(index));
         let now_healthy = now_healthy
             .filter(|progress| progress.stage == Stage::Healthy)

@@ -53,7 +53,9 @@ pub fn describe_event(event: &Event) -> String {
         Event::Pinned { job, version } => {
             format!("Pinned {job}: its temporary version {version} starts the replacements.")
         }
-        Event::Promoted { job } => format!("Promoted the replacements of {job}, so Nomad stops the old allocations."),
+        Event::Promoted { job } => {
+            format!("The replacements of {job} are healthy and promoted, so Nomad stops the old allocations.")
+        }
         Event::BackingOut { job, why } => with_reason(&format!("Undoing the move of {job}"), why),
         Event::Restored { job, original } => format!("Restored {job}: it is the same as version {original} again."),
         Event::Unpinned { job } => format!("{job} is no longer pinned."),

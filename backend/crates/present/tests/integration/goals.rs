@@ -365,3 +365,15 @@ fn nearly_full_nodes_are_balanced_in_the_proven_fewest_moves() {
     });
     assert_eq!(outcomes, [6, 7, 7].map(|optimum| (optimum, Some(0))));
 }
+
+#[test]
+fn balance_restarts_nothing_to_nudge_one_node_into_range_while_another_stays_outside() {
+    // `c` is 10.3 points below the average, and a move of `tiny` would fix that. Nothing can fix `a`.
+    let mut uneven = cluster(["a", "b", "c"].map(node));
+    for (job, memory, on) in [("big", 3_400, "a"), ("medium", 2_338, "b"), ("small", 2_256, "c")] {
+        deploy(&mut uneven, service(job, 1, memory), &[on]);
+    }
+    deploy(&mut uneven, service("tiny", 2, 20), &["b", "b"]);
+    let moves = |query| preview(&uneven, query).plan.unwrap().moves.len();
+    assert_eq!([moves("goal=balance"), moves("goal=balance&allow=tiny")], [0, 1]);
+}

@@ -8,10 +8,10 @@ use plimsoll_cluster::model::{Alloc, DeploymentStatus};
 use plimsoll_shared::domain::{PlacementOutcome, Stage};
 use plimsoll_shared::time::Timestamp;
 
-use super::{LATE_WRITE_TIMEOUT, MAX_ATTEMPTS, PinAction, PinRecord, PinStep, PinnedJob, WRITE_RETRY_INTERVAL};
+use super::{LATE_WRITE_TIMEOUT, MAX_ATTEMPTS, PinAction, PinRecord, PinStep, WRITE_RETRY_INTERVAL};
 use crate::plan::BlockReason;
 use crate::run::following::REPLACEMENT_TIMEOUT;
-use crate::run::{Event, MoveRecord, Reason, Replacement, Run, WriteError};
+use crate::run::{Event, MoveRecord, PinnedJob, Reason, Replacement, Run, WriteError};
 
 /// How long Nomad gets to stop the old allocations after the promotion. It normally takes milliseconds.
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);

@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::health::GroupKey;
-use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Deployment, Pin, PinMarker};
+use plimsoll_cluster::model::{AllocStatus, Cluster, Pin, PinMarker};
 use plimsoll_shared::domain::Stage;
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::following::{HEALTH_MARGIN, SHUTDOWN_TIMEOUT};
-use super::{Action, Event, JobAllocs, MoveRecord, Observation, Reason, Run, Step, WriteError};
+use super::{Action, Event, MoveRecord, Observation, PinnedJob, Reason, Run, Step, WriteError};
 use crate::plan::{BlockReason, BlockerCause, MoveBlocker, OnBlocked, ValidatedPin};
 
 /// How often the driver records in the journal that it is attending to its pins.
@@ -115,48 +115,6 @@ enum PinAction {
 enum PinFailure {
     Rehearsal(MoveBlocker),
     Write(WriteError),
-}
-
-/// The result of [`Action::ReadPinnedJob`].
-#[derive(Debug, Default)]
-pub struct PinnedJob {
-    /// The job's latest deployment, read before its allocations.
-    pub deployment: Option<Deployment>,
-    pub job_allocs: JobAllocs,
-}
-
-impl PinnedJob {
-    pub fn marker(&self) -> Option<PinMarker> {
-        self.job_allocs.job.as_ref()?.pin_marker()
-    }
-
-    fn deployment_of(&self, version: u64) -> Option<&Deployment> {
-        self.deployment.as_ref().filter(|deployment| deployment.job_version == Some(version))
-    }
-
-    fn live_allocs(&self) -> impl Iterator<Item = &Alloc> {
-        self.job_allocs.allocs.iter().filter(|alloc| alloc.is_live())
-    }
-
-    /// Whether the pin's canaries have been promoted.
-    fn is_promoted(&self) -> bool {
-        let deployment = self.job_allocs.job.as_ref().and_then(|job| self.deployment_of(job.version));
-        deployment.is_some_and(|deployment| deployment.unpromoted.is_empty())
-    }
-
-    /// Whether the canaries are promoted, but Nomad has not stopped the allocations that they replace yet. A restore
-    /// must wait for that, or Nomad would stop the highest indexes instead.
-    ///
-    /// Nomad stops only what exceeds the count. So if the group has lost an allocation, an old one may stay for good.
-    pub fn awaits_stops(&self) -> bool {
-        let Some(job) = self.job_allocs.job.as_ref().filter(|_| self.is_promoted()) else { return false };
-        job.groups.iter().any(|group| {
-            let allocs = self.live_allocs().filter(|alloc| alloc.group == group.name).collect_vec();
-            let is_replaced =
-                |old: &&Alloc| allocs.iter().any(|new| new.name == old.name && new.job_version > old.job_version);
-            allocs.len() > group.count && allocs.iter().any(is_replaced)
-        })
-    }
 }
 
 impl PinRecord {

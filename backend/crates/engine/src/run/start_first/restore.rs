@@ -7,9 +7,9 @@ use plimsoll_shared::domain::{Outcome, Stage};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-use super::{MAX_ATTEMPTS, PinAction, PinRecord, PinStep, PinnedJob, RESTORE_TIMEOUT, WRITE_RETRY_INTERVAL};
+use super::{MAX_ATTEMPTS, PinAction, PinRecord, PinStep, RESTORE_TIMEOUT, WRITE_RETRY_INTERVAL};
 use crate::run::following::SHUTDOWN_TIMEOUT;
-use crate::run::{Event, JobAllocs, MoveRecord, Reason, Run, WriteError};
+use crate::run::{Event, JobAllocs, MoveRecord, PinnedJob, Reason, Run, WriteError};
 
 /// How long Nomad gets to cancel the pin's deployment after a newer version is registered.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(20);

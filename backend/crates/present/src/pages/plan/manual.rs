@@ -158,7 +158,18 @@ impl<'a> Presenter<'a> {
     fn refusal_headline(&self, alloc: &Alloc, error: ManualMoveError, destinations: &[Destination]) -> Headline {
         let label = alloc.label();
         let cannot_move = |detail: String| Headline::new(Status::Warning, format!("{label} cannot be moved"), detail);
+        let cannot_steer = |why: String| {
+            let headline = format!("A stop-first move cannot get {label} to that node");
+            Headline::new(Status::Warning, headline, format!("Nomad might choose {why}."))
+        };
         match error {
+            ManualMoveError::Obstacle(Obstacle::OtherNodeHasStickyDisk(node), None) => {
+                cannot_steer(format!("{node} instead, which is never fenced because a job has a sticky disk there"))
+            }
+            ManualMoveError::Obstacle(Obstacle::FenceTooLarge(limit), None) => cannot_steer(format!(
+                "another node, unless more than {} were fenced (--max-fence)",
+                count(limit, "node")
+            )),
             ManualMoveError::Obstacle(obstacle, start_first) => {
                 cannot_move(format!("It {}.", describe_obstacle(&self.audience.filter_obstacle(obstacle), start_first)))
             }
@@ -249,9 +260,15 @@ fn move_headline(moves: &[Move]) -> Headline {
         planned.describe_availability().map(|availability| format!(", so {availability}")).unwrap_or_default();
     let costs = describe_costs(moves);
     let status = if costs.is_empty() { Status::Neutral } else { Status::Warning };
-    let to = if planned.exact { planned.to.clone() } else { planned.describe_destination() };
-    let detail = [format!("{order}{availability}.")].into_iter().chain(planned.fallback.clone()).chain(costs).join(" ");
-    Headline::new(status, format!("{} can move from {} to {to}", planned.label(), planned.from), detail)
+    let to = if planned.exact { format!(" to {}", planned.to) } else { format!(", most likely to {}", planned.to) };
+    let odds = (!planned.exact).then(|| format!("Nomad picks the node: {}.", planned.describe_destination()));
+    let detail = [format!("{order}{availability}.")]
+        .into_iter()
+        .chain(odds)
+        .chain(planned.fallback.clone())
+        .chain(costs)
+        .join(" ");
+    Headline::new(status, format!("{} can move from {}{to}", planned.label(), planned.from), detail)
 }
 
 fn destination(node: &Node, fit: &DestinationFit, chosen: Method) -> MoveDestination {

@@ -101,7 +101,10 @@ fn costs(plan: &Plan) -> Vec<String> {
         })
     };
     let versions = (!plan.versions.is_empty()).then(|| {
-        format!("It registers temporary versions of {}, which needs submit-job.", count(plan.versions.len(), "job"))
+        format!(
+            "It registers temporary versions of {}, so the token needs submit-job.",
+            count(plan.versions.len(), "job")
+        )
     });
     [Consent::LocalMounts].into_iter().chain(Consent::PLAN_WIDE).filter_map(of_risk).chain(versions).collect()
 }

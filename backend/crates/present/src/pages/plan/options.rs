@@ -21,8 +21,8 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
             Consent::parse_plan_wide(word).map_err(|advice| InvalidOption {
                 value: word.into(),
                 expected: "a risk that a whole plan can accept",
-                // The advice is capitalised, which must not change the name of a risk.
-                advice: if word.parse::<Consent>().is_ok() { format!("the risk {advice}") } else { advice },
+
+                advice,
             })
         });
     let method = query

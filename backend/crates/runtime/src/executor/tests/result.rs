@@ -52,3 +52,14 @@ async fn planning_again_keeps_every_plan_option() {
         assert_eq!(PageUrl::from(PageRoute::Rebalance(again)).to_string(), format!("/rebalance?{query}"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_result_says_where_data_has_stayed_behind() {
+    let mut cluster = fixtures::cluster(["a", "b"].map(node));
+    let mut job = service("db", 2, 100);
+    job.groups[0].features.insert(plimsoll_cluster::model::GroupFeature::HostPath);
+    deploy(&mut cluster, job, &["a", "a"]);
+    let options = PlanOptions { allow: vec!["db.db[0]".to_owned()], ..options_for_goals(&[Goal::Stacking]) };
+    let run = Harness::with_options(cluster, &options).try_run().await.unwrap();
+    assert!(summary_text(&run).ends_with("Data has stayed behind: that of db.db[0] on a."), "{}", summary_text(&run));
+}

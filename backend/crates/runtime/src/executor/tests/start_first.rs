@@ -77,7 +77,7 @@ async fn a_move_pins_promotes_and_restores_and_leaves_the_job_as_it_was() {
     1 move approved by a test.
     Pinned web: its temporary version 1 starts the replacements.
     web.web[0] was placed on b (as previewed).
-    Promoted the replacements of web, so Nomad stops the old allocations.
+    The replacements of web are healthy and promoted, so Nomad stops the old allocations.
     Restored web: it is the same as version 0 again.
     The old allocation of web.web[0] has ended.
     web.web[0] is healthy.

@@ -7,6 +7,10 @@ use plimsoll_cluster::model::{GroupPin, Pin, PinMarker, Steering};
 
 use super::pin_referee::{OwnerChange, PinReferee};
 use super::simulation::stored_runs;
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_present::{Audience, Presenter};
+use plimsoll_shared::api::Role;
+
 use super::*;
 
 fn web() -> JobKey {
@@ -300,4 +304,22 @@ async fn a_run_leaves_the_pin_of_a_later_run_alone() {
     });
     assert_eq!(harness.try_run().await.unwrap().moves[0].stage, Stage::Superseded);
     assert_eq!((harness.calls(&PIN_WRITES), harness.pinned().len()), (vec!["pin"], 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_only_server_shows_a_crashed_run_with_a_pin_as_stalled() {
+    let harness = Harness::one_pin();
+    let region = harness.executor.region.clone();
+    let mirror = tokio::spawn(harness.nomad.clone().publish_to(region.clone()));
+    let _tasks = [mirror, tokio::spawn(recovery_loop(region.clone(), None))].map(AbortOnDropHandle::new);
+    let headline = || {
+        let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
+        let runs = Presenter::new(&region.state(), &audience, &PlanOptions::default()).unwrap().runs();
+        runs[0].answer.headline.clone()
+    };
+    let (_, task) = harness.start(Pace::default()).await;
+    harness.wait_until(|nomad| nomad.cluster().allocs().any(|alloc| alloc.canary)).await;
+    task.abort();
+    assert!(headline().starts_with("Moving"), "{}", headline());
+    harness.wait_until(|_| headline() == "The run has stalled").await;
 }

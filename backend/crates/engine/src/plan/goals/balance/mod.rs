@@ -55,6 +55,8 @@ fn add_moves(draft: &mut Draft) {
         };
         let are_few = nodes.len() <= max_nodes;
         let start = draft.checkpoint();
+        let moves_left = draft.moves_left();
+        let excess_before = total_excess(&draft.state, &nodes);
         let before = nodes.iter().map(|node| draft.state.imbalance(*node)).collect_vec();
         if !(are_few && add_local_search_moves(draft, &nodes)) {
             while greedy::add_moves(draft, &nodes) {}
@@ -64,7 +66,11 @@ fn add_moves(draft: &mut Draft) {
         // If the operator limited the moves or named them, even a small gain is wanted.
         let is_asked_for = draft.capped_goals.contains(&GOAL) || !draft.state.options.allow.is_empty();
         let helps = |(node, before): (&NodeIx, i64)| is_worth_a_restart(before, draft.state.imbalance(*node));
-        if !is_asked_for && !nodes.iter().zip(before).any(helps) {
+        let left = total_excess(&draft.state, &nodes);
+        let move_count = (moves_left - draft.moves_left()) as i64;
+        // Nudging one node just inside the tolerance is pointless while others stay outside it.
+        let is_marginal = are_few && left > 0 && excess_before - left < move_count * PERCENTAGE_POINT;
+        if !is_asked_for && (is_marginal || !nodes.iter().zip(before).any(helps)) {
             draft.rewind(start);
         }
     }
@@ -77,6 +83,11 @@ fn is_worth_a_restart(before: i64, after: i64) -> bool {
 
 fn total_imbalance(state: &SearchState, nodes: &[NodeIx]) -> i64 {
     nodes.iter().map(|node| state.imbalance(*node)).sum()
+}
+
+/// How far the nodes are outside the tolerance, without the point that each such node adds to its imbalance.
+fn total_excess(state: &SearchState, nodes: &[NodeIx]) -> i64 {
+    nodes.iter().map(|node| (state.imbalance(*node) - PERCENTAGE_POINT).max(0)).sum()
 }
 
 /// Returns false if the moves of the local search cannot be fenced.
