@@ -22,6 +22,8 @@ const SECURED = { ACL: "true", TLS: "true" };
 const EVERY_NAMESPACE = /namespace "\*" \{[^}]*\}/;
 const ONE_NAMESPACE = readPolicy("view").replace(EVERY_NAMESPACE, "");
 const ONLY_JOBS = 'namespace "default" { policy = "read" }';
+/** What an error shows as an example of an allocation's name, in any cluster. */
+const EXAMPLE_NAME = "such as shop/web.main[0]";
 const HIDDEN_NAMES = /shop|cache|kiosk/;
 const BADGE_KEY = "a-key-for-badges-only";
 const METRICS_KEY = "a-key-for-metrics-only";
@@ -437,7 +439,7 @@ test("every route gives every role the expected status, and matches the OpenAPI 
       ).toEqual([]);
       if (pattern.endsWith("openapi.json")) continue;
       if (["limitedViewer", "limitedOperator"].includes(role))
-        expect(body, `${route} as ${role}`).not.toMatch(HIDDEN_NAMES);
+        expect(body.replace(EXAMPLE_NAME, ""), `${route} as ${role}`).not.toMatch(HIDDEN_NAMES);
       if (["anonymous", "revoked"].includes(role)) expect(body, `${route} as ${role}`).not.toMatch(/shop|spare|\d\/4/);
     }
     statuses[route] = [query, responses.join(" ")];
