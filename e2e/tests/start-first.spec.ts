@@ -85,12 +85,20 @@ test("jobs are pinned in parallel, and Ctrl-C or Stop before the promotion undoe
   for (const expectUnchanged of checks) await expectUnchanged();
 });
 
-test("an owner's version that ties with the pin or the restore is put back", async ({ lab }) => {
-  const nomad = await lab.startNomad();
+/** Deploys one job for each of a move's two registrations, and returns each with its owner's next version. */
+async function deployJobsToOvertake(lab: Lab, nomad: Nomad) {
   const names = ["at-pin", "at-restore"];
   await deployOnFirstNode(lab, nomad, ...names.map((name) => service(name, 1, 64)));
-  for (const [earlierRegistrations, name] of names.entries()) {
-    const Job = service(name, 1, 64, { task: { Env: { RELEASE: "2" } } });
+  return names.map((name, earlierRegistrations) => ({
+    name,
+    earlierRegistrations,
+    Job: service(name, 1, 64, { task: { Env: { RELEASE: "2" } } }),
+  }));
+}
+
+test("an owner's version that ties with the pin or the restore is put back", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  for (const { name, Job, earlierRegistrations } of await deployJobsToOvertake(lab, nomad)) {
     let registrations = 0;
     let tied: IncomingMessage | undefined;
     const beforeRequest = async (request: IncomingMessage) => {
@@ -112,10 +120,7 @@ test("an owner's version that ties with the pin or the restore is put back", asy
 
 test("an owner's version that Nomad replaces with the pin or the restore is put back", async ({ lab }) => {
   const nomad = await lab.startNomad();
-  const names = ["at-pin", "at-restore"];
-  await deployOnFirstNode(lab, nomad, ...names.map((name) => service(name, 1, 64)));
-  for (const [earlierRegistrations, name] of names.entries()) {
-    const Job = service(name, 1, 64, { task: { Env: { RELEASE: "2" } } });
+  for (const { name, Job, earlierRegistrations } of await deployJobsToOvertake(lab, nomad)) {
     let registrations = 0;
     let hiddenBy: number | undefined;
     // A deployment that succeeds late marks its version stable, and Nomad then makes that version the current one.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
+use plimsoll_nomad::Connection;
 use plimsoll_shared::domain::{Consent, Method, Pace, Plan};
 
 use super::consent::GivenConsent;
@@ -95,6 +96,6 @@ impl ApplyArgs {
             time_limit: self.time_limit,
             consent: GivenConsent { accept: self.accept, allow: self.allow },
         };
-        execution.run(plan, self.shared_paths.client()?, &self.state).await
+        execution.run(plan, self.shared_paths.client(Connection::from_env()?), &self.state).await
     }
 }

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
-
 use plimsoll_engine::plan::{MoveLimits, PlanOptions, Swap};
 use plimsoll_present::Presenter;
 use plimsoll_shared::domain::{Consent, Goal, Method, Scope};
@@ -24,7 +23,7 @@ Exit code:
 
 Examples:
   plimsoll plan
-    plimsoll plan --method start-first --accept overlap,static_port
+  plimsoll plan --method start-first --accept overlap,static_port
   plimsoll plan --job autoscaler --node node-12 --json > plan.json
   plimsoll plan --goal stacking,balance --pool web --tolerance 5 --exclude shop/checkout";
 

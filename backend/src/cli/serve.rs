@@ -132,8 +132,8 @@ impl ServeArgs {
             Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {
                 let connection = Connection::from_env()?;
-                let client = self.source.shared_paths.client()?.with_consul_from_env()?;
                 let nomad_ui = self.nomad_ui.clone().or_else(|| parse_nomad_ui(connection.address()).ok());
+                let client = self.source.shared_paths.client(connection).with_consul_from_env()?;
                 Regions::from_nomad(client, RegionSettings { nomad_ui, ..settings })
             }
         })

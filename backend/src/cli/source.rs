@@ -56,8 +56,8 @@ pub struct SharedPathArgs {
 }
 
 impl SharedPathArgs {
-    pub fn client(&self) -> Result<Client> {
-        Ok(Client::new(Connection::from_env()?).with_shared_paths(self.prefixes.iter().cloned().collect()))
+    pub fn client(&self, connection: Connection) -> Client {
+        Client::new(connection).with_shared_paths(self.prefixes.iter().cloned().collect())
     }
 }
 
@@ -109,9 +109,8 @@ impl SourceArgs {
 
     pub fn open(&self) -> Result<ClusterReader> {
         let Some(snapshot) = self.load_snapshot()? else {
-            return Ok(ClusterReader::Live(
-                NomadCluster::new(self.shared_paths.client()?, &self.state.namespace).into(),
-            ));
+            let client = self.shared_paths.client(Connection::from_env()?);
+            return Ok(ClusterReader::Live(NomadCluster::new(client, &self.state.namespace).into()));
         };
         if self.demo {
             output::stderr_line("This is the demo's cluster.");

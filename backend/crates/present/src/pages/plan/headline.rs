@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use plimsoll_engine::plan::{Obstacle, PlacementProblem, Proposal, UnmetReason};
 use plimsoll_shared::api::Headline;
-use plimsoll_shared::domain::{Consent, CoverageState, Goal, Method, Move, Plan, Scope, Status};
+use plimsoll_shared::domain::{CoverageState, Goal, Method, Move, Plan, Scope, Status};
 use plimsoll_shared::text::{self, count, singular_or_plural};
 
+use super::costs::describe_costs;
 use crate::Presenter;
 
 impl Presenter<'_> {
@@ -113,20 +114,6 @@ fn headline_for_moves(plan: &Plan, proposal: &Proposal, other_gaps: Option<Strin
 
     let status = if is_costly { Status::Warning } else { Status::Neutral };
     Headline::new(status, headline, detail.join(" "))
-}
-
-/// A sentence for each of the two worst things that moves can do: leave data behind, and cause downtime.
-pub(super) fn describe_costs(moves: &[Move]) -> Vec<String> {
-    let jobs_with = |risk| {
-        text::list(moves.iter().filter(|planned| planned.takes_risk(risk)).map(|planned| &planned.key).unique(), 3)
-    };
-    let with_data = jobs_with(Consent::LocalMounts);
-    let down = jobs_with(Consent::Downtime);
-    let costs = [
-        (!with_data.is_empty()).then(|| format!("The data of {with_data} would stay behind.")),
-        (!down.is_empty()).then(|| format!("It means downtime for {down}.")),
-    ];
-    costs.into_iter().flatten().collect()
 }
 
 fn describe_still_blocked(plan: &Plan) -> Option<String> {

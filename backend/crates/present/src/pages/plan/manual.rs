@@ -19,7 +19,7 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 use plimsoll_shared::text::{self, count};
 use plimsoll_shared::url::{MoveQuery, PlanQuery};
 
-use super::headline::describe_costs;
+use super::costs::describe_costs;
 use super::no_plan_headline;
 use super::offer::offer_for;
 use super::unmet::describe_obstacle;

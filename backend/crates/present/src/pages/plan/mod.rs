@@ -1,6 +1,7 @@
 //! Puts the planner's proposal into words for one reader. The engine makes the plan itself.
 
 mod controls;
+mod costs;
 mod headline;
 mod manual;
 mod moves;

@@ -5,6 +5,7 @@ use plimsoll_engine::plan::{Offer, PlanOptions, Proposal, best_offer};
 use plimsoll_shared::domain::{Consent, Goal, Method, Plan, PlanMetrics, PlanOffer};
 use plimsoll_shared::text::{self, count};
 
+use super::costs::describe_risk;
 use crate::Presenter;
 
 impl Presenter<'_> {
@@ -89,22 +90,12 @@ fn effect(plan: &Plan, current: PlanMetrics) -> String {
 }
 
 fn costs(plan: &Plan) -> Vec<String> {
-    let of_risk = |risk: Consent| {
-        let moves = plan.moves.iter().filter(|planned| planned.takes_risk(risk));
-        let jobs = text::list(moves.map(|planned| &planned.key).unique(), 3);
-        (!jobs.is_empty()).then(|| match risk {
-            Consent::LocalMounts => format!("The data of {jobs} would stay behind."),
-            Consent::Downtime => format!("It means downtime for {jobs}."),
-            Consent::Overlap => format!("For a moment, {jobs} would run twice."),
-            Consent::StaticPort => format!("Callers may expect the static port of {jobs} at its old address."),
-            _ => format!("The volume of {jobs} must have the same data on the new node."),
-        })
-    };
     let versions = (!plan.versions.is_empty()).then(|| {
         format!(
             "It registers temporary versions of {}, so the token needs submit-job.",
             count(plan.versions.len(), "job")
         )
     });
-    [Consent::LocalMounts].into_iter().chain(Consent::PLAN_WIDE).filter_map(of_risk).chain(versions).collect()
+    let risks = [Consent::LocalMounts].into_iter().chain(Consent::PLAN_WIDE);
+    risks.filter_map(|risk| describe_risk(&plan.moves, risk)).chain(versions).collect()
 }

@@ -21,7 +21,6 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
             Consent::parse_plan_wide(word).map_err(|advice| InvalidOption {
                 value: word.into(),
                 expected: "a risk that a whole plan can accept",
-
                 advice,
             })
         });

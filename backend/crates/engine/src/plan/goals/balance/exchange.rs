@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::GOAL;
+use super::{GOAL, can_start_first};
 use crate::plan::draft_move::DraftMove;
 use crate::plan::search::draft::Draft;
 use crate::plan::state::{AllocIx, Amounts, CandidateMove, NodeIx, PERCENTAGE_POINT, SearchState};
@@ -82,10 +82,6 @@ fn arrivals(state: &SearchState, node: NodeIx, partners: &[NodeIx]) -> Vec<Candi
         .map(|alloc| CandidateMove { alloc, to: node, goal: GOAL })
         .filter(|mv| state.accepts_ignoring_capacity(*mv) && !state.breaks_distinct(mv.alloc, node))
         .collect()
-}
-
-fn can_start_first(state: &SearchState, mv: CandidateMove) -> bool {
-    state.permits(mv) && state.check_start_first(mv.alloc, mv.to).is_ok()
 }
 
 /// A node's deviation from the average in CPU plus that in memory, in millionths.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use itertools::Itertools;
 
-use super::GOAL;
+use super::{GOAL, can_start_first};
 use crate::plan::draft_move::DraftMove;
 use crate::plan::search::draft::Draft;
 use crate::plan::state::{AllocIx, CandidateMove, NodeIx, PERCENTAGE_POINT, SearchState};
@@ -109,8 +109,7 @@ fn try_starting_first(draft: &mut Draft, alloc: AllocIx, nodes: &[NodeIx]) -> bo
     let mut best_first: BinaryHeap<_> = nodes.iter().copied().filter_map(rank).collect();
     let mut moves =
         std::iter::from_fn(|| best_first.pop()).map(|(.., Reverse(to))| CandidateMove { alloc, to, goal: GOAL });
-    let found = moves
-        .find(|mv| state.serves_goal(*mv, &[]) && state.permits(*mv) && state.check_start_first(alloc, mv.to).is_ok());
+    let found = moves.find(|mv| state.serves_goal(*mv, &[]) && can_start_first(state, *mv));
     found.map(|mv| draft.push(DraftMove::start_first(mv))).is_some()
 }
 

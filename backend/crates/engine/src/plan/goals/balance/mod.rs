@@ -81,6 +81,10 @@ fn is_worth_a_restart(before: i64, after: i64) -> bool {
     before > 0 && before - after >= (before / 4).min(MIN_NOTICEABLE_GAIN)
 }
 
+fn can_start_first(state: &SearchState, mv: CandidateMove) -> bool {
+    state.permits(mv) && state.check_start_first(mv.alloc, mv.to).is_ok()
+}
+
 fn total_imbalance(state: &SearchState, nodes: &[NodeIx]) -> i64 {
     nodes.iter().map(|node| state.imbalance(*node)).sum()
 }
