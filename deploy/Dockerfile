@@ -6,6 +6,7 @@ RUN rustup target add wasm32-unknown-unknown
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY backend backend
+COPY docs docs
 COPY frontend frontend
 COPY shared shared
 COPY style style

@@ -53,6 +53,8 @@ pub struct Live {
     pub chrome: RwSignal<Option<Chrome>>,
     /// The current page's data, or `None` while a page loads.
     pub page: RwSignal<Option<Page>>,
+    /// Whether `page` still answers the previous URL, because one of the page's own controls has just changed it.
+    pub is_pending: RwSignal<bool>,
     pub transport: RwSignal<Transport>,
     /// The current time by the server's clock, updated every second.
     pub now: RwSignal<Timestamp>,
@@ -67,6 +69,7 @@ impl Live {
         let live = Self {
             chrome: RwSignal::new(None),
             page: RwSignal::new(None),
+            is_pending: RwSignal::new(false),
             transport: RwSignal::new(Transport::Socket),
             now: RwSignal::new(browser_time()),
             clock_skew: StoredValue::new(0),
@@ -79,13 +82,16 @@ impl Live {
         Effect::new(move |previous: Option<PageUrl>| {
             live.session_changed.track();
             let url = subscription.get();
-            // If only the heatmap parameters changed, keep showing the page until the new view arrives.
-            let same_page =
-                previous.filter(|previous| (&previous.route, &previous.region) == (&url.route, &url.region));
+            let same_page = previous.filter(|previous| previous.is_same_page(&url));
+            live.is_pending.set(
+                same_page
+                    .as_ref()
+                    .is_some_and(|previous| previous.route != url.route || live.is_pending.get_untracked()),
+            );
             if same_page.is_none() {
                 live.page.set(None);
             }
-            let is_typing = same_page.is_some_and(|previous| previous.heatmap.filter != url.heatmap.filter);
+            let is_typing = same_page.is_some_and(|previous| previous.typed_filter() != url.typed_filter());
             let query = format!("?link={}", url_encode(&url.to_string()));
             let (task, handle) = abortable(async move {
                 if is_typing {
@@ -96,6 +102,11 @@ impl Live {
             spawn_local(async { task.await.unwrap_or_default() });
             on_cleanup(move || handle.abort());
             url
+        });
+        Effect::new(move || {
+            if !live.is_pending.get() {
+                router.restore_focus();
+            }
         });
         live
     }
@@ -241,6 +252,7 @@ impl Live {
             let View { chrome, page } = revision.view()?;
             set_if_changed(self.chrome, Some(chrome));
             set_if_changed(self.page, Some(page));
+            set_if_changed(self.is_pending, false);
             set_if_changed(self.transport, transport);
         }
         Some(())

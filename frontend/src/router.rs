@@ -3,7 +3,6 @@
 //! `leptos_router` is not used because it decodes a URL twice, which corrupts names that contain `%` or `&`.
 
 use std::fmt::Display;
-use std::mem::discriminant;
 use std::sync::LazyLock;
 
 use leptos::ev;
@@ -11,7 +10,7 @@ use leptos::prelude::*;
 use plimsoll_shared::chart::HeatmapQuery;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
+use web_sys::{Element, FocusOptions, HtmlAnchorElement, HtmlElement, MouseEvent, ScrollRestoration};
 
 /// After Back, the router waits up to this many frames for the page to become tall enough to restore its scrolling.
 const MAX_SCROLL_RESTORE_FRAMES: u32 = 120;
@@ -30,6 +29,12 @@ pub fn api_url_for(path: &str, url: &PageUrl) -> String {
     with_base_path(format!("/api/v1/{path}{}", query_string(url)))
 }
 
+/// Appends parameters that are already encoded.
+pub fn with_parameters(url: String, parameters: &str) -> String {
+    let separator = if url.contains('?') { '&' } else { '?' };
+    format!("{url}{separator}{parameters}")
+}
+
 fn query_string(url: &PageUrl) -> String {
     url.to_string().split_once('?').map(|(_, query)| format!("?{query}")).unwrap_or_default()
 }
@@ -37,11 +42,13 @@ fn query_string(url: &PageUrl) -> String {
 #[derive(Clone, Copy)]
 pub struct Router {
     url: RwSignal<PageUrl>,
+    /// The section that had the focus when one of its controls changed the URL.
+    focused_section: StoredValue<Option<Element>, LocalStorage>,
 }
 
 impl Router {
     pub fn install() -> Self {
-        let router = Self { url: RwSignal::new(address_bar_url()) };
+        let router = Self { url: RwSignal::new(address_bar_url()), focused_section: StoredValue::new_local(None) };
         // A page is short until its view arrives, so the browser's own scroll restoration would give up too early.
         let _ = window().history().and_then(|history| history.set_scroll_restoration(ScrollRestoration::Manual));
         window_event_listener(ev::popstate, move |event| {
@@ -51,12 +58,7 @@ impl Router {
         window_event_listener(ev::click, move |click| {
             if let Some(url) = clicked_url(&click) {
                 click.prevent_default();
-                let top = window().scroll_y().unwrap_or(0.0);
-                let is_same_page = discriminant(&url.route) == discriminant(&router.url.read_untracked().route);
-                router.navigate(url.clone());
-                if is_same_page && keeps_scroll(&click) {
-                    router.restore_scroll(url, top, MAX_SCROLL_RESTORE_FRAMES);
-                }
+                router.navigate(url);
             }
         });
         router
@@ -82,14 +84,13 @@ impl Router {
 
     /// The URL of an API route for the current region, with extra parameters that are already encoded.
     pub fn api_url_with(self, path: &str, parameters: &str) -> String {
-        let url = self.api_url(path);
-        let separator = if url.contains('?') { '&' } else { '?' };
-        format!("{url}{separator}{parameters}")
+        with_parameters(self.api_url(path), parameters)
     }
 
-    /// The URL of an exported file, such as `heatmap.svg`, with this page's parameters.
-    pub fn export_url(self, file: &str) -> String {
-        with_base_path(format!("/{file}{}", query_string(&self.url().with_heatmap(|query| query.table = false))))
+    /// The URL of an exported file, such as `heatmap.svg`, with the query of a page.
+    pub fn export_url(self, file: &str, route: PageRoute, heatmap: HeatmapQuery) -> String {
+        let url = PageUrl { route, heatmap, region: self.url().region, ..PageUrl::default() };
+        with_base_path(format!("/{file}{}", query_string(&url)))
     }
 
     /// Navigates to this page with changed heatmap parameters.
@@ -97,13 +98,16 @@ impl Router {
         self.navigate(self.url.with_untracked(|url| url.with_heatmap(change)));
     }
 
-    /// Sets the filter. Typing replaces the history entry, so that Back removes the entire filter and not one letter.
-    pub fn set_filter(self, text: String) {
-        if text.is_empty() || self.url.read_untracked().heatmap.filter.is_empty() {
-            return self.change_heatmap(|query| query.filter = text);
-        }
-        self.url.update(|url| url.heatmap.filter = text);
-        save_history_entry(&self.url.read_untracked());
+    /// Navigates as the user types. Only the first letter and the emptied field get a history entry, so that Back
+    /// removes the entire text and not one letter.
+    pub fn navigate_while_typing(self, url: PageUrl, was_or_is_empty: bool) {
+        if was_or_is_empty { self.navigate(url) } else { self.replace(url) }
+    }
+
+    /// Changes this page's URL without a new history entry.
+    pub fn replace(self, url: PageUrl) {
+        save_history_entry(&url);
+        self.url.set(url);
     }
 
     pub fn go_to(self, route: PageRoute) {
@@ -120,7 +124,10 @@ impl Router {
             return;
         }
         save_history_entry(&current);
-        if url.route != current.route {
+        if current.is_same_page(&url) {
+            self.focused_section
+                .set_value(document().active_element().and_then(|active| active.closest("section").ok()?));
+        } else {
             window().scroll_to_with_x_and_y(0.0, 0.0);
         }
         // If the History API fails, the page still changes, and only the address bar is out of date.
@@ -128,6 +135,20 @@ impl Router {
             .history()
             .and_then(|history| history.push_state_with_url(&scroll_position(), "", Some(&with_base_path(&url))));
         self.url.set(url);
+    }
+
+    /// If the control that changed the URL has disappeared with the new view, gives the focus to its section.
+    pub fn restore_focus(self) {
+        let Some(section) = self.focused_section.write_value().take() else { return };
+        request_animation_frame(move || {
+            if document().active_element().is_none_or(|active| active.tag_name() == "BODY") {
+                let section: HtmlElement = section.unchecked_into();
+                let options = FocusOptions::new();
+                options.set_prevent_scroll(true);
+                section.set_tab_index(-1);
+                _ = section.focus_with_options(&options);
+            }
+        });
     }
 
     fn restore_scroll(self, url: PageUrl, top: f64, frames: u32) {
@@ -157,12 +178,6 @@ fn address_bar_url() -> PageUrl {
     let location = window().location();
     let url = location.pathname().unwrap_or_default() + &location.search().unwrap_or_default();
     PageUrl::parse_with_base(&BASE_PATH, &url)
-}
-
-/// Whether a click is in a list that is marked `data-keep-scroll`, because its links change the list itself.
-fn keeps_scroll(click: &MouseEvent) -> bool {
-    let element = click.target().and_then(|target| target.dyn_into::<Element>().ok());
-    element.and_then(|element| element.closest("[data-keep-scroll]").ok()?).is_some()
 }
 
 /// The target of a click, if it is an unmodified left click on a link to one of Plimsoll's pages.

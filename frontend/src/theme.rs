@@ -1,5 +1,6 @@
 //! The light or dark theme. It follows the system setting until the user chooses the other one.
 
+use leptos::ev;
 use leptos::prelude::*;
 use plimsoll_shared::chart::Theme;
 use wasm_bindgen::JsCast;
@@ -15,9 +16,9 @@ pub struct ThemeState {
 
 impl ThemeState {
     pub fn install() -> Self {
-        let stored = storage().and_then(|storage| storage.get_item(STORAGE_KEY).ok()?);
-        let themes =
-            Self { system_is_dark: RwSignal::new(false), chose_dark: RwSignal::new(stored.map(|name| name == "dark")) };
+        let themes = Self { system_is_dark: RwSignal::new(false), chose_dark: RwSignal::new(stored_choice()) };
+        // The browser sends this event to every other tab.
+        window_event_listener(ev::storage, move |_| themes.chose_dark.set(stored_choice()));
         if let Ok(Some(media)) = window().match_media("(prefers-color-scheme: dark)") {
             let watched = media.clone();
             let update = move || themes.system_is_dark.set(watched.matches());
@@ -54,6 +55,11 @@ fn name(theme: Theme) -> &'static str {
         Theme::Light => "light",
         Theme::Dark => "dark",
     }
+}
+
+/// Whether the user has chosen the dark theme, if they have chosen one.
+fn stored_choice() -> Option<bool> {
+    Some(storage()?.get_item(STORAGE_KEY).ok()?? == name(Theme::Dark))
 }
 
 fn storage() -> Option<web_sys::Storage> {

@@ -1,10 +1,31 @@
 //! Text helpers: formatting numbers, lists and durations, escaping, and reading query strings.
 
+use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// A name that sorts as people expect: `node-2` before `node-10`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NaturalOrder<'a>(pub &'a str);
+
+impl Ord for NaturalOrder<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self.0.cmp(other.0) {
+            Ordering::Equal => Ordering::Equal,
+            // `node-1` and `node-01` have the same number, but are different names.
+            by_bytes => numeric_sort::cmp(self.0, other.0).then(by_bytes),
+        }
+    }
+}
+
+impl PartialOrd for NaturalOrder<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 /// Formats a number with thousands separators: `4,096`.
 pub fn number(value: i64) -> String {
@@ -57,6 +78,16 @@ pub fn format_millis(millis: u64) -> String {
     match millis {
         ..9_950 => format!("{:.1} s", millis.max(100) as f64 / 1e3),
         _ => format_duration(Duration::from_millis(millis.saturating_add(500))),
+    }
+}
+
+/// Names a time zone by its offset in minutes: `UTC`, `UTC−5`, `UTC+5:30`.
+pub fn utc_offset(minutes: i64) -> String {
+    let sign = if minutes < 0 { '−' } else { '+' };
+    match (minutes.abs() / 60, minutes.abs() % 60) {
+        (0, 0) => "UTC".to_owned(),
+        (hours, 0) => format!("UTC{sign}{hours}"),
+        (hours, minutes) => format!("UTC{sign}{hours}:{minutes:02}"),
     }
 }
 
@@ -143,6 +174,17 @@ mod tests {
     #[test]
     fn numbers_get_thousands_separators() {
         assert_eq!([0, 999, 4096, -1_234_567].map(number), ["0", "999", "4,096", "-1,234,567"]);
+    }
+
+    #[test]
+    fn numbers_in_names_sort_by_value() {
+        let names = ["ip-10-2-9", "ip-10-2-10", "ip-10-11-1", "node-01", "node-1", "node-2", "node-10", "節-3"];
+        assert_eq!(names.into_iter().rev().sorted_by_key(|name| NaturalOrder(name)).collect_vec(), names);
+    }
+
+    #[test]
+    fn a_zone_is_named_by_its_offset() {
+        assert_eq!([0, 60, -300, 345, -210].map(utc_offset), ["UTC", "UTC+1", "UTC−5", "UTC+5:45", "UTC−3:30"]);
     }
 
     #[test]

@@ -1,7 +1,8 @@
-//! Serves the front end, which `build.rs` embeds. The URLs of its files contain the build's hash, so browsers can
+//! Serves the front end, which the build script embeds. The URLs of its files contain the build's hash, so browsers can
 //! cache them forever.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
@@ -37,6 +38,7 @@ static ASSETS: &[Asset] = assets! {
     "app.js" => "text/javascript; charset=utf-8",
     "app_bg.wasm" => "application/wasm",
     "boot.js" => "text/javascript; charset=utf-8",
+    "help.js" => "text/javascript; charset=utf-8",
     "icon.svg" => "image/svg+xml",
 };
 
@@ -76,5 +78,20 @@ pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
     let may_be_framed = url.embed && !origins.is_empty();
     let policy = may_be_framed.then(|| [(header::CONTENT_SECURITY_POLICY, policy_with_frame_ancestors(origins))]);
     let document = include_str!(concat!(env!("OUT_DIR"), "/index.html"));
-    (status, policy, Html(document.replace("{build}", BUILD).replace("{base}", &app.config.base_path)))
+    (status, policy, Html(with_asset_paths(document, &app)))
+}
+
+/// Serves a page of the manual. It is the same for everyone, and says nothing about the cluster.
+pub async fn help(State(app): State<Arc<App>>, Path(topic): Path<String>) -> Response {
+    static PAGES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+        serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/help.json"))).unwrap_or_default()
+    });
+    match PAGES.get(&topic) {
+        Some(page) => Html(with_asset_paths(page, &app)).into_response(),
+        None => (StatusCode::NOT_FOUND, "The manual has no such page; start at /help/tour.\n").into_response(),
+    }
+}
+
+fn with_asset_paths(document: &str, app: &App) -> String {
+    document.replace("{build}", BUILD).replace("{base}", &app.config.base_path)
 }

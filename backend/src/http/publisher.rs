@@ -137,13 +137,13 @@ impl App {
 
     fn render(
         &self,
-        RegionHandle { region, sampler, .. }: &RegionHandle,
+        handle: &RegionHandle,
         (url, audience): &Topic,
         placeholder: Option<Placeholder>,
         previous: Option<&EncodedRevision>,
         mut cache: ViewCache,
     ) -> Rendered {
-        let state = region.state();
+        let state = handle.region.state();
         let headline = placeholder.and_then(|placeholder| placeholder.headline(&state, url));
         // A placeholder needs only the header and banners, and the not-found page is the cheapest way to get them.
         let url = if headline.is_some() { &PageRoute::NotFound.into() } else { url };
@@ -153,7 +153,7 @@ impl App {
         {
             view.page = Page::Blank(headline);
         }
-        sampler.request(&probes);
+        handle.request_probes(&probes);
         Rendered {
             revision: EncodedRevision::after(previous, view),
             has_probes: !probes.is_empty(),

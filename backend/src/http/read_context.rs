@@ -63,14 +63,13 @@ impl ReadContext {
         respond: impl Fn(&Presenter) -> ApiResult<T> + Clone + Send + 'static,
     ) -> ApiResult<T> {
         let deadline = Instant::now() + USAGE_TIMEOUT;
-        let RegionHandle { region, sampler, .. } = &self.handle;
         loop {
-            let mut readings = region.watch_readings();
+            let mut readings = self.handle.region.watch_readings();
             let respond = respond.clone();
             let cached = readings.borrow().clone();
             let (response, probes) =
                 self.clone().compute(move |presenter| Ok((respond(presenter)?, presenter.probes()))).await?;
-            sampler.request(&probes);
+            self.handle.request_probes(&probes);
             let is_complete =
                 probes.iter().all(|probe| cached.get(probe).is_some_and(|sample| !sample.is_provisional()));
             if is_complete || Instant::now() >= deadline || timeout_at(deadline, readings.changed()).await.is_err() {

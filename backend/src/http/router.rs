@@ -42,6 +42,7 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async move || wrong_method)
         .route("/api/{*rest}", any(async move || not_found))
         .route("/assets/{build}/{name}", get(assets::file))
+        .route("/help/{topic}", get(assets::help))
         .fallback(get(assets::page))
         .layer(from_fn_with_state(app.clone(), same_site_only));
     // Health checks come after the same-site layer, because a health checker may use any host name.

@@ -93,9 +93,26 @@ async function waitUntilSettled(nomad: Nomad): Promise<void> {
     const to = MARKER_NODES.filter((name) => name !== from);
     await nomad.api(`node/${await nomad.nodeId(to[0])}/drain`, { DrainSpec: null, MarkEligible: true });
     await nomad.drain(from);
+    const wasNoticed = await wakeDrainerIfNeeded(nomad, from);
     await expect.poll(() => nomad.healthyNodes(MARKER), { intervals: [250] }).toEqual(to);
     await nomad.waitForEvaluations();
-    if ((await lastModifyIndex()) === before) return;
+    if (wasNoticed && (await lastModifyIndex()) === before) return;
   }
   throw new Error("the cluster did not settle");
+}
+
+/**
+ * Nomad's drainer misses a drain that starts while it commits a batch, until an allocation of a draining job changes.
+ * Returns true if it moves the marker by itself. Otherwise this stops the marker, which is such a change.
+ */
+async function wakeDrainerIfNeeded(nomad: Nomad, node: string): Promise<boolean> {
+  const left = async () =>
+    (await nomad.allocs(MARKER)).filter((alloc) => alloc.NodeName === node && alloc.DesiredStatus === "run");
+  try {
+    await expect.poll(left, { intervals: [250], timeout: 10_000 }).toEqual([]);
+    return true;
+  } catch {
+    for (const { ID } of await left()) await nomad.api(`allocation/${ID}/stop`, {});
+    return false;
+  }
 }

@@ -25,15 +25,21 @@ pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<Drawin
 }
 
 /// Tracks the element's width in CSS pixels. The width is zero until the element is mounted.
-pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
-    let (width, set_width) = signal(0);
+pub fn width_of(element: NodeRef<html::Div>) -> Memo<i32> {
+    let size = size_of(element);
+    Memo::new(move |_| size.get().0)
+}
+
+/// Tracks the element's width and height.
+pub fn size_of(element: NodeRef<html::Div>) -> ReadSignal<(i32, i32)> {
+    let (size, set_size) = signal((0, 0));
     let observer = StoredValue::new_local(None::<(ResizeObserver, Closure<dyn Fn()>)>);
     element.on_load(move |element| {
         let measured = element.clone();
         let measure = Closure::<dyn Fn()>::new(move || {
             // Wait for the next frame. The browser reports a resize inside the observer's callback as a loop.
-            let width = measured.client_width();
-            request_animation_frame(move || _ = set_width.try_set(width));
+            let size = (measured.client_width(), measured.client_height());
+            request_animation_frame(move || _ = set_size.try_set(size));
         });
         if let Ok(resize_observer) = ResizeObserver::new(measure.as_ref().unchecked_ref()) {
             resize_observer.observe(&element);
@@ -47,5 +53,5 @@ pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
             }
         });
     });
-    width
+    size
 }

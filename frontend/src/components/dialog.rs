@@ -67,3 +67,14 @@ pub fn progress_message(text: &'static str) -> impl IntoView {
         </p>
     }
 }
+
+/// The cross in the corner of a dialog or a panel. A touch screen has no Escape key.
+pub fn close_button(label: &'static str, close: impl Fn() + 'static) -> impl IntoView {
+    view! {
+        <button class="icon-button close" aria-label=label on:click=move |_| close()>
+            <svg viewBox="0 0 16 16" aria-hidden="true" class="outline">
+                <path d="m3.5 3.5 9 9m0-9-9 9" />
+            </svg>
+        </button>
+    }
+}

@@ -28,8 +28,8 @@ pub fn gap_details(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     };
     view! {
         <div class="gap">
-            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {notes} {advice(&node.reasons)}
-            {actions(job, &node)}
+            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {actions(job, &node)} {notes}
+            {advice(&node.reasons)}
         </div>
     }
 }

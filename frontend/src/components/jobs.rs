@@ -1,32 +1,101 @@
-//! The list of system jobs, with a coverage bar for each.
+//! Lists of system jobs: each job's count, and why it is missing from nodes.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::JobCoverage;
-use plimsoll_shared::domain::CoverageState;
+use plimsoll_shared::api::pages::{CoverageRow, GapLine};
+use plimsoll_shared::domain::{CoverageState, Scope, Status};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
-use super::{css_percent, status_icon};
+use super::{ReevaluateDialog, breakable, css_percent, node_link, status_icon, truncated_list};
 use crate::router::Router;
 
-/// If `all_nodes` is true, coverage is shown out of all nodes in the region, not only the expected ones.
-pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> {
-    let router = Router::current();
-    let row = |job: &JobCoverage| {
-        let node_count = job.expected + job.unavailable + job.excluded;
-        let ratio = if all_nodes { format!("{}/{node_count}", job.covered) } else { job.headline.clone() };
-        let excluded = (job.excluded > 0).then(|| format!(" {} excluded.", job.excluded));
-        view! {
-            <li>
-                {status_icon(job.tone)}
-                <a href=router.href(PageRoute::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
-                <b>{ratio}</b> {coverage_bar(job, all_nodes)}
-                <span class="summary">{job.summary.clone()} {excluded}</span>
-            </li>
-        }
+const MAX_COMPLETE_JOBS: usize = 12;
+
+/// A row for each job, with a bar. If `all_nodes` is true, coverage is out of all nodes, not only the expected ones.
+pub fn job_list(rows: &[CoverageRow], all_nodes: bool) -> impl IntoView + use<> {
+    let items = rows.iter().map(|row| job_row(row, all_nodes, Some(coverage_bar(&row.job, all_nodes).into_any())));
+    view! {
+        <ul class="jobs">{items.collect_view()}</ul>
+        {rows.is_empty().then(|| view! { <p class="empty">"No system jobs were found."</p> })}
+    }
+}
+
+/// The short form: a row for each of the first `limit` jobs with a problem, and only a count for the others.
+pub fn job_summary(rows: Memo<Vec<CoverageRow>>, limit: usize) -> impl IntoView {
+    let with_status = move |is_good: bool| {
+        Memo::new(move |_| {
+            rows.read().iter().filter(|row| (row.job.tone == Status::Good) == is_good).cloned().collect::<Vec<_>>()
+        })
+    };
+    let problems = |rows: Vec<CoverageRow>| {
+        view! { <ul class="jobs brief">{rows.iter().map(|row| job_row(row, false, None)).collect_view()}</ul> }
+    };
+    let complete = |rows: Vec<CoverageRow>| {
+        let item = |CoverageRow { job, .. }| {
+            view! { <li>{status_icon(job.tone)} {job_link(&job.key)} <b>{job.headline}</b></li> }
+        };
+        view! { <ul class="complete-jobs">{rows.into_iter().map(item).collect_view()}</ul> }
     };
     view! {
-        <ul class="jobs">{jobs.iter().map(row).collect_view()}</ul>
-        {jobs.is_empty().then(|| view! { <p class="empty">"No system jobs were found."</p> })}
+        {truncated_list(with_status(false), limit, problems)}
+        {truncated_list(with_status(true), MAX_COMPLETE_JOBS, complete)}
+        {move || rows.read().is_empty().then(|| view! { <p class="muted">"No system jobs were found."</p> })}
+    }
+}
+
+fn job_link(key: &JobKey) -> impl IntoView + use<> {
+    view! { <a href=Router::current().href(PageRoute::JobCoverage(key.clone()))>{breakable(&key.to_string())}</a> }
+}
+
+fn job_row(
+    CoverageRow { job, gaps, .. }: &CoverageRow,
+    all_nodes: bool,
+    bar: Option<AnyView>,
+) -> impl IntoView + use<> {
+    let node_count = job.expected + job.unavailable + job.excluded;
+    let ratio = if all_nodes { format!("{}/{node_count}", job.covered) } else { job.headline.clone() };
+    let lines = gaps.iter().map(|gap| gap_line(&job.key, gap.clone()));
+    view! {
+        <li>
+            {status_icon(job.tone)} <p class="count">{job_link(&job.key)} " " <b>{ratio}</b></p> {bar}
+            <div class="why">
+                {lines.collect_view()} {gaps.is_empty().then(|| view! { <p class="muted" title=job.summary.clone()>{job.summary.clone()}</p> })}
+            </div>
+        </li>
+    }
+}
+
+fn gap_line(job: &JobKey, GapLine { kind, node, reason, others, remedy, evaluable }: GapLine) -> impl IntoView + use<> {
+    let router = Router::current();
+    let link = |route, label: &'static str| {
+        view! {
+            <a class="button small" href=router.href(route)>
+                {label}
+            </a>
+        }
+        .into_any()
+    };
+    let action = match remedy {
+        Some(remedy) => link(PageRoute::Rebalance(Scope::gap(job, &node).into()), remedy.link_label()),
+        None if evaluable => ReevaluateDialog::current().button(Some(job.clone()), "button small").into_any(),
+        None => link(PageRoute::JobCoverage(job.clone()), "See what to do"),
+    };
+    let others = (others > 0).then(|| format!(" +{}", text::count(others, "node").replace(' ', "\u{a0}")));
+    view! {
+        <div class="gap-line">
+            <p>
+                <span class="tag" data-gap=kind.label() title=kind.meaning()>
+                    {kind.label()}
+                </span>
+                " "
+                {node_link(node)}
+                {reason}
+                <span class="muted">{others}</span>
+            </p>
+            {action}
+        </div>
     }
 }
 

@@ -5,7 +5,7 @@ use plimsoll_shared::api::Headline;
 use plimsoll_shared::text::number;
 
 use super::clipboard::copy_link;
-use super::status_icon;
+use super::{breakable, status_icon};
 
 #[component]
 pub fn PageHeader(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
@@ -19,7 +19,7 @@ pub fn headline(answer: Signal<Headline>) -> impl IntoView {
     view! {
         <div class="lead">
             {move || status_icon(answer.read().tone)} <div>
-                <h1>{move || answer.read().headline.clone()}</h1>
+                <h1>{move || breakable(&answer.read().headline)}</h1>
                 <p>{move || answer.read().detail.clone()}</p>
             </div>
         </div>
@@ -36,6 +36,30 @@ pub fn Card(#[prop(into)] title: String, #[prop(optional, into)] tools: ViewFn, 
                 {tools.run()}
             </header>
             {children()}
+        </section>
+    }
+}
+
+/// A card that shows only its title and `note` until it is opened.
+#[component]
+pub fn FoldedCard(
+    title: &'static str,
+    #[prop(optional, into)] note: Signal<String>,
+    /// Each change of this opens or folds the card. The user can still do the opposite.
+    #[prop(optional, into)]
+    open: Signal<bool>,
+    children: Children,
+) -> impl IntoView {
+    let open = Memo::new(move |_| open.get());
+    view! {
+        <section class="card folded" aria-label=title>
+            <details prop:open=open>
+                <summary>
+                    <h2>{title}</h2>
+                    <span class="muted">{note}</span>
+                </summary>
+                <div class="stack">{children()}</div>
+            </details>
         </section>
     }
 }

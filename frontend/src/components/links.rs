@@ -5,6 +5,7 @@ use plimsoll_shared::api::{AllocBlock, LinkTarget, PageLink};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
+use crate::live::Live;
 use crate::router::{Router, with_base_path};
 
 pub fn node_link(name: String) -> impl IntoView {
@@ -14,7 +15,25 @@ pub fn node_link(name: String) -> impl IntoView {
 /// A link to a node, a job or an allocation. A job that this token cannot read has no page, so it gets no `href`.
 pub fn link_to(destination: LinkTarget, text: String) -> impl IntoView {
     let has_page = !matches!(&destination, LinkTarget::Job(key) if key.is_hidden());
-    view! { <a href=has_page.then(|| Router::current().href(destination.into()))>{text}</a> }
+    let is_node = matches!(destination, LinkTarget::Node(_));
+    let domain = Live::current()
+        .chrome
+        .read_untracked()
+        .as_ref()
+        .filter(|_| is_node)
+        .and_then(|chrome| chrome.node_domain.clone());
+    let host = domain.and_then(|domain| text.strip_suffix(&domain));
+    view! {
+        <a href=has_page.then(|| Router::current().href(destination.into())) title=host.map(|_| text.clone())>
+            {breakable(host.unwrap_or(&text))}
+        </a>
+    }
+}
+
+/// A name that a narrow screen may break after a slash or a dot, and not in the middle of a word.
+pub fn breakable(name: &str) -> impl IntoView + use<> {
+    let parts = name.split_inclusive(['/', '.']).enumerate();
+    parts.map(|(index, part)| ((index > 0).then(|| view! { <wbr /> }), part.to_owned())).collect_view()
 }
 
 /// A link that the server suggested. It keeps the region parameter of the current URL.

@@ -10,9 +10,10 @@ pub fn css_percent(part: i64, total: i64) -> String {
     format!("{:.2}%", (100.0 * part as f64 / total.max(1) as f64).clamp(0.0, 100.0))
 }
 
+/// A bar that turns warm and then hot as it fills, like the map.
 pub fn meter(gauge: Gauge) -> impl IntoView {
     view! {
-        <span class="meter">
+        <span class="meter" class:warm={gauge.share() >= Some(0.75)} class:hot={gauge.share() >= Some(0.9)}>
             <span style:width=css_percent(gauge.used, gauge.of) />
         </span>
     }

@@ -6,6 +6,7 @@ pub mod canvas;
 mod clipboard;
 mod dialog;
 mod fast_canvas;
+mod fields;
 mod gain_chart;
 mod gap;
 mod heatmap;
@@ -24,15 +25,18 @@ mod times;
 pub mod usage;
 
 pub use self::activity::{activity, sentence};
-pub use self::before_after::before_after;
+pub use self::before_after::{before_after, with_changes};
 pub use self::clipboard::{command_line, copy_button, copy_markdown};
-pub use self::dialog::{Dialog, error_message, progress_message};
+pub use self::dialog::{Dialog, close_button, error_message, progress_message};
+pub use self::fields::{Choice, filter_field, select_field, url_value};
 pub use self::gain_chart::gain_chart;
 pub use self::gap::{gap_details, gap_summary};
-pub use self::heatmap::{HeatmapControls, Highlights, heatmap, legend, segment, small_scene, table_switch};
-pub use self::jobs::{coverage_bar, job_list};
-pub use self::layout::{Card, PageHeader, definition_list, headline, list_card, truncated_list};
-pub use self::links::{link_to, map_link, move_link, node_link, page_link};
+pub use self::heatmap::{
+    Heatmap, HeatmapControls, Highlights, MapSize, heatmap_export_url, legend, segment, small_scene, table_switch,
+};
+pub use self::jobs::{coverage_bar, job_list, job_summary};
+pub use self::layout::{Card, FoldedCard, PageHeader, definition_list, headline, list_card, truncated_list};
+pub use self::links::{breakable, link_to, map_link, move_link, node_link, page_link};
 pub use self::matrix::matrix;
 pub use self::meters::{css_percent, meter, percent_label, totals};
 pub use self::reason_groups::{node_chips, reason_groups};

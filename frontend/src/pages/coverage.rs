@@ -2,14 +2,16 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::markdown::jobs_to_report;
-use plimsoll_shared::api::pages::CoveragePage;
-use plimsoll_shared::api::{BlockedJob, JobCoverage};
+use plimsoll_shared::api::pages::{CoveragePage, CoverageRow};
+use plimsoll_shared::api::{BlockedJob, LinkTarget};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text;
-use plimsoll_shared::url::{PageRoute, PageUrl};
+use plimsoll_shared::url::PageUrl;
 
 use super::memo_of;
-use crate::components::{Card, PageHeader, ReevaluateDialog, copy_markdown, job_list, list_card, matrix, status_icon};
+use crate::components::{
+    Card, PageHeader, ReevaluateDialog, copy_markdown, job_list, link_to, list_card, matrix, status_icon,
+};
 use crate::router::{Router, with_base_path};
 
 pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
@@ -18,16 +20,16 @@ pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
     let sysbatch = memo_of(data, |data| data.sysbatch.clone());
     let blocked = memo_of(data, |data| data.blocked.clone());
     let grid = memo_of(data, |data| data.matrix.clone());
-    let evaluable = memo_of(data, |data| data.jobs.iter().any(|job| job.evaluable));
+    let evaluable = memo_of(data, |data| data.jobs.iter().any(|row| row.job.evaluable));
     let tools = move || {
         view! {
             <div class="controls">
                 {move || evaluable.get().then(|| ReevaluateDialog::current().button(None, "button small primary"))}
-                {copy_markdown(move || jobs_to_report([jobs.get(), sysbatch.get()].concat()))} {scope_switch()}
+                {copy_markdown(move || jobs_to_report(jobs.get().into_iter().chain(sysbatch.get()).map(|row| row.job).collect()))} {scope_switch()}
             </div>
         }
     };
-    let list = move |jobs: Memo<Vec<JobCoverage>>| move || move || job_list(&jobs.read(), router.url().all_nodes);
+    let list = move |jobs: Memo<Vec<CoverageRow>>| move || move || job_list(&jobs.read(), router.url().all_nodes);
     let blocked_list =
         move || view! { <ul class="jobs">{move || blocked.get().into_iter().map(blocked_job_row).collect_view()}</ul> };
     view! {
@@ -52,8 +54,8 @@ fn blocked_job_row(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoVie
     };
     view! {
         <li>
-            {status_icon(Status::Bad)} <a href=Router::current().href(PageRoute::Job(key.clone()))>{key.to_string()}</a>
-            <b>{state}</b>
+            {status_icon(Status::Bad)}
+            <p class="count">{link_to(LinkTarget::Job(key.clone()), key.to_string())} " " <b>{state}</b></p>
         </li>
     }
 }

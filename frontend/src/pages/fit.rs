@@ -8,7 +8,9 @@ use plimsoll_shared::url::{FitQuery, PageRoute};
 
 use super::drain::what_if_switch;
 use super::memo_of;
-use crate::components::{Card, PageHeader, advice, list_card, node_chips, node_link, reason_groups, reasons};
+use crate::components::{
+    Card, PageHeader, advice, list_card, node_chips, node_link, reason_groups, reasons, url_value,
+};
 use crate::router::Router;
 
 /// At most this many nodes are listed with the number of allocations that would fit on them.
@@ -57,9 +59,10 @@ pub fn what_if(data: Memo<FitReport>) -> impl IntoView {
 
 fn form() -> impl IntoView {
     let router = Router::current();
-    let query = if let PageRoute::WhatIf(query) = untrack(|| router.url()).route { query } else { FitQuery::default() };
-    let inputs = FIELDS
-        .map(|(name, ..)| RwSignal::new(query_string::values(&query, name).into_iter().next().unwrap_or_default()));
+    let query = move || if let PageRoute::WhatIf(query) = router.url().route { query } else { FitQuery::default() };
+    let inputs = FIELDS.map(|(name, ..)| {
+        url_value(move || query_string::values(&query(), name).into_iter().next().unwrap_or_default())
+    });
     let on_submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let pairs = FIELDS.into_iter().zip(inputs).map(|((name, ..), input)| (name.to_owned(), input.get()));

@@ -9,7 +9,7 @@ use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::{fit, memo_of};
 use crate::components::{
-    Card, HeatmapControls, Highlights, PageHeader, activity, css_percent, heatmap, legend, link_to, map_link,
+    Card, Heatmap, HeatmapControls, Highlights, PageHeader, activity, css_percent, legend, link_to, map_link,
     node_link, nomad_link, small_scene, status_message, truncated_list,
 };
 use crate::router::Router;
@@ -46,9 +46,9 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
     };
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
-        <div class="columns">
+        <div class="map-first">
             <Card title="Where it runs" tools=HeatmapControls>
-                {heatmap(scene, 420)}
+                <Heatmap scene=scene />
                 {legend(scene, None)}
             </Card>
             <div class="stack">

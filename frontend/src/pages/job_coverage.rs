@@ -10,8 +10,8 @@ use plimsoll_shared::text::{self, number};
 use super::coverage::scope_switch;
 use super::memo_of;
 use crate::components::{
-    Card, PageHeader, advice, copy_markdown, coverage_bar, gap_details, list_card, map_link, node_chips, nomad_link,
-    reason_groups, reasons,
+    Card, FoldedCard, PageHeader, advice, copy_markdown, coverage_bar, gap_details, list_card, map_link, node_chips,
+    nomad_link, reason_groups, reasons,
 };
 use crate::router::Router;
 
@@ -39,12 +39,13 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let nodes = move |test: fn(&NodeCoverage) -> bool| {
         Memo::new(move |_| data.read().listed_nodes().iter().filter(|node| test(node)).cloned().collect::<Vec<_>>())
     };
+    let reason_list = move |nodes| {
+        let details = move |node| gap_details(&key.read(), node);
+        reason_groups(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), details)
+    };
     let reason_card = move |test, title, subtitle| {
         let nodes = nodes(test);
-        let details = move |node| gap_details(&key.read(), node);
-        list_card(nodes, title, subtitle, move || {
-            reason_groups(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), details)
-        })
+        list_card(nodes, title, subtitle, move || reason_list(nodes))
     };
     let risk = move |NodeCoverage { name, risks, .. }| {
         view! { <div class="gap">{reasons(risks.clone(), &name, &key.read().to_string())} {advice(&risks)}</div> }
@@ -52,16 +53,13 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let at_risk = nodes(|node| !node.risks.is_empty());
     let outdated = nodes(|node| node.old_version.is_some());
     let covered = nodes(|node| node.state == CoverageState::Covered);
+    let excluded = nodes(|node| node.state == CoverageState::Excluded);
     let (missing, present) = match data.read_untracked().sysbatch {
-        true => ("The job should have completed on these nodes, but has not.", "The job has completed on these nodes."),
-        false => ("The job should be running on these nodes, but is not.", "The job is running on these nodes."),
+        true => ("The job should have completed on these nodes, but has not.", "The job has completed there."),
+        false => ("The job should be running on these nodes, but is not.", "The job is running there."),
     };
     view! {
         <PageHeader answer=answer />
-        <Card title="Nodes" tools=tools>
-            {move || coverage_bar(&data.read(), router.url().all_nodes)}
-            <ul class="counts">{move || counts(&data.read())}</ul>
-        </Card>
         {reason_card(|node| node.state == CoverageState::Missing, "Missing", missing)}
         {list_card(
             at_risk,
@@ -80,18 +78,29 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
             "Unavailable",
             "Nomad is not placing allocations on these nodes now, so they are not counted.",
         )}
-        {reason_card(
-            |node| node.state == CoverageState::Excluded,
-            "Excluded",
-            "The job specification excludes these nodes, so they are not counted.",
-        )}
-        {list_card(
-            covered,
-            "Covered",
-            present,
-            move || move || node_chips(covered.get().into_iter().map(|node| node.name).collect()),
-        )}
+        <Card title="Nodes" tools=tools>
+            {move || coverage_bar(&data.read(), router.url().all_nodes)}
+            <ul class="counts">{move || counts(&data.read())}</ul>
+        </Card>
+        <Show when=move || !excluded.read().is_empty()>
+            <FoldedCard
+                title="Excluded"
+                note=count_of(excluded, "The job specification excludes them, so they are not counted.")
+                open=Signal::derive(move || router.url().all_nodes || data.read().expected == 0)
+            >
+                {reason_list(excluded)}
+            </FoldedCard>
+        </Show>
+        <Show when=move || !covered.read().is_empty()>
+            <FoldedCard title="Covered" note=count_of(covered, present)>
+                {move || node_chips(covered.get().into_iter().map(|node| node.name).collect())}
+            </FoldedCard>
+        </Show>
     }
+}
+
+fn count_of(nodes: Memo<Vec<NodeCoverage>>, remark: &'static str) -> Signal<String> {
+    Signal::derive(move || format!("{}. {remark}", text::count(nodes.read().len(), "node")))
 }
 
 fn counts(job: &JobCoverage) -> impl IntoView + use<> {

@@ -1,7 +1,7 @@
-//! The pages for a token with limited access: lists of the jobs and allocations that it can read, and "forbidden".
+//! The pages for a token with limited access: the allocations that it can read, and "forbidden".
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, PlacedAlloc};
+use plimsoll_shared::api::pages::{AllocList, PlacedAlloc};
 use plimsoll_shared::api::{AllocBlock, Headline, LinkTarget};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::number;
@@ -12,19 +12,6 @@ use crate::components::{Card, PageHeader, activity, headline, link_to, node_link
 use crate::router::Router;
 
 const MAX_ROWS: usize = 50;
-
-pub fn jobs(data: Memo<JobList>) -> impl IntoView {
-    let rows = memo_of(data, |data| data.jobs.clone());
-    view! {
-        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
-        <Show when=move || !rows.read().is_empty()>
-            <div class="pair lists">
-                <Card title="Jobs">{truncated_list(rows, MAX_ROWS, job_table)}</Card>
-                {activity(memo_of(data, |data| data.activity.clone()))}
-            </div>
-        </Show>
-    }
-}
 
 pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
     let rows = memo_of(data, |data| data.allocations.clone());
@@ -56,35 +43,6 @@ pub fn forbidden(answer: Memo<Headline>) -> impl IntoView {
 
 fn warning(text: String) -> impl IntoView {
     view! { <span class="outcome">{status_icon(Status::Warning)} {text}</span> }
-}
-
-fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
-    let row = |JobRow { key, kind, running, nodes, others }| {
-        let others = (!others.is_empty()).then(|| warning(others));
-        view! {
-            <tr>
-                <th scope="row">{link_to(LinkTarget::Job(key.clone()), key.to_string())} " " {others}</th>
-                <td class="muted">{kind}</td>
-                <td class="number">{number(running as i64)}</td>
-                <td class="number">{number(nodes as i64)}</td>
-            </tr>
-        }
-    };
-    view! {
-        <div class="scroll-x" tabindex="0" role="group" aria-label="The jobs that your token can read">
-            <table>
-                <thead>
-                    <tr>
-                        <th>"Job"</th>
-                        <th>"Type"</th>
-                        <th class="number">"Running"</th>
-                        <th class="number">"Nodes"</th>
-                    </tr>
-                </thead>
-                <tbody>{jobs.into_iter().map(row).collect_view()}</tbody>
-            </table>
-        </div>
-    }
 }
 
 fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {

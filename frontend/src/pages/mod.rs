@@ -6,6 +6,7 @@ mod drain;
 mod fit;
 mod job;
 mod job_coverage;
+mod jobs;
 mod limited_access;
 mod node;
 mod overview;
@@ -49,7 +50,7 @@ pub fn current() -> impl IntoView {
             Blank => |answer| view! { <PageHeader answer=answer /> },
             SignIn => sign_in::page,
             Forbidden => limited_access::forbidden,
-            Jobs => limited_access::jobs,
+            Jobs => jobs::page,
             Allocations => limited_access::allocations,
             Overview => overview::page,
             Placement => placement::page,

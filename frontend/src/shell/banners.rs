@@ -41,11 +41,7 @@ pub fn Banners() -> impl IntoView {
                 format!("This is a snapshot, taken {} ago.", age(taken_at)),
                 "It is not live, and nothing can be changed.".to_owned(),
             ),
-            SyncStatus::Demo => (
-                Status::Neutral,
-                "This is a demo.".to_owned(),
-                "The cluster is a recording, and moves run on a simulator.".to_owned(),
-            ),
+            SyncStatus::Demo => (Status::Neutral, "This is a demo.".to_owned(), "The cluster is simulated.".to_owned()),
         };
         Some(banner(status, title, text))
     };

@@ -7,7 +7,7 @@ mod search;
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::{Status, SyncStatus};
-use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{JobsQuery, PageRoute, PageUrl, PlanQuery};
 
 use self::account::{Account, SignInDialog};
 use self::banners::Banners;
@@ -26,11 +26,16 @@ pub fn Shell(children: Children) -> impl IntoView {
     let reevaluate = ReevaluateDialog::new();
     provide_context(reevaluate);
     // This is read once, because navigation never switches between an embedded page and a normal one.
-    let embed = untrack(|| router.url()).embed;
+    let PageUrl { embed, wall, .. } = untrack(|| router.url());
     view! {
         {(!embed).then(TopBar)}
         <Banners />
-        <main class:stale=move || live.is_stale() class:embed=embed>
+        <main
+            class:stale=move || live.is_stale()
+            class:embed=embed
+            class:wall=wall
+            aria-busy=move || live.is_pending.get().then_some("true")
+        >
             {children()}
         </main>
         {embed.then(EmbedFooter)}
@@ -45,7 +50,7 @@ fn EmbedFooter() -> impl IntoView {
     view! {
         <footer class="embed-footer">
             <ConnectionBadge />
-            <a href=move || with_base_path(PageUrl { embed: false, ..router.url() })>"Open in Plimsoll"</a>
+            <a href=move || with_base_path(PageUrl { embed: false, wall: false, ..router.url() })>"Open in Plimsoll"</a>
         </footer>
     }
 }
@@ -86,6 +91,18 @@ fn TopBar() -> impl IntoView {
                         <path d="M8 2a6 6 0 0 1 0 12z" fill="currentColor" />
                     </svg>
                 </button>
+                <a
+                    class="icon-button"
+                    aria-label="Help for this page"
+                    title="Help for this page"
+                    target="_blank"
+                    href=move || with_base_path(format!("/help/{}", router.url().route.help_topic()))
+                >
+                    <svg viewBox="0 0 16 16" aria-hidden="true" class="outline">
+                        <circle cx="8" cy="8" r="6.75" />
+                        <path d="M6.1 6.3a1.9 1.9 0 1 1 2.9 1.6C8.4 8.3 8 8.6 8 9.1M8 11.4v.1" />
+                    </svg>
+                </a>
                 <Account />
             </div>
         </header>
@@ -111,6 +128,7 @@ fn Tabs() -> impl IntoView {
             {tab("Overview", PageRoute::Overview)}
             {tab("Placement", PageRoute::Placement)}
             {tab("Coverage", PageRoute::Coverage)}
+            {tab("Jobs", PageRoute::Jobs(JobsQuery::default()))}
             {tab("Rebalance", PageRoute::Rebalance(PlanQuery::default()))}
             {tab("What if", PageRoute::Drain(Vec::new()))}
             {tab("Scheduler", PageRoute::Scheduler([].into()))}

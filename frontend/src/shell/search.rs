@@ -8,7 +8,7 @@ use wasm_bindgen::JsCast;
 use web_sys::Element;
 
 use crate::api::{self, LatestRequest};
-use crate::components::{Dialog, error_message};
+use crate::components::{Dialog, close_button, error_message};
 use crate::router::Router;
 
 const KEYS: [(&str, &str); 4] = [("↑ ↓", "choose"), ("Enter", "open"), ("Esc", "close"), ("/ or Ctrl-K", "search")];
@@ -145,7 +145,9 @@ pub fn SearchBox() -> impl IntoView {
             </kbd>
         </button>
         <Dialog open=search.open title="Go to a node, job or allocation" class="search">
+            {close_button("Close the search", move || search.open.set(false))}
             <input
+                autofocus
                 role="combobox"
                 aria-label="Name or ID"
                 aria-controls="hits"

@@ -61,6 +61,7 @@ pub enum FindingKind {
     LeftoverPin,
     CoverageGap,
     Blocked,
+    HotNode,
     Preemption,
     Stacking,
     Imbalance,

@@ -29,7 +29,11 @@ pub struct NodeDetail {
     pub ui: String,
     pub measured: NodeUsage,
     pub budgets: Vec<ResourceBreakdown>,
+    /// Why `nomad node status` shows other allocated amounts. Absent if it shows the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cli_difference: Option<String>,
     pub gaps: Vec<NodeGap>,
+    /// The allocations, with those that use the most first.
     pub allocations: Vec<AllocRow>,
     pub drivers: Vec<DriverRow>,
     pub meta: Vec<(String, String)>,

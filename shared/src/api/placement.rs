@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Headline, NodeUsage};
+use super::{Activity, AllocUsage, Headline, NodePage, NodeUsage};
 use crate::domain::{Gauge, SchedulingStatus};
 use crate::ids::{AllocId, JobKey, NodeId};
+use crate::text::NaturalOrder;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -48,6 +49,9 @@ pub struct NodeCell {
     /// The node's meta and attributes, keyed by `meta.KEY` and `attr.KEY`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
+    /// For each `job=` or `namespace=` term of the filter, a job on the node that matches it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matching_jobs: Vec<JobKey>,
     /// Comparable nodes have the same number. The balance goal compares them with each other.
     #[serde(rename = "peers", default, skip_serializing_if = "is_default")]
     pub comparison_group: Option<usize>,
@@ -63,8 +67,8 @@ pub struct NodeCell {
 
 impl NodeCell {
     /// The key that cells are sorted by.
-    pub fn sort_key(&self) -> (&str, &NodeId) {
-        (&self.name, &self.id)
+    pub fn sort_key(&self) -> (NaturalOrder<'_>, &NodeId) {
+        (NaturalOrder(&self.name), &self.id)
     }
 
     pub fn block(&self, id: &AllocId) -> Option<&AllocBlock> {
@@ -90,6 +94,9 @@ pub struct AllocBlock {
     pub cpu: i64,
     pub memory: i64,
     pub disk: i64,
+    /// The measured use. Present only on a heatmap that is coloured by it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Box<AllocUsage>>,
 }
 
 /// Totals for a region. `cpu` and `memory` count only the nodes that are up.
@@ -125,6 +132,8 @@ pub struct PlacementPage {
     pub unknown_job: Option<String>,
     pub grid: Option<Arc<JobGrid>>,
     pub activity: Activity,
+    /// The node in the side panel.
+    pub selected: Option<NodePage>,
 }
 
 /// Allocation counts by task group and node. If there are too many of either, only the most stacked are included.

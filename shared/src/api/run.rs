@@ -118,6 +118,9 @@ pub struct RunPage {
     pub max_fence: Option<usize>,
     /// The current coverage of the jobs whose gaps the run closes.
     pub jobs: Vec<JobCoverage>,
+    /// The log is empty because it may name jobs that the token cannot read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub log_withheld: bool,
     pub cells: NodeCells,
 }
 

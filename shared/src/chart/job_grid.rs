@@ -5,6 +5,7 @@ use itertools::Itertools;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
+use super::cell::{CellPainter, Emphasis};
 use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, Rect};
 use super::painter::{DrawResult, Painter, text_colour_on, text_width, truncate_to_width};
 use super::scene::NodeGroup;
@@ -76,25 +77,26 @@ pub fn arrange(scene: &Scene, width: i32) -> Layout {
     layout
 }
 
-impl<B: DrawingBackend> Painter<'_, B> {
-    /// Draws a node's name above its cell: horizontally if all names fit, and vertically otherwise.
-    pub(super) fn column_name(&self, cell: &NodeCell, rect: Rect) -> DrawResult<B> {
+impl<B: DrawingBackend> CellPainter<'_, B> {
+    /// Draws a node's cell, with its name above it: horizontally if all names fit, and vertically otherwise.
+    pub(super) fn column_head(&self, cell: &NodeCell, rect: Rect) -> DrawResult<B> {
+        self.cell(cell, rect, Emphasis::Normal)?;
         let x = rect.centre().0;
-        let muted = self.palette.muted;
+        let muted = self.painter.palette.muted;
         match rect.y - GROUP_HEADING_HEIGHT {
             HORIZONTAL_NAMES_HEIGHT => {
-                let name = truncate_to_width(&cell.name, rect.width, NAME_FONT_SIZE);
-                self.text(&name, (x, rect.y - 9), (NAME_FONT_SIZE, FontStyle::Normal), muted, HPos::Center)
+                let name = self.labels.fit(&cell.name, rect.width, NAME_FONT_SIZE);
+                self.painter.text(&name, (x, rect.y - 9), (NAME_FONT_SIZE, FontStyle::Normal), muted, HPos::Center)
             }
-            names_height => self.vertical_text(
-                &truncate_to_width(&cell.name, names_height - 6, NAME_FONT_SIZE),
-                (x, rect.y - 5),
-                NAME_FONT_SIZE,
-                muted,
-            ),
+            names_height => {
+                let name = self.labels.fit(&cell.name, names_height - 6, NAME_FONT_SIZE);
+                self.painter.vertical_text(&name, (x, rect.y - 5), NAME_FONT_SIZE, muted)
+            }
         }
     }
+}
 
+impl<B: DrawingBackend> Painter<'_, B> {
     /// `highlighted` is `None` if no job is highlighted at all.
     pub(super) fn row_name(&self, row: &JobGridRow, rect: Rect, highlighted: Option<bool>) -> DrawResult<B> {
         let (style, text_colour) = match highlighted {
@@ -113,8 +115,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let fill = match (count, highlighted) {
             (0, _) => self.palette.well,
             (_, Some(false)) => self.palette.line,
-            (1, Some(true)) => self.palette.accent,
-            (1, None) => self.palette.load_colour(0.42),
+            (1, Some(true)) => self.palette.highlight_colour(1),
+            (1, None) => self.palette.namespace_colour(None),
             (2, _) => self.palette.warning,
             _ => self.palette.alarm,
         };

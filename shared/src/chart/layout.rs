@@ -33,13 +33,22 @@ impl Rect {
         self.y + self.height
     }
 
-    pub(super) fn centre(self) -> (i32, i32) {
+    pub fn centre(self) -> (i32, i32) {
         (self.x + self.width / 2, self.y + self.height / 2)
     }
 
     fn contains(self, x: i32, y: i32) -> bool {
         (self.x..self.right()).contains(&x) && (self.y..self.bottom()).contains(&y)
     }
+}
+
+/// The height that a map may have, in pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MapHeight {
+    /// The cells have one of the usual sizes. A map with very many nodes or groups is higher.
+    About(i32),
+    /// The cells grow until the map has this height.
+    Fill(i32),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +62,8 @@ pub enum Direction {
 /// An element that the user can point at. IDs identify it, so the cursor stays on it when the data changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum HitTarget {
+    /// The heading of a group of nodes.
+    Group(String),
     Node(NodeId),
     /// An allocation inside a node.
     Alloc(NodeId, AllocId),
@@ -66,7 +77,7 @@ impl HitTarget {
     pub fn node(&self) -> Option<&NodeId> {
         match self {
             Self::Node(node) | Self::Alloc(node, _) | Self::GridCell(_, node) => Some(node),
-            Self::GridRow(_) => None,
+            Self::Group(_) | Self::GridRow(_) => None,
         }
     }
 }
@@ -102,6 +113,11 @@ impl Layout {
 
     pub fn node_count(&self) -> usize {
         self.targets.iter().filter(|(target, _)| matches!(target, HitTarget::Node(_))).count()
+    }
+
+    /// The nodes under a group's heading.
+    pub fn members_of(&self, group: &str) -> &[NodeId] {
+        self.headings.iter().find(|heading| heading.name == group).map_or(&[], |heading| &heading.members)
     }
 
     pub fn rect_of(&self, wanted: &HitTarget) -> Option<Rect> {

@@ -5,6 +5,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::layout::MARGIN;
+use super::namespaces::NamespaceColours;
 use super::painter::{DrawResult, Painter, text_width, truncate_to_width};
 use super::{ColourScale, HeatmapMode, HeatmapRenderer, Rect, Scene, Theme};
 use crate::api::NodeCell;
@@ -29,7 +30,12 @@ pub enum Swatch {
     NoData,
     LowerBound,
     StartingOrStopping,
-    Highlighted,
+    /// A node with this many allocations of the highlighted job.
+    Highlighted(usize),
+    /// An allocation, with the index of its namespace's colour.
+    Namespace(Option<usize>),
+    /// The part of a host's use that is not shown as an allocation.
+    OtherUse,
     Ring,
     AllocCount(usize),
 }
@@ -56,7 +62,13 @@ impl Legend {
         let symbols = [
             entry_if(mode == HeatmapMode::Jobs, Swatch::AllocCount(1), "one allocation"),
             entry_if(mode == HeatmapMode::Jobs, Swatch::AllocCount(2), "stacked allocations"),
-            scene.highlighted.as_ref().map(|job| (Swatch::Highlighted, job.to_string())),
+            scene.highlighted.as_ref().map(|job| (Swatch::Highlighted(1), job.to_string())),
+            entry_if(
+                mode != HeatmapMode::Jobs && any_cell(&|cell| cell.highlighted_allocs > 1),
+                Swatch::Highlighted(2),
+                "several on one node",
+            ),
+            entry_if(mode == HeatmapMode::Allocations && scale.metric.is_measured(), Swatch::OtherUse, "other use"),
             entry_if(any_cell(&|cell| !cell.missing_jobs.is_empty()), Swatch::MissingJob, "missing a system job"),
             ring.map(|label| (Swatch::Ring, label.to_owned())),
             status_entry(SchedulingStatus::Ineligible, "ineligible", |status| {
@@ -79,7 +91,12 @@ impl Legend {
             Swatch::Scale { faded: scene.highlighted.is_some() && mode != HeatmapMode::Jobs },
             high,
         );
-        let symbols = symbols.into_iter().flatten().map(|(swatch, label)| (String::new(), swatch, label));
+        let is_by_namespace = mode == HeatmapMode::Allocations && scene.highlighted.is_none();
+        let namespaces = if is_by_namespace { namespace_entries(&shown) } else { Vec::new() };
+        let symbols = namespaces
+            .into_iter()
+            .chain(symbols.into_iter().flatten())
+            .map(|(swatch, label)| (String::new(), swatch, label));
         Self { entries: std::iter::once(gradient).chain(symbols).collect() }
     }
 
@@ -96,6 +113,14 @@ impl Legend {
             Some(position)
         })
     }
+}
+
+fn namespace_entries(cells: &[&NodeCell]) -> Vec<(Swatch, String)> {
+    let colours = NamespaceColours::new(cells);
+    let has_others =
+        cells.iter().flat_map(|cell| cell.blocks.iter().flatten()).any(|block| colours.of(block).is_none());
+    let named = colours.iter().map(|(name, colour)| (Swatch::Namespace(Some(colour)), name.to_owned()));
+    named.chain(has_others.then(|| (Swatch::Namespace(None), "other namespaces".to_owned()))).collect()
 }
 
 impl Swatch {
@@ -140,7 +165,9 @@ impl Swatch {
             Self::LowerBound | Self::StartingOrStopping => {
                 fill_background().and_then(|()| painter.hatch(rect, palette.text.mix(0.6)))
             }
-            Self::Highlighted => painter.fill(rect, palette.accent),
+            Self::Highlighted(allocs) => painter.fill(rect, palette.highlight_colour(allocs)),
+            Self::Namespace(index) => painter.fill(rect, palette.namespace_colour(index)),
+            Self::OtherUse => fill_background(),
             Self::Ring => painter.outline(rect.grown(-1), palette.accent, 2),
             Self::AllocCount(count) => painter.alloc_count(count, rect, None),
         }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::choices::choices;
-use crate::api::{AllocBlock, NodeCell, NodeUsage, ResourceUsage};
-use crate::domain::Gauge;
+use crate::api::{AllocBlock, AllocUsage, NodeCell, NodeUsage, ResourceUsage};
+use crate::domain::{Gauge, Reading};
 use crate::text;
 
 choices! {
@@ -71,6 +71,24 @@ impl Metric {
         }
     }
 
+    /// How much of [`Self::resource`] a node has allocated, or uses if this metric is measured.
+    pub(super) fn resource_gauge(self, cell: &NodeCell) -> Option<Gauge> {
+        if self.is_measured() { self.gauge(cell) } else { Some(self.resource().gauge(cell)) }
+    }
+
+    /// How much of [`Self::resource`] an allocation has, or uses if this metric is measured.
+    pub(super) fn amount_of(self, block: &AllocBlock) -> Option<i64> {
+        match self.is_measured() {
+            true => self.resource().used_by(block.usage.as_ref()?).trusted_amount(),
+            false => Some(self.resource().allocated_to(block)),
+        }
+    }
+
+    /// The word for the rest of [`Self::resource_gauge`].
+    pub(super) fn spare_word(self) -> &'static str {
+        if self.is_measured() { "unused" } else { "free" }
+    }
+
     /// The amount and the capacity, if this metric is a fraction of a capacity.
     pub(super) fn gauge(self, cell: &NodeCell) -> Option<Gauge> {
         match self {
@@ -88,7 +106,7 @@ impl Metric {
     }
 
     /// The cell's value, as a fraction or a count. `Distance` depends on other cells: see [`ColourScale::value`].
-    pub(super) fn value_of(self, cell: &NodeCell) -> Option<f64> {
+    pub fn value_of(self, cell: &NodeCell) -> Option<f64> {
         match self {
             _ if !cell.status.is_up() => None,
             Self::Fullest => Resource::ALL.iter().filter_map(|resource| resource.gauge(cell).share()).reduce(f64::max),
@@ -150,6 +168,10 @@ impl Resource {
 
     /// The measured use of this resource. Disk use is not measured, and no caller asks for it.
     pub fn measured(self, usage: &NodeUsage) -> &ResourceUsage {
+        if self == Self::Cpu { &usage.cpu } else { &usage.memory }
+    }
+
+    pub fn used_by(self, usage: &AllocUsage) -> &Reading {
         if self == Self::Cpu { &usage.cpu } else { &usage.memory }
     }
 

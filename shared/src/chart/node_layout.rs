@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::HeatmapMode;
-use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, Rect};
+use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, MapHeight, Rect};
 use super::scene::NodeGroup;
 use crate::api::NodeCell;
 
@@ -15,10 +15,15 @@ type CellSize = (i32, i32, i32);
 const PLAIN_CELL_SIZES: &[CellSize] = &[
     (150, 84, 8),
     (104, 62, 6),
+    (94, 60, 5),
     (84, 44, 5),
+    (68, 36, 4),
     (40, 30, 4),
+    (34, 24, 3),
     (24, 24, 3),
+    (19, 19, 2),
     (15, 15, 2),
+    (12, 12, 2),
     (10, 10, 1),
     (8, 8, 1),
     (6, 6, 1),
@@ -27,12 +32,12 @@ const EXPANDED_CELL_SIZES: &[CellSize] =
     &[(340, 240, 14), (270, 190, 12), (220, 150, 10), (190, 124, 8), (148, 104, 6)];
 
 /// The height of a group heading with one line, and with two lines.
-pub(super) const HEADING_HEIGHTS: [i32; 2] = [28, 44];
+pub(super) const HEADING_HEIGHTS: [i32; 2] = [26, 42];
 /// A heading narrower than this needs two lines.
 const MIN_ONE_LINE_HEADING_WIDTH: i32 = 520;
 const MIN_LANE_WIDTH: i32 = 250;
 const LANE_GAP: i32 = 24;
-const GROUP_GAP: i32 = 16;
+const GROUP_GAP: i32 = 12;
 const NEW_NODES_HEADING: &str = "New nodes";
 
 /// The dimensions of a layout. Groups are placed side by side, in lanes of equal width, if that makes the map shorter.
@@ -67,6 +72,13 @@ impl Geometry {
         (groups.chunks(self.lanes).map(|row| self.row_height(row)).sum::<i32>() - GROUP_GAP + MARGIN).max(0)
     }
 
+    /// Makes the cells higher, up to a square, so that the map uses more of `height`.
+    fn stretched_to(self, height: i32, groups: &[NodeGroup]) -> Self {
+        let (width, cell_height) = self.cell_size;
+        let higher = (cell_height..=width).map(|cell_height| Self { cell_size: (width, cell_height), ..self });
+        higher.take_while(|geometry| geometry.total_height(groups) <= height).last().unwrap_or(self)
+    }
+
     fn place_group(self, layout: &mut Layout, group: &NodeGroup, x: i32, y: i32) {
         let (width, height) = self.cell_size;
         layout
@@ -80,22 +92,43 @@ impl Geometry {
     }
 }
 
+/// The cell sizes to try, largest first. To fill a screen, there are more and larger ones.
+fn cell_sizes(mode: HeatmapMode, height: MapHeight) -> Vec<CellSize> {
+    let usual = if mode == HeatmapMode::Allocations { EXPANDED_CELL_SIZES } else { PLAIN_CELL_SIZES };
+    let (width, cell_height, gap) = usual[0];
+    let scaled = |percent| (width * percent / 100, cell_height * percent / 100, gap);
+    match height {
+        MapHeight::About(_) => usual.to_vec(),
+        MapHeight::Fill(_) => {
+            [400, 300, 240, 200, 170, 145, 120].map(scaled).into_iter().chain(usual.to_vec()).collect()
+        }
+    }
+}
+
 /// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
-pub fn arrange(groups: &[NodeGroup], mode: HeatmapMode, width: i32, height: i32) -> Layout {
+pub fn arrange(groups: &[NodeGroup], mode: HeatmapMode, width: i32, height: MapHeight) -> Layout {
     let max_lanes = ((width + LANE_GAP) / (MIN_LANE_WIDTH + LANE_GAP)).min(groups.len() as i32).max(1);
     // Headings do not shrink with the cells. Allow extra height for many groups, or the cells would become tiny.
     let row_count = groups.len().div_ceil(max_lanes as usize) as i32;
-    let max_height = height + (row_count - 3).max(0) * (HEADING_HEIGHTS[1] + GROUP_GAP + 24);
-    let shortest_for = |size: &CellSize| {
-        let candidates = (1..=max_lanes).map(|lanes| Geometry::new(width, lanes, *size));
+    let max_height = match height {
+        MapHeight::About(height) => height + (row_count - 3).max(0) * (HEADING_HEIGHTS[1] + GROUP_GAP + 24),
+        MapHeight::Fill(height) => height,
+    };
+    let shortest_for = |size: CellSize| {
+        let candidates = (1..=max_lanes).map(|lanes| Geometry::new(width, lanes, size));
         candidates
             .filter(|geometry| geometry.lanes == 1 || geometry.lane_width >= size.0)
             .min_by_key(|geometry| geometry.total_height(groups))
     };
-    let sizes = if mode == HeatmapMode::Allocations { EXPANDED_CELL_SIZES } else { PLAIN_CELL_SIZES };
-    let geometry =
-        sizes.iter().filter_map(shortest_for).find_or_last(|geometry| geometry.total_height(groups) <= max_height);
-    let Some(geometry) = geometry else { return Layout::default() };
+    let geometries = cell_sizes(mode, height).into_iter().filter_map(shortest_for);
+    let fits = |geometry: &Geometry| geometry.total_height(groups) <= max_height;
+    let largest_stretched = matches!(height, MapHeight::Fill(_)).then(|| {
+        let stretched = geometries.clone().filter(fits).map(|geometry| geometry.stretched_to(max_height, groups));
+        stretched.max_by_key(|geometry| geometry.cell_size.0 * geometry.cell_size.1)
+    });
+    let Some(geometry) = largest_stretched.flatten().or_else(|| geometries.find_or_last(fits)) else {
+        return Layout::default();
+    };
 
     let mut layout =
         Layout { width, height: geometry.total_height(groups), mode, gap: geometry.gap, ..Layout::default() };
@@ -111,7 +144,8 @@ pub fn arrange(groups: &[NodeGroup], mode: HeatmapMode, width: i32, height: i32)
 
 /// Adds `cells` as a new group below the existing ones, at the same cell size.
 pub fn append_new_nodes(layout: &mut Layout, cells: &[&NodeCell]) {
-    let Some((_, existing)) = layout.targets.first().filter(|_| !cells.is_empty()) else { return };
+    let first_node = layout.targets.iter().find(|(target, _)| target.node().is_some());
+    let Some((_, existing)) = first_node.filter(|_| !cells.is_empty()) else { return };
     let geometry = Geometry::new(layout.width, 1, (existing.width, existing.height, layout.gap));
     let group = [NodeGroup { name: NEW_NODES_HEADING.to_owned(), cells: cells.to_vec() }];
     let top = layout.height + GROUP_GAP;

@@ -12,6 +12,8 @@ use crate::domain::SchedulingStatus;
 use crate::text;
 
 const FONT: &str = "system-ui, sans-serif";
+/// A truncated text with fewer characters than this says nothing, so it is not drawn.
+const MIN_TRUNCATED_CHARS: usize = 6;
 
 pub(super) type DrawResult<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
 
@@ -54,7 +56,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
         }
     }
 
-    /// Draws the corner flag of a node that is missing a system job. A border makes it visible on any fill colour.
+    /// Draws the corner flag of a node that is missing a system job. The flag and its border are the opposite ends of
+    /// the theme's lightness, so one of them stands out on any fill.
     pub fn missing_job_flag(&self, rect: Rect) -> DrawResult<B> {
         let size = flag_size(rect);
         let right = rect.right();
@@ -62,12 +65,13 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let corner = |size: i32, colour: RGBColor| {
             self.area.draw(&Polygon::new([(right - size, top), (right, top), (right, top + size)], colour.filled()))
         };
-        corner((size + 2).min(rect.height), self.palette.surface)?;
-        corner(size, self.palette.alarm)?;
+        corner((size + (size / 5).max(2)).min(rect.height), self.palette.surface)?;
+        corner(size, self.palette.text)?;
         if size < 20 {
             return Ok(());
         }
-        self.text("!", (right - size / 4 - 1, top + size / 3 + 1), (13, FontStyle::Bold), WHITE, HPos::Center)
+        let centre = (right - size / 4 - 1, top + size / 3 + 1);
+        self.text("!", centre, (13, FontStyle::Bold), self.palette.surface, HPos::Center)
     }
 
     /// Draws diagonal hatching, which marks an uncertain value.
@@ -107,6 +111,9 @@ impl<B: DrawingBackend> Painter<'_, B> {
         colour: RGBColor,
         align: HPos,
     ) -> DrawResult<B> {
+        if text.is_empty() {
+            return Ok(());
+        }
         self.area.draw_text(text, &self.font(font.0, font.1).color(&colour).pos(Pos::new(align, VPos::Center)), at)
     }
 
@@ -123,8 +130,9 @@ impl<B: DrawingBackend> Painter<'_, B> {
 
 pub(super) fn flag_size(rect: Rect) -> i32 {
     match (rect.height, rect.width) {
-        (60.., _) | (28.., 140..) => 26,
-        (30.., _) => 16,
+        (60.., _) | (28..30, 140..) => 24,
+        (36.., _) => 16,
+        (24.., 34..) => 11,
         (height, _) => (height * 2 / 3).clamp(5, 16),
     }
 }
@@ -143,7 +151,7 @@ fn char_width(character: char) -> f64 {
     }
 }
 
-/// Truncates text to `width` pixels. The middle is removed, because node names usually differ at the start or the end.
+/// Truncates text to `width` pixels. The middle is removed, because names usually differ at the start or the end.
 pub(super) fn truncate_to_width(text: &str, width: i32, size: i32) -> String {
     let text = text::printable(text);
     if text.is_empty() || text_width(&text, size) <= width {
@@ -160,5 +168,8 @@ pub(super) fn truncate_to_width(text: &str, width: i32, size: i32) -> String {
     };
     let head = take_half(&mut text.chars());
     let tail = take_half(&mut text.chars().rev());
+    if head.len() + tail.len() < MIN_TRUNCATED_CHARS {
+        return String::new();
+    }
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }

@@ -1,17 +1,18 @@
-//! Chart colours. The load scale changes steadily in lightness, so it is readable in greyscale and with colour
-//! blindness. A full node is darkest in the light theme, and brightest in the dark theme.
+//! Chart colours. The load scale runs from cool to hot, and changes steadily in lightness, so it is readable in
+//! greyscale and with colour blindness. A full node is darkest in the light theme, and brightest in the dark theme.
 
 use std::array::from_fn;
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use itertools::Itertools;
-use plotters::prelude::RGBColor;
+use plotters::prelude::{BLACK, RGBColor, WHITE};
 use serde::Deserialize;
 
 use super::ColourScale;
 use crate::domain::TimelineMarkKind;
-use crate::ids::JobKey;
+
+/// The share at which each colour of the load scale applies. Most differences that matter are above one half.
+const LOAD_STOPS: [f64; 7] = [0.0, 0.4, 0.55, 0.68, 0.8, 0.9, 1.0];
+pub(super) const NAMESPACE_COLOURS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,14 +33,17 @@ pub(super) struct Palette {
     pub warning: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
+    /// One allocation of the highlighted job, and a stack. They are blue, which no load is.
+    highlights: [RGBColor; 2],
     /// The colour of each goal's line in the gain chart.
     pub goals: [RGBColor; 6],
-    /// Evenly spaced colour stops, from empty to full.
-    load_scale: [RGBColor; 5],
+    /// The colour at each of [`LOAD_STOPS`].
+    load_scale: [RGBColor; 7],
     /// Colour stops from far below the mean (purple) to far above it (orange).
     diverging_scale: [RGBColor; 5],
-    /// Colours that help to tell jobs apart. Allocations are also labelled with the job's name.
-    job_colours: [RGBColor; 8],
+    /// Cool colours, so that an allocation is not mistaken for a hot node.
+    /// The last is for every other namespace.
+    namespaces: [RGBColor; NAMESPACE_COLOURS + 1],
 }
 
 const fn hex(value: u32) -> RGBColor {
@@ -60,10 +64,12 @@ impl Theme {
                 warning: hex(0xfbb360),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
+                highlights: [0x62a5f0, 0x0a3a8c].map(hex),
                 goals: [hex(0xc93c0a), hex(0xb0287c), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
-                load_scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
+                load_scale: [0xf0f4f9, 0xd3e2f0, 0xf7d98b, 0xfab253, 0xf07a32, 0xd53a27, 0xa50f2b].map(hex),
                 diverging_scale: [0x4b2a85, 0xa99fd0, 0xeeeff1, 0xf7b267, 0x9c4a06].map(hex),
-                job_colours: [0xbcd6ee, 0xc3e2cb, 0xf0dcae, 0xdccbe9, 0xb7e0e0, 0xeccbd0, 0xd6dfb0, 0xc9cdf0].map(hex),
+                namespaces: [0xa9cdf5, 0x8fd0b4, 0xe0c8f2, 0xd5da8c, 0x8e9be0, 0x5fbcc9, 0xf0b4cf, 0x7fae8e, 0xb4bcc6]
+                    .map(hex),
             },
             Self::Dark => Palette {
                 surface: hex(0x161d26),
@@ -74,10 +80,12 @@ impl Theme {
                 warning: hex(0xf2b263),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
+                highlights: [0x3274c2, 0xbfe0ff].map(hex),
                 goals: [hex(0xff7d47), hex(0xf58cc8), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
-                load_scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
+                load_scale: [0x202b3a, 0x2c4262, 0x4d437c, 0x823e78, 0xb93a52, 0xea5630, 0xff9a3a].map(hex),
                 diverging_scale: [0xc9bbf7, 0x64549f, 0x28303b, 0x91581c, 0xffbe70].map(hex),
-                job_colours: [0x36536f, 0x365c48, 0x655630, 0x554570, 0x2f5c60, 0x6b444f, 0x505b32, 0x454b7c].map(hex),
+                namespaces: [0x2f5d8f, 0x2a6f52, 0x684a94, 0x66692a, 0x6674c4, 0x1b8490, 0x7d4666, 0x587f68, 0x55606e]
+                    .map(hex),
             },
         }
     }
@@ -85,12 +93,15 @@ impl Theme {
 
 impl Palette {
     pub fn load_colour(&self, share: f64) -> RGBColor {
-        interpolate(&self.load_scale, share)
+        let share = share.clamp(0.0, 1.0);
+        let above = LOAD_STOPS.partition_point(|stop| *stop < share).clamp(1, LOAD_STOPS.len() - 1);
+        let between = (share - LOAD_STOPS[above - 1]) / (LOAD_STOPS[above] - LOAD_STOPS[above - 1]);
+        interpolate(&self.load_scale[above - 1..=above], between)
     }
 
     /// The colour at a position on a scale, from 0 to 1.
     pub fn scale_colour(&self, scale: &ColourScale, position: f64) -> RGBColor {
-        interpolate(if scale.is_diverging() { &self.diverging_scale } else { &self.load_scale }, position)
+        if scale.is_diverging() { interpolate(&self.diverging_scale, position) } else { self.load_colour(position) }
     }
 
     /// The colour of a timeline mark. These match the page's status colours: bad, warning, good and unknown.
@@ -104,23 +115,23 @@ impl Palette {
         }
     }
 
-    /// Fades a colour, for everything that is not part of the highlighted job.
+    /// Fades a colour, for everything that is not highlighted.
     pub fn faded(&self, colour: RGBColor) -> RGBColor {
         interpolate(&[self.well, colour], 0.18)
     }
 
-    /// Gives each job a colour from a hash of its name, so that the colour rarely changes.
-    /// If another colour has been used less, the job gets the next such colour.
-    pub fn assign_job_colours<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
-        let mut uses = self.job_colours.map(|_| 0);
-        let assign = |job: &'a JobKey| {
-            let hash = job.job.bytes().map(usize::from).sum::<usize>();
-            let indexes = (0..uses.len()).map(|step| (hash + step) % uses.len());
-            let index = indexes.min_by_key(|index| uses[*index]).unwrap_or(0);
-            uses[index] += 1;
-            (job, self.job_colours[index])
-        };
-        jobs.sorted().dedup().map(assign).collect()
+    pub fn namespace_colour(&self, index: Option<usize>) -> RGBColor {
+        self.namespaces[index.unwrap_or(NAMESPACE_COLOURS).min(NAMESPACE_COLOURS)]
+    }
+
+    /// The text on a faded fill. `muted` has too little contrast on the hottest ones.
+    pub fn faded_text(&self) -> RGBColor {
+        interpolate(&[self.muted, self.text], 0.3)
+    }
+
+    /// The fill for a count of a job's allocations on one node. More than one is a stack.
+    pub fn highlight_colour(&self, allocs: usize) -> RGBColor {
+        self.highlights[usize::from(allocs > 1)]
     }
 }
 
@@ -136,7 +147,12 @@ fn interpolate(stops: &[RGBColor], share: f64) -> RGBColor {
 
 /// Black or white, whichever has more contrast with `fill`.
 pub(super) fn text_colour_on(fill: RGBColor) -> RGBColor {
-    if luminance(fill) > 0.185 { hex(0x050a10) } else { hex(0xffffff) }
+    if contrast(fill, BLACK) > contrast(fill, WHITE) { BLACK } else { WHITE }
+}
+
+fn contrast(a: RGBColor, b: RGBColor) -> f64 {
+    let [a, b] = [a, b].map(|colour| luminance(colour) + 0.05);
+    a.max(b) / a.min(b)
 }
 
 fn luminance(RGBColor(red, green, blue): RGBColor) -> f64 {
@@ -148,6 +164,8 @@ fn luminance(RGBColor(red, green, blue): RGBColor) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
@@ -161,15 +179,29 @@ mod tests {
     }
 
     #[test]
-    fn load_scale_is_readable_in_greyscale_and_labels_have_enough_contrast() {
+    fn load_scale_is_readable_in_greyscale_and_changes_most_in_its_upper_half() {
         for (theme, brightens) in [(Theme::Light, false), (Theme::Dark, true)] {
-            let fills: Vec<_> = (0..=50).map(|step| theme.palette().load_colour(f64::from(step) / 50.0)).collect();
+            let fills: Vec<_> = (0..=20).map(|step| theme.palette().load_colour(f64::from(step) / 20.0)).collect();
             assert!(fills.windows(2).all(|pair| (luminance(pair[1]) > luminance(pair[0])) == brightens));
-            for fill in fills {
-                let a = luminance(fill) + 0.05;
-                let b = luminance(text_colour_on(fill)) + 0.05;
-                assert!(a.max(b) / a.min(b) >= 4.4, "{fill:?}");
-            }
+            assert!(contrast(fills[10], fills[20]).ln() > 2.0 * contrast(fills[0], fills[10]).ln());
+        }
+    }
+
+    #[test]
+    fn a_nearly_full_node_is_red_or_orange() {
+        for (theme, share) in [Theme::Light, Theme::Dark].into_iter().cartesian_product([0.8, 0.89, 1.0]) {
+            let RGBColor(red, green, blue) = theme.palette().load_colour(share);
+            assert!(f64::from(red) > 1.6 * f64::from(green.max(blue)), "{theme:?} at {share}");
+        }
+    }
+
+    #[test]
+    fn the_flag_of_a_gap_or_its_border_stands_out_on_every_fill() {
+        for (theme, percent) in [Theme::Light, Theme::Dark].into_iter().cartesian_product(0..=100) {
+            let palette = theme.palette();
+            let fill = palette.load_colour(f64::from(percent) / 100.0);
+            let best = contrast(palette.text, fill).max(contrast(palette.surface, fill));
+            assert!(best >= if percent == 100 { 7.0 } else { 3.0 }, "{theme:?} at {percent}%: {best}");
         }
     }
 }

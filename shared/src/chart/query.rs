@@ -138,6 +138,11 @@ impl HeatmapQuery {
         }
     }
 
+    /// Keeps what applies to the map on a wall, which has no table and no job grid.
+    pub(crate) fn for_wall(self) -> Self {
+        Self { mode: self.mode.filter(|mode| *mode != HeatmapMode::Jobs), table: false, ..self }
+    }
+
     /// Drops what the browser can apply by itself, so that more viewers share one view.
     pub fn for_server(&self) -> Self {
         Self {

@@ -1,15 +1,15 @@
 //! The data that a heatmap shows, and how it is filtered, grouped and sorted.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{ColourScale, HeatmapMode, HeatmapQuery, NodeFilter, Resource, SortOrder};
+use super::{ColourScale, HeatmapQuery, NodeFilter, Resource, SortOrder};
 use crate::api::{JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
 use crate::ids::{JobKey, NodeId};
-use crate::text;
+use crate::text::{self, NaturalOrder};
 
 /// If there are more groups than this, the smallest are merged into one.
 const MAX_GROUPS: usize = 48;
@@ -25,8 +25,20 @@ pub struct Scene {
     /// The highlighted job. Each cell counts its allocations of this job.
     pub highlighted: Option<JobKey>,
     pub grid: Option<Arc<JobGrid>>,
-    /// The nodes that get a ring, because a plan or a run changes them.
+    /// The nodes that get a ring, because they are selected, or because a plan or a run changes them.
     pub ringed: Vec<NodeId>,
+    /// Whether the nodes without a ring are faded.
+    pub fades_others: bool,
+    pub selectable: Selectable,
+}
+
+/// What a click selects. Where it selects nothing, it opens the node's page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Selectable {
+    #[default]
+    Nothing,
+    Nodes,
+    NodesAndGroups,
 }
 
 pub(super) struct NodeGroup<'a> {
@@ -43,7 +55,7 @@ impl Scene {
             layout_key: layout_key.clone(),
             highlighted: highlighted_job.clone(),
             grid: grid.clone(),
-            ringed: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -60,39 +72,14 @@ impl Scene {
         self.cells.iter().find(|cell| cell.id == *id)
     }
 
-    pub fn row(&self, id: &str) -> Option<&JobGridRow> {
-        self.grid.as_ref()?.rows.iter().find(|row| &*row.id == id)
+    /// The IDs of the nodes that have one of these names.
+    pub fn ids_of(cells: &[NodeCell], names: &[String]) -> Vec<NodeId> {
+        let names: HashSet<_> = names.iter().collect();
+        cells.iter().filter(|cell| names.contains(&cell.name)).map(|cell| cell.id.clone()).collect()
     }
 
-    /// A sentence that says what the map leaves out, and why. `drawn` is the number of nodes on the map.
-    pub fn omission_note(&self, drawn: usize) -> Option<String> {
-        let all = self.cells.len();
-        let shown = self.filtered_cells().len();
-        let part_of =
-            |part: usize, total, noun| format!("{} of {}", text::number(part as i64), text::count(total, noun));
-        Some(match (self.query.mode, self.grid.as_deref()) {
-            _ if all == 0 => "There are no client nodes.".to_owned(),
-            _ if shown == 0 => {
-                format!("No node matches the filter. {}", NodeFilter::parse(&self.query.filter).no_match_hint())
-            }
-            (Some(HeatmapMode::Jobs), Some(grid)) if grid.rows.is_empty() => "Nothing runs on these nodes.".to_owned(),
-            (Some(HeatmapMode::Jobs), Some(grid)) if drawn < shown || grid.rows.len() < grid.groups => {
-                let groups = (grid.rows.len() < grid.groups).then(|| part_of(grid.rows.len(), grid.groups, "group"));
-                let parts = groups.into_iter().chain((drawn < shown).then(|| part_of(drawn, shown, "node")));
-                format!("Showing the {} with the most stacking. Filter to see others.", text::list(parts, 2))
-            }
-            (Some(HeatmapMode::Allocations), _) if shown > HeatmapQuery::MAX_NODES_EXPANDED => {
-                format!("Filter to {} nodes or fewer to see their allocations.", HeatmapQuery::MAX_NODES_EXPANDED)
-            }
-            _ if shown < all => {
-                format!(
-                    "{} {} the filter.",
-                    part_of(shown, all, "node"),
-                    text::singular_or_plural(shown, "matches", "match")
-                )
-            }
-            _ => return None,
-        })
+    pub fn row(&self, id: &str) -> Option<&JobGridRow> {
+        self.grid.as_ref()?.rows.iter().find(|row| &*row.id == id)
     }
 
     /// Groups `cells`. The groups are sorted by name, and nodes with no value for the grouping field come last.
@@ -105,10 +92,12 @@ impl Scene {
         let unset = by_value.remove("").map(|cells| NodeGroup { name: format!("No {}", field.key()), cells });
         let mut groups =
             by_value.into_iter().map(|(name, cells)| NodeGroup { name: name.to_owned(), cells }).collect_vec();
+        let by_name = |a: &NodeGroup, b: &NodeGroup| NaturalOrder(&a.name).cmp(&NaturalOrder(&b.name));
+        groups.sort_by(by_name);
         if groups.len() > MAX_GROUPS {
             groups.sort_by_key(|group| Reverse(group.cells.len()));
             let rest = groups.split_off(MAX_GROUPS - 1);
-            groups.sort_by(|a, b| a.name.cmp(&b.name));
+            groups.sort_by(by_name);
             let name = text::count(rest.len(), "other value");
             groups.push(NodeGroup { name, cells: rest.into_iter().flat_map(|group| group.cells).collect() });
         }

@@ -22,9 +22,15 @@ pub struct ColumnHeading {
     pub label: String,
     /// The heading in a CSV file. Scripts depend on it, so it must not change when the label does.
     csv_name: String,
+    /// A page shows the main columns first, so that they are on a phone's screen.
+    is_main: bool,
 }
 
 impl ColumnHeading {
+    fn main(label: impl Into<String>) -> Self {
+        Self { is_main: true, ..label.into().into() }
+    }
+
     fn with_csv_name(self, csv_name: impl Into<String>) -> Self {
         Self { csv_name: csv_name.into(), ..self }
     }
@@ -33,7 +39,7 @@ impl ColumnHeading {
 impl<T: Into<String>> From<T> for ColumnHeading {
     fn from(label: T) -> Self {
         let label = label.into();
-        Self { csv_name: label.clone(), label }
+        Self { csv_name: label.clone(), label, is_main: false }
     }
 }
 
@@ -71,7 +77,9 @@ impl Table {
         let cells = scene.groups(scene.filtered_cells()).into_iter().flat_map(|group| group.cells).collect_vec();
         match scene.query.mode {
             Some(HeatmapMode::Jobs) => Self::of_job_grid(&cells, scene.grid.as_deref().unwrap_or(&JobGrid::default())),
-            Some(HeatmapMode::Allocations) if cells.iter().all(|cell| cell.blocks.is_some()) => Self::of_allocs(&cells),
+            Some(HeatmapMode::Allocations) if cells.iter().all(|cell| cell.blocks.is_some()) => {
+                Self::of_allocs(&cells, scene.query.metric)
+            }
             _ => Self::of_nodes(&cells, scene),
         }
     }
@@ -83,6 +91,12 @@ impl Table {
             column(scene.query.grouping.label().replace("Nothing", "Group"), |group: &NodeGroup| text(&group.name)),
             column("Nodes", |group: &NodeGroup| number(group.cells.len())),
         ];
+        let metric = scene.query.metric;
+        if metric.is_measured() {
+            columns.push(column(format!("{} %", metric.description()), move |group: &NodeGroup| {
+                percent(group.cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share())
+            }));
+        }
         for resource in Resource::ALL {
             let share = move |cells: &[&NodeCell]| {
                 let up = cells.iter().filter(|cell| cell.status.is_up());
@@ -91,7 +105,7 @@ impl Table {
             let label = resource.label();
             let unit = resource.unit();
             columns.push(column(format!("{label} %"), move |group: &NodeGroup| share(&group.cells)));
-            columns.push(column(format!("Free {unit}"), move |group: &NodeGroup| {
+            columns.push(column(format!("{label} free {unit}"), move |group: &NodeGroup| {
                 number(free_capacity(&group.cells, resource))
             }));
         }
@@ -101,7 +115,8 @@ impl Table {
     fn of_nodes(cells: &[&NodeCell], scene: &Scene) -> Self {
         let query = &scene.query;
         let scale = scene.scale();
-        let mut columns: Vec<Column<&NodeCell>> = vec![column("Node", |cell: &&NodeCell| node_link(cell))];
+        let mut columns: Vec<Column<&NodeCell>> =
+            vec![column(ColumnHeading::main("Node"), |cell: &&NodeCell| node_link(cell))];
         let fields = [NodeField::Status, NodeField::Pool, NodeField::Datacenter, NodeField::Class].into_iter();
         let fields = fields.chain(query.tags().into_iter().map(NodeField::Tag));
         columns.extend(
@@ -110,22 +125,22 @@ impl Table {
         if !query.metric.is_always_listed() {
             let description = query.metric.description();
             let heading = match query.metric {
-                Metric::Distance => ColumnHeading::from(description).with_csv_name("Points from the peers' mean"),
-                _ => ColumnHeading::from(format!("{description} %")),
+                Metric::Distance => ColumnHeading::main(description).with_csv_name("Points from the peers' mean"),
+                _ => ColumnHeading::main(format!("{description} %")),
             };
             let scale: &ColourScale = &scale;
             columns.push(column(heading, move |cell: &&NodeCell| percent(scale.value(cell))));
         }
         if let Some(job) = &scene.highlighted {
             let heading =
-                ColumnHeading::from(format!("Allocations of {job}")).with_csv_name(format!("Copies of {job}"));
+                ColumnHeading::main(format!("Allocations of {job}")).with_csv_name(format!("Copies of {job}"));
             columns.push(column(heading, |cell: &&NodeCell| number(cell.highlighted_allocs)));
         }
         for resource in Resource::ALL {
             let label = resource.label();
             let unit = resource.unit();
             let gauge = move |cell: &NodeCell| cell.status.is_up().then(|| resource.gauge(cell));
-            columns.push(column(format!("{label} %"), move |cell: &&NodeCell| {
+            columns.push(column(ColumnHeading::main(format!("{label} %")), move |cell: &&NodeCell| {
                 percent(gauge(cell).and_then(Gauge::share))
             }));
             columns.push(column(format!("{label} free {unit}"), move |cell: &&NodeCell| {
@@ -142,24 +157,24 @@ impl Table {
         Self::from_columns(columns, cells.iter().copied())
     }
 
-    fn of_allocs(cells: &[&NodeCell]) -> Self {
+    fn of_allocs(cells: &[&NodeCell], metric: Metric) -> Self {
         let blocks = cells.iter().flat_map(|cell| cell.blocks.iter().flatten().map(move |block| (cell, block)));
         let row = |(cell, block): (&&NodeCell, &AllocBlock)| {
             let name = match block.job {
                 Some(_) => TableValue::Link(block.name.clone(), LinkTarget::Alloc(block.id.clone())),
                 None => text(&block.name),
             };
-            vec![
-                name,
-                node_link(cell),
-                text(&block.status),
-                number(block.memory),
-                number(block.cpu),
-                number(block.disk),
-            ]
+            let sizes = [block.memory, block.cpu, block.disk].map(number);
+            let used = metric.is_measured().then(|| TableValue::Number(metric.amount_of(block)));
+            [name, node_link(cell), text(&block.status)].into_iter().chain(sizes).chain(used).collect()
         };
         let columns = ["Allocation", "Node", "Status", "Memory MB", "CPU MHz", "Disk MB"];
-        Self { columns: columns.map(ColumnHeading::from).into(), rows: blocks.map(row).collect() }
+        let resource = metric.resource();
+        let used = metric.is_measured().then(|| format!("{} used {}", resource.label(), resource.unit()).into());
+        Self {
+            columns: columns.map(ColumnHeading::from).into_iter().chain(used).collect(),
+            rows: blocks.map(row).collect(),
+        }
     }
 
     fn of_job_grid(cells: &[&NodeCell], grid: &JobGrid) -> Self {
@@ -177,6 +192,14 @@ impl Table {
     fn from_columns<T>(columns: Vec<Column<T>>, items: impl IntoIterator<Item = T>) -> Self {
         let rows = items.into_iter().map(|item| columns.iter().map(|(_, value)| value(&item)).collect()).collect();
         Self { rows, columns: columns.into_iter().map(|(heading, _)| heading).collect() }
+    }
+
+    /// The order of the columns on a page. A CSV file keeps its own, because scripts depend on it.
+    pub fn with_main_columns_first(self) -> Self {
+        let order = (0..self.columns.len()).sorted_by_key(|index| !self.columns[*index].is_main).collect_vec();
+        let reorder = |row: &Vec<TableValue>| order.iter().filter_map(|index| row.get(*index)).cloned().collect();
+        let columns = order.iter().map(|index| self.columns[*index].clone()).collect();
+        Self { columns, rows: self.rows.iter().map(reorder).collect() }
     }
 
     /// Writes RFC 4180 CSV. It starts with a byte-order mark, so that spreadsheets read it as UTF-8.

@@ -1,6 +1,7 @@
 //! Page URLs. The URL holds all of a page's state, and [`PageUrl`] is the only code that parses or formats it.
 
 mod fit_query;
+mod jobs_query;
 mod move_query;
 mod plan_query;
 mod scope_check;
@@ -12,6 +13,7 @@ use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
 pub use self::fit_query::FitQuery;
+pub use self::jobs_query::{JobColumn, JobOrder, JobsQuery};
 pub use self::move_query::MoveQuery;
 pub use self::plan_query::PlanQuery;
 pub use self::scope_check::{conflicting_values_error, find_scope_error};
@@ -33,6 +35,12 @@ pub struct PageUrl {
     pub all_nodes: bool,
     /// Whether the page is embedded: it then has no navigation, and no control that changes anything.
     pub embed: bool,
+    /// Whether the embedded overview fills a screen that nobody operates.
+    pub wall: bool,
+    /// The name of the node in the placement page's side panel.
+    pub node: Option<String>,
+    /// The ID of the finding that is open on the overview.
+    pub finding: Option<String>,
 }
 
 /// Which page a URL names, with the parameters that belong only to that page.
@@ -44,6 +52,7 @@ pub enum PageRoute {
     Placement,
     Coverage,
     JobCoverage(JobKey),
+    Jobs(JobsQuery),
     Job(JobKey),
     /// A node's page, by name or by ID.
     Node(String),
@@ -72,7 +81,8 @@ impl PageRoute {
     pub fn tab(&self) -> Option<Self> {
         Some(match self {
             Self::Overview => Self::Overview,
-            Self::Placement | Self::Node(_) | Self::Job(_) | Self::Alloc(_) => Self::Placement,
+            Self::Placement | Self::Node(_) => Self::Placement,
+            Self::Jobs(_) | Self::Job(_) | Self::Alloc(_) => Self::Jobs(JobsQuery::default()),
             Self::Coverage | Self::JobCoverage(_) => Self::Coverage,
             Self::WhatIf(_) | Self::Drain(_) => Self::Drain(Vec::new()),
             Self::Rebalance(_) | Self::Move(..) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
@@ -81,11 +91,39 @@ impl PageRoute {
         })
     }
 
+    /// The page of the manual that explains this page, with the section if there is one.
+    pub fn help_topic(&self) -> &'static str {
+        match self {
+            Self::Overview => "findings",
+            Self::Placement => "heatmap",
+            Self::Node(_) | Self::Job(_) | Self::Alloc(_) => "heatmap#nodes-jobs-and-allocations",
+            Self::Coverage | Self::JobCoverage(_) => "coverage",
+            Self::Jobs(_) => "jobs",
+            Self::WhatIf(_) | Self::Drain(_) => "what-if",
+            Self::Rebalance(_) | Self::Move(..) => "rebalance",
+            Self::Runs | Self::Run(_) => "runs",
+            Self::Scheduler(_) => "scheduler",
+            Self::Invalid { .. } | Self::NotFound => "api",
+        }
+    }
+
+    /// Whether the two routes differ at most in what the page's own controls set.
+    fn is_same_page(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Move(alloc, _), Self::Move(other, _)) => alloc == other,
+            (Self::Jobs(_), Self::Jobs(_))
+            | (Self::WhatIf(_), Self::WhatIf(_))
+            | (Self::Drain(_), Self::Drain(_))
+            | (Self::Rebalance(_), Self::Rebalance(_)) => true,
+            _ => self == other,
+        }
+    }
+
     /// Whether a `namespace` parameter with this value is valid on this page.
     fn accepts_namespace(&self, namespace: &str) -> bool {
         match self {
             Self::JobCoverage(key) | Self::Job(key) => *key.namespace == *namespace,
-            Self::Rebalance(_) => true,
+            Self::Jobs(_) | Self::Rebalance(_) => true,
             Self::Overview
             | Self::Placement
             | Self::Coverage
@@ -109,12 +147,16 @@ impl PageUrl {
     pub fn parse(url: &str) -> Self {
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let parameter = |name| parameter(query, name);
+        let embed = is_on(query, "embed");
+        let wall = embed && is_on(query, "wall");
         let segments = path.split('/').filter(|segment| !segment.is_empty()).map(decode).collect_vec();
         let route = match segments.iter().map(String::as_str).collect_vec()[..] {
             [] => PageRoute::Overview,
+            ["placement"] if wall => PageRoute::Overview,
             ["placement"] => PageRoute::Placement,
             ["coverage"] => PageRoute::Coverage,
             ["coverage", namespace, job] => PageRoute::JobCoverage(JobKey::new(namespace, job)),
+            ["jobs"] => PageRoute::Jobs(JobsQuery::parse(query)),
             ["jobs", namespace, job] => PageRoute::Job(JobKey::new(namespace, job)),
             ["what-if"] => match FitQuery::parse(query) {
                 fit_query if fit_query != FitQuery::default() || parameter("ask").is_some() => {
@@ -137,15 +179,19 @@ impl PageUrl {
             _ => route,
         };
         Self {
-            heatmap: if route == PageRoute::Placement {
-                HeatmapQuery::parse(query)
-            } else {
-                HeatmapQuery::parse(query).for_small_heatmap()
+            heatmap: match route {
+                PageRoute::Placement => HeatmapQuery::parse(query),
+                PageRoute::Overview if wall => HeatmapQuery::parse(query).for_wall(),
+                PageRoute::Jobs(_) => HeatmapQuery::default(),
+                _ => HeatmapQuery::parse(query).for_small_heatmap(),
             },
+            wall: wall && route == PageRoute::Overview,
+            node: parameter("node").filter(|_| route == PageRoute::Placement && !embed),
+            finding: parameter("finding").filter(|_| route == PageRoute::Overview),
             route,
             region: parameter("region"),
             all_nodes: parameter("scope").as_deref() == Some("all"),
-            embed: is_on(query, "embed"),
+            embed,
         }
     }
 
@@ -158,19 +204,33 @@ impl PageUrl {
     /// Whether a link from this page to `target` must open in a new tab. An embedded page may change only its own
     /// parameters, because a frame must never show a page that can change the cluster.
     pub fn needs_new_tab_for(&self, target: &Self) -> bool {
-        self.embed && (!target.embed || target.route != self.route)
+        self.embed && (!target.embed || !self.is_same_page(target))
     }
 
-    /// The URL of another page in the same region. All other parameters are dropped.
+    /// Whether the page stays on screen, with its focus and scroll position, on the way to `other`.
+    pub fn is_same_page(&self, other: &Self) -> bool {
+        self.region == other.region && self.route.is_same_page(&other.route)
+    }
+
+    /// The URL of another page in the same region. Only the way of counting coverage is kept, where it applies.
     pub fn with_route(&self, route: PageRoute) -> Self {
-        Self { route, region: self.region.clone(), ..Self::default() }
+        let all_nodes = self.all_nodes && matches!(route, PageRoute::Coverage | PageRoute::JobCoverage(_));
+        Self { route, region: self.region.clone(), all_nodes, ..Self::default() }
     }
 
     /// This URL without the parameters that only the browser uses. URLs with the same key get the same view.
     pub fn subscription_key(&self) -> Self {
-        let heatmap =
-            if self.route == PageRoute::Placement { self.heatmap.for_server() } else { HeatmapQuery::default() };
-        Self { heatmap, embed: self.embed, ..self.with_route(self.route.clone()) }
+        let has_large_map = self.route == PageRoute::Placement || self.wall;
+        let heatmap = if has_large_map { self.heatmap.for_server() } else { HeatmapQuery::default() };
+        Self { heatmap, all_nodes: false, finding: None, ..self.clone() }
+    }
+
+    /// The text of the page's filter field.
+    pub fn typed_filter(&self) -> &str {
+        match &self.route {
+            PageRoute::Jobs(query) => query.filter.as_deref().unwrap_or_default(),
+            _ => &self.heatmap.filter,
+        }
     }
 
     /// This URL with changed heatmap parameters.
@@ -197,6 +257,10 @@ impl fmt::Display for PageUrl {
             PageRoute::Coverage => f.write_str("/coverage")?,
             PageRoute::JobCoverage(key) => {
                 write!(f, "/coverage/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?;
+            }
+            PageRoute::Jobs(jobs_query) => {
+                query = query_string::to_pairs(jobs_query);
+                f.write_str("/jobs")?;
             }
             PageRoute::Job(key) => write!(f, "/jobs/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?,
             PageRoute::WhatIf(fit_query) => {
@@ -233,7 +297,10 @@ impl fmt::Display for PageUrl {
         query.extend(self.region.as_deref().map(|region| pair("region", region)));
         query.extend(query_string::to_pairs(&self.heatmap.to_params()));
         query.extend(self.all_nodes.then(|| pair("scope", "all")));
+        query.extend(self.node.as_deref().map(|node| pair("node", node)));
+        query.extend(self.finding.as_deref().map(|finding| pair("finding", finding)));
         query.extend(self.embed.then(|| pair("embed", "1")));
+        query.extend(self.wall.then(|| pair("wall", "1")));
         let query = query.iter().map(|(name, value)| format!("{name}={}", url_encode(value))).join("&");
         if query.is_empty() { Ok(()) } else { write!(f, "?{query}") }
     }

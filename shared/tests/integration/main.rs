@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod chart;
+mod chart_text;
+mod filter;
 mod urls_and_patches;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -5,7 +5,7 @@ use plimsoll_shared::domain::{Scope, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::live::patch::{Patch, PatchMismatch};
 use plimsoll_shared::live::{ViewRevision, find_build};
-use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{FitQuery, JobsQuery, PageRoute, PageUrl, PlanQuery};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -67,7 +67,7 @@ proptest! {
         for route in routes {
             let grouping = NodeField::Datacenter;
             let heatmap = HeatmapQuery { metric: Metric::Cpu, grouping, ..HeatmapQuery::default() };
-            let url = PageUrl { route, region: Some(b.clone()), heatmap, all_nodes: true, embed: true };
+            let url = PageUrl { route, region: Some(b.clone()), heatmap, all_nodes: true, embed: true, ..PageUrl::default() };
             prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
         }
         let heatmap = HeatmapQuery {
@@ -76,10 +76,14 @@ proptest! {
             grouping: NodeField::Tag(format!("meta.{a}")),
             order: SortOrder::Lowest,
             filter: a,
-            job: Some(b),
+            job: Some(b.clone()),
             table: true,
         };
-        let url = PageUrl { heatmap, ..PageRoute::Placement.into() };
+        let jobs = JobsQuery { namespace: text(), filter: text(), sort: text(), limit: text() };
+        for url in [PageRoute::Jobs(jobs).into(), PageUrl { finding: text(), ..PageUrl::default() }] {
+            prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
+        }
+        let url = PageUrl { heatmap, node: text(), ..PageRoute::Placement.into() };
         prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
     }
 
@@ -144,4 +148,20 @@ fn the_build_is_found_in_a_full_update_of_any_shape() {
     assert_eq!(find_build(&format!(r#"[{{"beat": {{"now": 1}}}}, {future}]"#)).as_deref(), Some("new"));
     assert_eq!(find_build(r#"{"patch": {"build": "wrong"}}"#), None);
     assert_eq!(find_build("not JSON"), None);
+}
+
+#[test]
+fn a_wall_needs_embed_and_keeps_the_parameters_of_a_large_map() {
+    let reprinted = |url| PageUrl::parse(url).to_string();
+    assert_eq!(reprinted("/placement?embed=1&wall=1&metric=used_cpu&table=1"), "/?metric=used_cpu&embed=1&wall=1");
+    assert_eq!(reprinted("/placement?wall=1"), "/placement");
+    assert_eq!(reprinted("/coverage?embed=1&wall=1"), "/coverage?embed=1");
+}
+
+#[test]
+fn counting_all_nodes_is_kept_between_the_coverage_pages_only() {
+    let url = PageUrl::parse("/coverage?scope=all");
+    let job = PageRoute::JobCoverage(JobKey::new("default", "agent"));
+    assert_eq!(url.with_route(job).to_string(), "/coverage/default/agent?scope=all");
+    assert_eq!(url.with_route(PageRoute::Placement).to_string(), "/placement");
 }

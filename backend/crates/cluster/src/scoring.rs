@@ -32,6 +32,10 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
+    /// Nomad's names for the parts of a score.
+    pub const PART_NAMES: [&'static str; 5] =
+        ["binpack", "job-anti-affinity", "node-reschedule-penalty", "node-affinity", "allocation-spread"];
+
     /// `hosts` has the node of each other allocation of the group. `vacated` is the node of the one being replaced.
     pub fn new(
         cluster: &Cluster,
@@ -98,6 +102,18 @@ impl<'a> Scorer<'a> {
     ///
     /// `allocated` includes the new allocation. `group_allocs`, the group's allocations on the node, does not.
     pub fn score(&self, node: &Node, allocatable: Resources, allocated: Resources, group_allocs: usize) -> f64 {
+        let parts = self.parts(node, allocatable, allocated, group_allocs);
+        parts.iter().flatten().sum::<f64>() / parts.iter().flatten().count() as f64
+    }
+
+    /// The scores that apply to the node, in the order of [`Self::PART_NAMES`].
+    pub fn parts(
+        &self,
+        node: &Node,
+        allocatable: Resources,
+        allocated: Resources,
+        group_allocs: usize,
+    ) -> [Option<f64>; 5] {
         // Nomad's formula: 10^(free share) for CPU plus the same for memory. That lies between 2 and 20.
         let free_term = |allocated: i64, total: i64| (LN_10 * (1.0 - allocated as f64 / total.max(1) as f64)).exp();
         let sum = free_term(allocated.cpu, allocatable.cpu) + free_term(allocated.memory, allocatable.memory);
@@ -109,8 +125,7 @@ impl<'a> Scorer<'a> {
         let spread_scores = self.spreads.iter().map(|(spread, counts)| self.spread_score(spread, counts, node));
         let spread = spread_scores.sum1::<f64>().filter(|sum| *sum != 0.0);
 
-        let parts = [Some(fit), anti_affinity, reschedule_penalty, self.affinity_score(node), spread];
-        parts.iter().flatten().sum::<f64>() / parts.iter().flatten().count() as f64
+        [Some(fit), anti_affinity, reschedule_penalty, self.affinity_score(node), spread]
     }
 
     fn affinity_score(&self, node: &Node) -> Option<f64> {

@@ -13,6 +13,7 @@ use plimsoll_engine::run::Run;
 use plimsoll_engine::state::RegionState;
 use plimsoll_shared::api::{Finding, GapRemedy, NodeCell, NodeCells};
 use plimsoll_shared::ids::{JobKey, NodeId, RunId};
+use plimsoll_shared::text::NaturalOrder;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageUrl;
 
@@ -88,7 +89,7 @@ impl Presenter<'_> {
         for id in &changed {
             let [before, after] = [old, self.analysis].map(|analysis| analysis.cluster().nodes.get(id));
             let cells = Arc::make_mut(&mut cells);
-            let find = |cells: &[_], node: &Node| find_cell(cells, (&node.name, id));
+            let find = |cells: &[_], node: &Node| find_cell(cells, (NaturalOrder(&node.name), id));
             if let Some(node) = before {
                 cells.remove(find(cells, node).ok()?);
             }
@@ -163,6 +164,6 @@ fn blocked_job_keys(cluster: &Cluster) -> impl Iterator<Item = &JobKey> {
     cluster.blocked_jobs().map(|job| &job.key)
 }
 
-fn find_cell(cells: &[NodeCell], sort_key: (&str, &NodeId)) -> Result<usize, usize> {
+fn find_cell(cells: &[NodeCell], sort_key: (NaturalOrder, &NodeId)) -> Result<usize, usize> {
     cells.binary_search_by(|cell| cell.sort_key().cmp(&sort_key))
 }

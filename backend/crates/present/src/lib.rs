@@ -16,8 +16,8 @@ use plimsoll_cluster::snapshot::Snapshot;
 use plimsoll_cluster::usage::readings::Probes;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
-use plimsoll_shared::api::pages::{OverviewPage, Page, View};
-use plimsoll_shared::api::{FitReport, Headline, Role, RunList};
+use plimsoll_shared::api::pages::{Page, View};
+use plimsoll_shared::api::{FitReport, Headline, PlacementPage, Role, RunList};
 use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
@@ -31,6 +31,7 @@ pub use self::pages::check::{CheckOptions, CheckResult};
 use self::pages::chrome;
 pub use self::pages::coverage::NodeListing;
 pub use self::pages::fit::ReasonDetail;
+pub use self::pages::jobs::jobs_table;
 pub use self::pages::placement::OutputSize;
 pub use self::pages::plan::{InvalidOption, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
@@ -147,15 +148,13 @@ impl<'a> Presenter<'a> {
             return self.page_without_nodes(&url.route, refusal);
         }
         let page = match &url.route {
-            PageRoute::Overview => {
-                let jobs = self.system_jobs(NodeListing::None);
-                let cells = self.cells();
-                let diagnosis = self.findings_report(&jobs);
-                let timeline = self.timeline();
-                let totals = self.totals(&cells);
-                Ok(Page::Overview(Box::new(OverviewPage { diagnosis, timeline, jobs, totals, cells })))
+            PageRoute::Overview => Ok(Page::Overview(Box::new(self.overview(url)))),
+            PageRoute::Placement => {
+                let selected = url.node.as_deref().map(|name| self.node_page(name));
+                let placement = self.placement(&url.heatmap, OutputSize::Drawable);
+                Ok(Page::Placement(Box::new(PlacementPage { selected, ..placement })))
             }
-            PageRoute::Placement => Ok(Page::Placement(Box::new(self.placement(&url.heatmap, OutputSize::Drawable)))),
+            PageRoute::Jobs(query) => Ok(Page::Jobs(Box::new(self.jobs_page(query, OutputSize::Drawable)))),
             PageRoute::Coverage => Ok(Page::Coverage(self.coverage_page())),
             // Both URLs lead to the page for the job's type.
             PageRoute::JobCoverage(key) | PageRoute::Job(key) => match self.cluster().jobs.get(key) {

@@ -1,6 +1,7 @@
 //! The tasks that talk to Nomad: the mirror of each region, the usage sampler, and the executor of all writes.
 
 pub mod clock;
+mod demo;
 pub mod executor;
 pub mod mirror;
 pub mod random;

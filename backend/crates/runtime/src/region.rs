@@ -11,6 +11,7 @@ use plimsoll_engine::state::{BackgroundTask, RegionState};
 use plimsoll_nomad::ServerInfo;
 use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::{JobKey, RunId};
+use plimsoll_shared::time::Timestamp;
 use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
@@ -47,6 +48,10 @@ impl Region {
             SyncStatus::Snapshot { taken_at } => RegionState { now: taken_at, confirmed_at: Some(taken_at), ..current },
             _ => RegionState { now: self.clock.now(), readings: self.readings.borrow().clone(), ..current },
         }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     /// Subscribes to changes. The values have no current time or readings: call [`Self::state`] for those.

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_cluster::usage::readings::Probes;
 use plimsoll_engine::plan::MoveLimits;
 use plimsoll_engine::state::BackgroundTask;
 use plimsoll_nomad::{Client, SecretId, SignOutVariable, Variables};
 use plimsoll_shared::domain::SyncStatus;
 
 use crate::clock::Clock;
+use crate::demo::{DemoReadings, run_batch_jobs};
 use crate::executor::{Executor, NomadCluster, SimulatedCluster, recovery_loop, watch_journals};
 use crate::mirror::Mirror;
 use crate::region::Region;
@@ -26,14 +28,18 @@ pub struct RegionHandle {
     pub region: Arc<Region>,
     /// `None` if the server is read-only or shows a snapshot.
     pub executor: Option<Arc<Executor>>,
-    /// The sampler is not started for a snapshot or the demo, whose views request no probes.
-    pub sampler: Arc<Sampler>,
-    /// This and `cluster_api` are `None` for a snapshot or the demo.
+    /// This and the remaining fields are `None` for a snapshot or the demo.
     pub token_cache: Option<Arc<TokenCache>>,
+    sampler: Option<Arc<Sampler>>,
     cluster_api: Option<Arc<NomadCluster>>,
 }
 
 impl RegionHandle {
+    /// Has these probes polled for a while, if there is a Nomad to poll.
+    pub fn request_probes(&self, probes: &Probes) {
+        self.sampler.iter().for_each(|sampler| sampler.request(probes));
+    }
+
     /// Returns the executor. If `token` is set, the executor writes with that token instead of the server's.
     pub fn executor_for(&self, token: Option<&SecretId>) -> Option<Arc<Executor>> {
         let executor = self.executor.as_ref()?;
@@ -88,14 +94,21 @@ impl Regions {
         let nomad = SimulatedCluster::new(cluster.clone(), 1, settings.clock);
         region.set_cluster(cluster, SyncStatus::Demo);
         let simulated = nomad.clone();
-        region.supervise(BackgroundTask::Mirror, move |region| simulated.clone().publish_to(region));
+        region.supervise(BackgroundTask::Mirror, move |region| {
+            let simulated = simulated.clone();
+            async move {
+                tokio::join!(simulated.clone().publish_to(region), run_batch_jobs(simulated));
+            }
+        });
+        let readings = DemoReadings::start(&region);
+        region.supervise(BackgroundTask::Sampler, move |region| readings.clone().publish_to(region));
         region.supervise(BackgroundTask::Timeline, record_timeline);
         let executor = Executor::new(nomad, region.clone(), settings.clock, settings.limits.clone());
         Self::without_nomad(region, Some(executor).filter(|_| !settings.read_only))
     }
 
     fn without_nomad(region: Arc<Region>, executor: Option<Arc<Executor>>) -> Self {
-        let home = RegionHandle { region, executor, sampler: Arc::default(), token_cache: None, cluster_api: None };
+        let home = RegionHandle { region, executor, sampler: None, token_cache: None, cluster_api: None };
         Self { home, federated: Mutex::default(), nomad: None, sign_outs: None }
     }
 
@@ -161,5 +174,11 @@ fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
         let executor = executor.clone();
         move |region| recovery_loop(region, executor.clone())
     });
-    RegionHandle { region, executor, sampler, token_cache: Some(token_cache), cluster_api: Some(cluster_api) }
+    RegionHandle {
+        region,
+        executor,
+        sampler: Some(sampler),
+        token_cache: Some(token_cache),
+        cluster_api: Some(cluster_api),
+    }
 }

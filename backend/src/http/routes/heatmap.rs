@@ -6,11 +6,12 @@ use std::sync::Arc;
 use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_present::{OutputSize, Presenter};
-use plimsoll_shared::chart::{HeatmapQuery, HeatmapRenderer, Layout, Scene, Table, Theme};
+use plimsoll_shared::chart::{HeatmapQuery, HeatmapRenderer, Layout, MapHeight, Scene, Table, Theme};
 use plotters::prelude::{IntoDrawingArea, SVGBackend};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::csv::csv_file;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::Query;
 use crate::http::read_context::ReadContext;
@@ -48,7 +49,7 @@ pub async fn svg(
     }
     let svg = context.compute_with_usage(move |presenter| {
         let scene = scene(presenter, &query, OutputSize::Drawable)?;
-        let layout = Layout::new(&scene, width, height);
+        let layout = Layout::new(&scene, width, MapHeight::About(height));
         let renderer = HeatmapRenderer { scene: &scene, layout: &layout, theme };
         let mut svg = String::new();
         let caption = caption(presenter, &scene, &layout);
@@ -67,11 +68,7 @@ pub async fn csv(context: ReadContext, uri: Uri) -> ApiResult<impl IntoResponse>
     let csv = context
         .compute_with_usage(move |presenter| Ok(Table::new(&scene(presenter, &query, OutputSize::Complete)?).to_csv()))
         .await?;
-    let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"placement.csv\""),
-    ];
-    Ok((headers, csv))
+    Ok(csv_file("placement.csv", csv))
 }
 
 fn parse_query(uri: &Uri) -> ApiResult<HeatmapQuery> {
@@ -95,8 +92,9 @@ fn caption(presenter: &Presenter, scene: &Scene, layout: &Layout) -> Vec<String>
     let at = presenter.as_of().rfc3339();
     let warning = (!presenter.is_complete()).then(|| "This data is out of date, or incomplete.".to_owned());
     scene
-        .omission_note(layout.node_count())
+        .warning()
         .into_iter()
+        .chain(scene.omission_note(layout.node_count()))
         .chain(warning)
         .chain([format!("Region {region}, at {at}.")])
         .collect()

@@ -1,9 +1,10 @@
 //! The route table: who may call each route, and what it accepts and returns.
 //!
-//! Both the router and the OpenAPI description are built from this table. It has every route except for the pages
-//! and their assets.
+//! Both the router and the OpenAPI description are built from this table. It has every route except for the pages,
+//! their assets and the manual.
 
 mod badge;
+mod csv;
 mod heatmap;
 mod live;
 mod metrics;
@@ -23,7 +24,7 @@ use plimsoll_shared::api::{
 };
 use plimsoll_shared::chart::HeatmapParams;
 use plimsoll_shared::domain::{Plan, Preflight, ReevaluationPreview, ReevaluationResult, SchedulerChange, Setting};
-use plimsoll_shared::url::{FitQuery, MoveQuery, PlanQuery};
+use plimsoll_shared::url::{FitQuery, JobsQuery, MoveQuery, PlanQuery};
 use serde_json::Value;
 
 use super::app::App;
@@ -124,6 +125,10 @@ fn export_routes() -> Vec<Route> {
             .returns_media_type("image/svg+xml"),
         get("/heatmap.csv", heatmap::csv, "The heatmap as a table")
             .query::<HeatmapParams>()
+            .returns_media_type("text/csv"),
+        get("/jobs.csv", csv::jobs, "Every job as a table")
+            .query::<JobsQuery>()
+            .reads(AclResource::Jobs)
             .returns_media_type("text/csv"),
         get("/badge/{namespace}/{*file}", badge::badge, "A badge with one job's coverage. The file is JOB.svg")
             .requires(Permission::Badge)

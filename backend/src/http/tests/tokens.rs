@@ -51,6 +51,7 @@ async fn a_token_that_cannot_read_nodes_gets_only_its_own_allocations() {
     let open = [
         "/api/v1/allocations/{id}",
         "/api/v1/search",
+        "/jobs.csv",
         "/badge/{namespace}/{*file}",
         "/api/v1/session",
         "/api/v1/view",

@@ -11,6 +11,7 @@ use crate::theme::ThemeState;
 pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
     let entries = Memo::new(move |_| {
         let scene = scene.read();
+        let ring = ring.filter(|_| !scene.ringed.is_empty());
         let entries = Legend::new(&scene, ring).entries.into_iter().filter(|_| !scene.query.table);
         entries.map(|entry| (entry, scene.query.metric)).collect::<Vec<_>>()
     });

@@ -5,22 +5,35 @@ use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent};
 use leptos::html;
 use leptos::prelude::*;
 use plimsoll_shared::chart::{
-    Direction, HeatmapAction, HeatmapMode, HeatmapQuery, HeatmapRenderer, HitTarget, Layout, Scene,
+    Direction, HeatmapAction, HeatmapMode, HeatmapQuery, HeatmapRenderer, HitTarget, Layout, MapHeight, Scene,
 };
+use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::text;
 
+use super::MapSize;
+use super::arrows::arrows;
 use super::picked::picked_bar;
 use super::tooltip::tooltip;
 use crate::components::canvas;
 use crate::router::Router;
 use crate::theme::ThemeState;
 
-pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
+/// On a low screen, a map is this high, and the page scrolls.
+const MIN_HEIGHT: i32 = 380;
+const LEGEND_HEIGHT: i32 = 56;
+const BAR_HEIGHT: i32 = 60;
+
+pub fn interactive_map(
+    scene: Memo<Scene>,
+    size: MapSize,
+    on_select: Option<Callback<Vec<String>>>,
+    moves: Signal<Vec<(NodeId, NodeId)>>,
+) -> impl IntoView {
     let router = Router::current();
     let themes = ThemeState::current();
     let container = NodeRef::<html::Div>::new();
     let canvas_ref = NodeRef::<html::Canvas>::new();
-    let width = canvas::width_of(container);
+    let space = available_space(container, size);
     let cursor = RwSignal::new(None::<HitTarget>);
     // Unlike the cursor, this does not follow the pointer, and it stays when the map loses the focus.
     let picked = RwSignal::new(None::<HitTarget>);
@@ -28,7 +41,7 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
 
     let arranged = Memo::new(move |last: Option<&(Layout, (HeatmapQuery, String))>| {
         let scene = scene.read();
-        let width = width.get();
+        let (width, height) = space.get();
         // While the user points at the map, cluster changes must not move cells. A change of the heatmap
         // parameters, and the server's response to it, still cause a new layout.
         let layout_inputs = (HeatmapQuery { job: None, ..scene.query.clone() }, scene.layout_key.clone());
@@ -60,13 +73,12 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
             cursor.set(target);
         }
     };
-    let activate = move || {
-        let action = cursor.read().as_ref().and_then(|target| HeatmapAction::for_target(target, &scene.read()));
-        match action {
-            Some(HeatmapAction::Open(page)) => router.go_to(page.into()),
-            Some(HeatmapAction::Highlight(job)) => router.change_heatmap(|query| query.job = Some(job.path())),
-            None => {}
-        }
+    let action = move || HeatmapAction::for_target(cursor.read().as_ref()?, &scene.read(), &arranged.read().0);
+    let activate = move || match action() {
+        Some(HeatmapAction::Select(names)) => on_select.into_iter().for_each(|select| select.run(names.clone())),
+        Some(HeatmapAction::Open(page)) => router.go_to(page.into()),
+        Some(HeatmapAction::Highlight(job)) => router.change_heatmap(|query| query.job = Some(job.path())),
+        None => {}
     };
     let hover = move |event: PointerEvent| {
         if event.pointer_type() != "touch" {
@@ -79,9 +91,14 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
         }
     };
     // A touch screen has no hover, so the first tap shows the tooltip and the second tap acts as a click.
+    // Selecting needs no such care, because it does not leave the page.
     let click = move |event: MouseEvent| {
         picked.set(target_under(&event));
-        if cursor.get() == target_under(&event) { activate() } else { move_cursor(target_under(&event)) }
+        let was_pointed_at = cursor.get() == target_under(&event);
+        move_cursor(target_under(&event));
+        if was_pointed_at || matches!(action(), Some(HeatmapAction::Select(_))) {
+            activate();
+        }
     };
     let key = move |event: KeyboardEvent| {
         match (event.key().as_str(), cursor.get()) {
@@ -115,7 +132,7 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
                 node_ref=canvas_ref
                 tabindex="0"
                 role="application"
-                aria-label=move || accessible_label(&arranged.read().0)
+                aria-label=move || accessible_label(&arranged.read().0, on_select.is_some())
                 class:pointing=has_cursor
                 style:height=move || format!("{}px", arranged.read().0.height)
                 on:pointermove=hover
@@ -124,6 +141,9 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
                 on:keydown=key
                 on:blur=move |_| drop(cursor.try_set(None))
             />
+            <svg class="arrows" aria-hidden="true">
+                {move || arrows(&moves.read(), &arranged.read().0)}
+            </svg>
             <div aria-live="polite">{cursor_view}</div>
             <p class="remark" class:empty=move || arranged.read().0.node_count() == 0 aria-live="polite">
                 {note}
@@ -133,14 +153,33 @@ pub fn interactive_map(scene: Memo<Scene>, height: i32) -> impl IntoView {
     }
 }
 
-fn accessible_label(layout: &Layout) -> String {
+/// The map's width and height. The screen is measured only when the width changes, so that cells keep their size when
+/// a banner appears, or when a phone hides its address bar.
+fn available_space(container: NodeRef<html::Div>, size: MapSize) -> Memo<(i32, MapHeight)> {
+    let measured = canvas::size_of(container);
+    Memo::new(move |last: Option<&(i32, MapHeight)>| {
+        let (width, height) = measured.get();
+        let rest_of_screen = || {
+            let top = container.get_untracked()?.get_bounding_client_rect().top() + window().scroll_y().ok()?;
+            let below = LEGEND_HEIGHT + if size == MapSize::AboveBar { BAR_HEIGHT } else { 0 };
+            Some((window().inner_height().ok()?.as_f64()? - top) as i32 - below)
+        };
+        match last {
+            _ if size == MapSize::Container => (width, MapHeight::Fill(height)),
+            Some(last) if last.0 == width => *last,
+            _ => (width, MapHeight::About(rest_of_screen().unwrap_or(0).max(MIN_HEIGHT))),
+        }
+    })
+}
+
+fn accessible_label(layout: &Layout, selects: bool) -> String {
     let nodes = text::count(layout.node_count(), "node");
     let description = match layout.mode {
         HeatmapMode::Nodes => format!("Heatmap of {nodes}"),
         HeatmapMode::Allocations => format!("Heatmap of {nodes}, with their allocations"),
         HeatmapMode::Jobs => format!("Heatmap of jobs on {nodes}"),
     };
-    format!("{description}. Arrow keys move between them, and Enter opens one.")
+    format!("{description}. Arrow keys move between them, and Enter {} one.", if selects { "selects" } else { "opens" })
 }
 
 /// Scrolls the page until the cursor is visible. The arrow keys move the cursor here, so they do not scroll.

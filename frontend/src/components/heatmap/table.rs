@@ -7,6 +7,7 @@ use plimsoll_shared::url::PageRoute;
 use wasm_bindgen::JsCast;
 use web_sys::{Blob, BlobPropertyBag, HtmlAnchorElement, Url};
 
+use super::heatmap_export_url;
 use crate::components::{link_to, truncated_list};
 use crate::router::Router;
 
@@ -21,7 +22,7 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
     let export = move || {
         if untrack(|| router.url()).route == PageRoute::Placement {
             view! {
-                <a class="button small" href=move || router.export_url("heatmap.csv") download>
+                <a class="button small" href=move || heatmap_export_url(router, "heatmap.csv", &scene.read()) download>
                     "Export CSV"
                 </a>
             }
@@ -44,7 +45,7 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
             {table(groups, "Totals of each group")} <div class="actions">
                 <p class="muted">{note}</p>
                 {export()}
-            </div> {table(rows, "The heatmap's values")}
+            </div> {table(Memo::new(move |_| rows.get().with_main_columns_first()), "The heatmap's values")}
         </div>
     }
 }

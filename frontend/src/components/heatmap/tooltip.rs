@@ -19,6 +19,7 @@ pub fn tooltip(target: &HitTarget, rect: Rect, layout: &Layout, scene: &Scene) -
     // While the layout is frozen under the pointer, it can have a column that the server no longer sends.
     let has_column = |node| scene.grid.iter().any(|grid| grid.columns.contains(node));
     let content = match target {
+        HitTarget::Group(name) => view! { <h2>{name.clone()}</h2> }.into_any(),
         HitTarget::Node(id) => node_details(scene.cell(id)?, scene).into_any(),
         HitTarget::Alloc(node, id) => {
             scene.cell(node).and_then(|cell| Some(alloc_details(cell.block(id)?, cell)))?.into_any()
@@ -28,11 +29,12 @@ pub fn tooltip(target: &HitTarget, rect: Rect, layout: &Layout, scene: &Scene) -
             grid_row_details(scene.row(id)?, scene.cell(node).filter(|_| has_column(node))).into_any()
         }
     };
-    let hint = match HeatmapAction::for_target(target, scene) {
+    let hint = match HeatmapAction::for_target(target, scene, layout) {
+        Some(HeatmapAction::Select(_)) if target.node().is_none() => Some("Select to choose all of its nodes."),
         Some(HeatmapAction::Highlight(_)) => Some("Select to highlight this job on all nodes."),
         Some(HeatmapAction::Open(LinkTarget::Alloc(_))) => Some("Select to see why Nomad placed it here."),
         Some(HeatmapAction::Open(LinkTarget::Job(_))) => Some("Select to open the job."),
-        Some(HeatmapAction::Open(LinkTarget::Node(_))) | None => None,
+        Some(HeatmapAction::Open(LinkTarget::Node(_)) | HeatmapAction::Select(_)) | None => None,
     };
     let px = |length: i32| format!("{length}px");
     let left = (rect.x + (rect.width - WIDTH) / 2).min(layout.width - WIDTH).max(0);
@@ -61,7 +63,9 @@ pub fn tooltip(target: &HitTarget, rect: Rect, layout: &Layout, scene: &Scene) -
 fn node_details(cell: &NodeCell, scene: &Scene) -> impl IntoView + use<> {
     let metric = scene.query.metric;
     let has_disk = matches!(metric, Metric::Disk | Metric::Fullest);
-    let gauges = Resource::ALL.into_iter().filter(|resource| *resource != Resource::Disk || has_disk).map(|resource| {
+    // The details of measured use have the allocated amount, and say so.
+    let resources = Resource::ALL.into_iter().filter(|_| !metric.is_measured());
+    let gauges = resources.filter(|resource| *resource != Resource::Disk || has_disk).map(|resource| {
         let gauge = resource.gauge(cell);
         view! {
             <div class="figure">
@@ -86,7 +90,7 @@ fn node_details(cell: &NodeCell, scene: &Scene) -> impl IntoView + use<> {
         view! { <p class="missing-jobs">{status_icon(Status::Bad)} "Missing " {jobs}</p> }
     });
     view! {
-        <h3>{cell.name.clone()} " " <span class="tag">{cell.status.into_str()}</span></h3>
+        <h2>{cell.name.clone()} " " <span class="tag">{cell.status.into_str()}</span></h2>
         <p class="muted">
             {format!("{} · pool {} · {}", cell.datacenter, cell.pool, text::count(cell.allocs, "allocation"))}
         </p>
@@ -112,13 +116,15 @@ fn usage_details(usage: &NodeUsage, resource: Resource) -> impl IntoView + use<>
 
 fn alloc_details(block: &AllocBlock, cell: &NodeCell) -> impl IntoView + use<> {
     let sizes = Resource::ALL.map(|resource| {
-        labelled_value(
-            resource.label().to_owned(),
-            format!("{} {}", number(resource.allocated_to(block)), resource.unit()),
-        )
+        let allocated = format!("{} {}", number(resource.allocated_to(block)), resource.unit());
+        let value = match block.usage.as_deref().filter(|_| resource != Resource::Disk) {
+            Some(usage) => format!("{} used, {allocated} allocated", resource.used_by(usage).display_amount()),
+            None => allocated,
+        };
+        labelled_value(resource.label().to_owned(), value)
     });
     view! {
-        <h3>{block.name.clone()} " " <span class="tag">{block.status.clone()}</span></h3>
+        <h2>{block.name.clone()} " " <span class="tag">{block.status.clone()}</span></h2>
         <p class="muted">"on " {cell.name.clone()}</p>
         {sizes}
     }
@@ -128,7 +134,7 @@ fn grid_row_details(row: &JobGridRow, cell: Option<&NodeCell>) -> impl IntoView 
     let here = cell.map(|cell| labelled_value(format!("On {}", cell.name), text::alloc_count(row.count_on(&cell.id))));
     let nodes = text::count(row.total - row.stacked, "node");
     view! {
-        <h3>{row.label.clone()}</h3>
+        <h2>{row.label.clone()}</h2>
         {here}
         {labelled_value("Total".to_owned(), format!("{} on {nodes}", text::alloc_count(row.total)))}
     }

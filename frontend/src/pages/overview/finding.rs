@@ -1,51 +1,72 @@
-//! The list of findings. Each shows the problem on the left, and the remedy on the right.
+//! The list of findings, a line each. Opening one shows its evidence and its remedy, and marks its nodes on the map.
 
+use leptos::ev::MouseEvent;
 use leptos::prelude::*;
+use plimsoll_shared::api::pages::OverviewPage;
 use plimsoll_shared::api::{Finding, FindingRemedy, Prevention};
+use plimsoll_shared::domain::Status;
+use plimsoll_shared::text;
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::components::{
-    ReevaluateDialog, command_line, copy_button, page_link, reasons, sentence, status_class, status_icon,
-    truncated_list,
+    Card, ReevaluateDialog, command_line, copy_button, page_link, reasons, sentence, status_class, status_icon,
+    status_message, truncated_list,
 };
+use crate::pages::memo_of;
+use crate::router::Router;
 
-/// This many findings start expanded. The others show only their titles.
-const MAX_EXPANDED: usize = 3;
-
-/// The list is keyed by ID, so a finding stays expanded or collapsed when other findings change.
-pub fn list(findings: Memo<Vec<Finding>>) -> impl IntoView {
-    let ids = move || findings.read().iter().map(|finding| finding.id.clone()).collect::<Vec<_>>();
+/// Lists the first `limit` findings. The list is keyed by ID, so a finding keeps its focus when others change.
+pub fn card(data: Memo<Box<OverviewPage>>, limit: usize) -> impl IntoView {
+    let findings = memo_of(data, |data| data.diagnosis.findings.clone());
+    let unchecked = memo_of(data, |data| data.diagnosis.unchecked.clone());
+    let ids = move || findings.read().iter().take(limit).map(|finding| finding.id.clone()).collect::<Vec<_>>();
     let item = move |id: String| {
-        let (index, first) = findings.get_untracked().into_iter().enumerate().find(|(_, finding)| finding.id == id)?;
-        let finding = Memo::new(move |last| {
+        let first = findings.get_untracked().into_iter().find(|finding| finding.id == id)?;
+        Some(line(Memo::new(move |last| {
             findings.read().iter().find(|finding| finding.id == id).or(last).unwrap_or(&first).clone()
-        });
-        Some(card(finding, index < MAX_EXPANDED))
+        })))
+    };
+    let remark = move || {
+        let text = match findings.read().len() {
+            0 => "Nothing was found.".to_owned(),
+            all => format!("And {} more.", text::number(all.checked_sub(limit).filter(|rest| *rest > 0)? as i64)),
+        };
+        Some(view! { <p class="muted">{text}</p> })
     };
     view! {
-        <Show when=move || !findings.read().is_empty()>
-            <ol class="findings" aria-label="Findings">
+        <Card title="Findings">
+            <ol class="findings">
                 <For each=ids key=Clone::clone children=item />
             </ol>
-        </Show>
+            {remark}
+            {move || unchecked.get().into_iter().map(|note| status_message(Status::Unknown, note)).collect_view()}
+        </Card>
     }
 }
 
-fn card(finding: Memo<Finding>, open: bool) -> impl IntoView {
-    let status = Memo::new(move |_| finding.read().severity.status());
+fn line(finding: Memo<Finding>) -> impl IntoView {
+    let router = Router::current();
+    let status = memo_of(finding, |finding| finding.severity.status());
+    let title = memo_of(finding, |finding| finding.title.clone());
+    let is_open = Memo::new(move |_| router.url().finding.as_ref() == Some(&finding.read().id));
+    let toggle = move |click: MouseEvent| {
+        click.prevent_default();
+        router.replace(PageUrl { finding: (!is_open.get()).then(|| finding.read().id.clone()), ..router.url() });
+    };
     view! {
         <li class=move || status_class(status.get()) data-kind=move || finding.read().kind.into_str()>
-            <details open=open>
-                <summary>
-                    {move || status_icon(status.get())} <h2>{move || finding.read().title.clone()}</h2>
-                    <span class="tag">{move || finding.read().severity.into_str()}</span>
+            <details open=is_open>
+                <summary title=title on:click=toggle>
+                    {move || status_icon(status.get())}
+                    <h3>{title}</h3>
                 </summary>
-                {move || body(finding.get())}
+                {move || is_open.get().then(|| body(finding.get()))}
             </details>
         </li>
     }
 }
 
-fn body(Finding { spans, jobs, evidence, consequence, remedy, prevention, gap, .. }: Finding) -> impl IntoView {
+fn body(Finding { spans, jobs, evidence, remedy, prevention, gap, .. }: Finding) -> impl IntoView {
     let gap = gap.zip(jobs.into_iter().next());
     let evaluation = gap.as_ref().filter(|(gap, _)| gap.evaluable).map(|(_, job)| job.clone());
     let summary = match gap {
@@ -55,26 +76,19 @@ fn body(Finding { spans, jobs, evidence, consequence, remedy, prevention, gap, .
     let evidence = evidence.into_iter().map(|item| view! { <p>{sentence(item.spans)}</p> });
     let FindingRemedy { text, links, commands } = remedy;
     let links = links.into_iter().enumerate().map(|(index, link)| {
-        let is_main = index == 0 && link.href.starts_with("/rebalance") && commands.is_empty();
-        page_link(link, if is_main { "button primary" } else { "button" })
+        let is_plan = matches!(PageUrl::parse(&link.href).route, PageRoute::Rebalance(_) | PageRoute::Move(..));
+        let is_main = index == 0 && is_plan && commands.is_empty();
+        page_link(link, if is_main { "button small primary" } else { "button small" })
     });
     let links = links.collect_view();
     view! {
         <div class="finding">
-            <div>
-                {summary} {evidence.collect_view()} <h3>"Consequence"</h3> <p>{consequence}</p>
-            </div>
-            <div>
-                <h3>"Remedy"</h3>
-                <p>{text}</p>
-                {commands.into_iter().map(command_line).collect_view()}
-                <div class="controls">
-                    {links}
-                    {evaluation.map(|job| ReevaluateDialog::current().button(Some(job), "button"))}
-                </div>
-                {(!prevention.is_empty()).then(|| view! { <h3>"Prevention"</h3> })}
-                {truncated_list(prevention, 1, |shown| shown.into_iter().map(prevention_item).collect_view())}
-            </div>
+            {summary} {evidence.collect_view()} <h4>"Remedy"</h4> <p>{text}</p>
+            {commands.into_iter().map(command_line).collect_view()}
+            <div class="controls">
+                {links} {evaluation.map(|job| ReevaluateDialog::current().button(Some(job), "button small"))}
+            </div> {(!prevention.is_empty()).then(|| view! { <h4>"Prevention"</h4> })}
+            {truncated_list(prevention, 1, |shown| shown.into_iter().map(prevention_item).collect_view())}
         </div>
     }
 }

@@ -2,15 +2,14 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::PlacementPage;
-use plimsoll_shared::chart::{HeatmapQuery, Metric, NodeField, SortOrder};
+use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeField, Scene, SortOrder, Theme};
 
 use super::super::memo_of;
-use crate::router::Router;
+use crate::components::{Choice, filter_field, heatmap_export_url, segment, select_field, table_switch};
+use crate::router::{Router, with_parameters};
+use crate::theme::ThemeState;
 
-/// The value and the label of an `<option>`.
-type Choice = (String, String);
-
-pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
+pub fn toolbar(data: Memo<Box<PlacementPage>>, scene: Memo<Scene>) -> impl IntoView {
     let router = Router::current();
     let query = Memo::new(move |_| router.url().heatmap);
     let tags = memo_of(data, |data| data.tags.clone());
@@ -32,8 +31,18 @@ pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
         let requested = query.read().job.clone().unwrap_or_default();
         highlighted_job.get().filter(|job| job.matches_name(&job.job, &requested)).map_or(requested, |job| job.path())
     };
+    // On a phone the controls are folded, so that the map is on the first screen.
+    let is_unfolded = RwSignal::new(false);
     view! {
-        <div class="toolbar">
+        <div class="toolbar" class:folded=move || !is_unfolded.get()>
+            {modes(scene)}
+            <button
+                class="button small unfold"
+                aria-expanded=move || is_unfolded.get().to_string()
+                on:click=move |_| is_unfolded.update(|is_unfolded| *is_unfolded = !*is_unfolded)
+            >
+                "Options"
+            </button>
             {select(
                 "Colour by",
                 metrics,
@@ -58,24 +67,46 @@ pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
                     query.order = SortOrder::parse(key).unwrap_or_default();
                 },
             )} {select("Highlight", all_jobs, job, |query, key| query.job = (!key.is_empty()).then(|| key.to_owned()))}
-            <label class="field filter">
-                "Filter"
-                <input
-                    type="search"
-                    placeholder="name, pool=gpu, memory>90"
-                    autocomplete="off"
-                    autocapitalize="off"
-                    spellcheck="false"
-                    maxlength=HeatmapQuery::MAX_FILTER_LENGTH
-                    prop:value=move || query.read().filter.clone()
-                    on:input=move |event| router.set_filter(event_target_value(&event))
-                />
-            </label>
+            {filter_field(
+                "name, job=web, memory>90",
+                HeatmapQuery::MAX_FILTER_LENGTH,
+                |url, text| url.with_heatmap(|query| query.filter = text),
+            )} <div class="controls">{table_switch()} {svg_link(scene)}</div>
         </div>
     }
 }
 
-/// A drop-down list. If the URL has a value that is not among the options, it is added, so the list matches the URL.
+fn modes(scene: Memo<Scene>) -> impl IntoView {
+    let shown = Memo::new(move |_| scene.read().filtered_cells().len());
+    let mode = move |&mode: &HeatmapMode| {
+        let is_current = move |query: &HeatmapQuery| match query.mode {
+            None if !query.table => query.mode_for(shown.get()) == mode,
+            requested => requested.unwrap_or_default() == mode,
+        };
+        segment(mode.label(), move |query| query.mode = Some(mode), is_current)
+    };
+    view! {
+        <div class="segments" role="group" aria-label="View">
+            {HeatmapMode::ALL.iter().map(mode).collect_view()}
+        </div>
+    }
+}
+
+fn svg_link(scene: Memo<Scene>) -> impl IntoView {
+    let router = Router::current();
+    let themes = ThemeState::current();
+    let href = move || {
+        let url = heatmap_export_url(router, "heatmap.svg", &scene.read());
+        if themes.theme() == Theme::Dark { with_parameters(url, "theme=dark") } else { url }
+    };
+    view! {
+        <a class="button small" href=href target="_blank">
+            "SVG"
+        </a>
+    }
+}
+
+/// A drop-down list that sets one of the heatmap's parameters.
 fn select(
     label: &'static str,
     choices: impl Fn() -> Vec<Choice> + Send + Sync + 'static,
@@ -83,31 +114,5 @@ fn select(
     choose: fn(&mut HeatmapQuery, &str),
 ) -> impl IntoView {
     let router = Router::current();
-    let current = Memo::new(move |_| current());
-    let all = move || {
-        let mut all = choices();
-        let current = current.get();
-        if all.iter().all(|(key, _)| *key != current) {
-            all.push((current.clone(), current));
-        }
-        all
-    };
-    let option = move |(key, label): Choice| {
-        view! {
-            <option value=key.clone() prop:selected=move || *current.read() == key>
-                {label}
-            </option>
-        }
-    };
-    view! {
-        <label class="field">
-            {label}
-            <select
-                aria-label=label
-                on:change=move |event| router.change_heatmap(|query| choose(query, &event_target_value(&event)))
-            >
-                <For each=all key=Clone::clone children=option />
-            </select>
-        </label>
-    }
+    select_field(label, choices, current, move |key| router.change_heatmap(|query| choose(query, &key)))
 }

@@ -44,13 +44,18 @@ struct Changes {
 
 impl Confirmation {
     /// The risks in `plan_wide` are confirmed once for the whole plan. Any other is confirmed for each allocation.
-    pub fn new(plan_wide: BTreeSet<Consent>) -> Self {
+    pub fn new(plan_wide: impl Fn() -> BTreeSet<Consent> + Send + Sync + 'static) -> Self {
+        let router = Router::current();
+        let open = RwSignal::new(false);
+        // After Back, the page previews another plan, with other consent.
+        let route = Memo::new(move |_| router.url().route);
+        Effect::watch(move || route.track(), move |(), _, _| open.set(false), false);
         let reviewed_plan = RwSignal::new(None::<Plan>);
         let consent_requests = Memo::new(move |_| {
-            reviewed_plan.read().as_ref().map(|plan| ConsentRequest::all(&plan.moves, &plan_wide)).unwrap_or_default()
+            reviewed_plan.read().as_ref().map(|plan| ConsentRequest::all(&plan.moves, &plan_wide())).unwrap_or_default()
         });
         Self {
-            open: RwSignal::new(false),
+            open,
             reviewed_plan,
             consent_requests,
             accepted: RwSignal::default(),
@@ -83,7 +88,7 @@ impl Confirmation {
                 <p>{move || methods.get().describe_order()} " A pre-flight check comes first."</p>
                 <button
                     class="button primary"
-                    disabled=move || self.sending.get() || disabled_reason(live).is_some()
+                    disabled=move || self.sending.get() || live.is_pending.get() || disabled_reason(live).is_some()
                     on:click=open_dialog
                 >
                     "Apply plan…"
@@ -99,7 +104,7 @@ impl Confirmation {
             .into_any(),
             _ => view! { <p>"This server is read-only, so it cannot apply plans."</p> }.into_any(),
         };
-        view! { <div class="remedy">{content}</div> }
+        view! { <section class="remedy apply-bar" aria-label="Apply">{content}</section> }
     }
 
     pub fn dialog(self, plan: Memo<Option<Plan>>) -> impl IntoView {

@@ -10,6 +10,7 @@ use plimsoll_shared::text::{self, parse_bool};
 use plimsoll_shared::url::PlanQuery;
 
 use super::{method, plan_query, swap, url_for};
+use crate::components::url_value;
 use crate::pages::memo_of;
 use crate::router::{Router, with_base_path};
 
@@ -32,22 +33,25 @@ const FIELDS: [Field; 9] = [
 const SWITCHES: [(&str, &str); 2] = [("exact", "Exact destinations"), ("no_headroom", "Pack with no spare capacity")];
 
 pub fn controls(data: Memo<Box<PlanPreview>>) -> impl IntoView {
-    let query = plan_query();
+    let router = Router::current();
+    let query = Memo::new(move |_| plan_query(router));
+    // A link with an invalid value opens the form that holds it. Only the user closes the form.
+    let has_limits = FIELDS.iter().any(|(name, ..)| !query_string::values(&query.get_untracked(), name).is_empty());
+    let starts_open = has_limits && data.read_untracked().plan.is_none();
     view! {
-        {goals(query.clone(), memo_of(data, |data| data.default_goals.clone()))}
-        {method::controls(query.clone())}
-        {parameter_tags(&query)}
-        <details class="limits">
+        {goals(query, memo_of(data, |data| data.default_goals.clone()))}
+        {method::controls(query)}
+        <details class="limits" open=starts_open>
             <summary>"Scope and limits"</summary>
             {form(query, data)}
         </details>
+        {move || parameter_tags(&query.read())}
     }
 }
 
-fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
+fn goals(query: Memo<PlanQuery>, defaults: Memo<Vec<Goal>>) -> impl IntoView {
     let router = Router::current();
-    let query = StoredValue::new(query);
-    let chosen = Memo::new(move |_| match &query.read_value().goal {
+    let chosen = Memo::new(move |_| match &query.read().goal {
         Some(typed) => typed.split(',').filter_map(|word| word.parse().ok()).collect::<BTreeSet<Goal>>(),
         None => defaults.get().into_iter().collect(),
     });
@@ -55,11 +59,11 @@ fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
         let toggle = move |_| {
             let goals = chosen.with(|chosen| chosen ^ &[goal].into());
             let words: Vec<_> = goals.iter().map(Goal::to_string).collect();
-            router.navigate(url_for(router, query.with_value(|query| query.with("goal", &words))));
+            router.navigate(url_for(router, query.get().with("goal", &words)));
         };
         let is_chosen = move || chosen.read().contains(&goal);
         view! {
-            <label>
+            <label title=goal.description()>
                 <input
                     type="checkbox"
                     prop:checked=is_chosen
@@ -67,11 +71,15 @@ fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
                     on:change=toggle
                 />
                 <b>{text::capitalised(goal.word())}</b>
-                <span>{goal.description()}</span>
             </label>
         }
     };
-    view! { <div class="goals">{Goal::SELECTABLE.map(choice)}</div> }
+    view! {
+        <fieldset>
+            <legend>"Goals"</legend>
+            <div class="goals">{Goal::SELECTABLE.map(choice)}</div>
+        </fieldset>
+    }
 }
 
 /// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.
@@ -103,20 +111,20 @@ fn parameter_tags(query: &PlanQuery) -> Option<impl IntoView + use<>> {
     (!tags.is_empty()).then(|| view! { <p class="scope">{tags} <a href=reset>"Reset"</a></p> })
 }
 
-fn form(query: PlanQuery, data: Memo<Box<PlanPreview>>) -> impl IntoView {
+fn form(query: Memo<PlanQuery>, data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let menus = memo_of(data, |data| data.menus.clone());
     let router = Router::current();
-    let value = |name: &str| query_string::values(&query, name).into_iter().next();
-    let inputs = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
+    let value = move |name: &str| query_string::values(&*query.read(), name).into_iter().next();
+    let inputs = FIELDS.map(|(name, ..)| url_value(move || value(name).unwrap_or_default()));
     let checked =
-        SWITCHES.map(|(name, _)| RwSignal::new(value(name).and_then(|value| parse_bool(&value)).unwrap_or(false)));
+        SWITCHES.map(|(name, _)| url_value(move || value(name).and_then(|value| parse_bool(&value)).unwrap_or(false)));
     let submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let values = FIELDS.iter().zip(inputs).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));
         let switches = SWITCHES.iter().zip(checked);
         let values =
             values.chain(switches.map(|((name, _), is_on)| (*name, if is_on.get() { "true" } else { "" }.to_owned())));
-        let updated = values.fold(query.clone(), |query, (name, value)| {
+        let updated = values.fold(query.get(), |query, (name, value)| {
             query.with(name, Some(value).filter(|value| !value.is_empty()).as_slice())
         });
         router.navigate(url_for(router, updated));

@@ -10,10 +10,10 @@ use plimsoll_shared::text;
 use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
 use super::confirm::Confirmation;
-use super::method::{method_choice, method_parameter};
-use super::moves::moves;
+use super::method::{method_choice, method_parameter, parse_method};
 use super::offer::offer_card;
-use crate::components::{Card, PageHeader, WizardStep, before_after, node_link, truncated_list, wizard_steps};
+use super::preview;
+use crate::components::{Card, PageHeader, WizardStep, css_percent, node_link, truncated_list, wizard_steps};
 use crate::pages::memo_of;
 use crate::router::{Router, with_base_path};
 
@@ -28,13 +28,13 @@ pub fn page(data: Data) -> impl IntoView {
     let plan = memo_of(data, |data| data.report.plan.clone());
     let has_plan = Memo::new(move |_| plan.read().is_some());
     let has_nodes = memo_of(data, |data| data.report.fitting > 0 || !data.report.refused.is_empty());
-    let method = data.read_untracked().report.method;
+    let method = Signal::derive(move || parse_method(move_query(router).method.as_deref()));
     // If the default method cannot move the allocation anywhere, the offer says whether the other one can.
-    let has_choices = Memo::new(move |_| has_nodes.get() || method != Method::default());
+    let has_choices = Memo::new(move |_| has_nodes.get() || method.get() != Some(Method::default()));
     let with_method = move |method| route_with(router, data, |query| query.method = method_parameter(method));
     let choose = move |method| router.navigate(PageUrl { route: with_method(method), ..router.url() });
     // Naming an allocation is not consent, so the dialog asks for each of its risks.
-    let confirmation = Confirmation::new(BTreeSet::new());
+    let confirmation = Confirmation::new(BTreeSet::new);
     let back = move || {
         let href = router.href(PageRoute::Alloc(data.read_untracked().report.alloc.clone()));
         view! { <a href=href>"Open the allocation"</a> }
@@ -45,24 +45,27 @@ pub fn page(data: Data) -> impl IntoView {
         {offer_card(memo_of(data, |data| data.report.offer.clone()), move |offer| with_method(offer.method))}
         <Show when=move || has_choices.get() fallback=move || view! { <p>{back()}</p> }>
             <Card title="Move" tools=back>
-                {method_choice(Some(method), choose)}
-                <Show when=move || has_plan.get()>{moves(plan)} {confirmation.apply_bar(plan)}</Show>
+                {method_choice(method, choose)}
             </Card>
+        </Show>
+        <Show when=move || has_plan.get()>
+            {preview(plan, memo_of(data, |data| data.cells.clone()), memo_of(data, |data| data.changed.clone()))}
         </Show>
         <Show when=move || has_nodes.get()>
             <div class="columns">{destinations(data)} {refused(data)}</div>
         </Show>
-        <Show when=move || has_plan.get()>
-            {before_after(memo_of(data, |data| data.cells.clone()), memo_of(data, |data| data.changed.clone()))}
-        </Show>
+        <Show when=move || has_plan.get()>{confirmation.apply_bar(plan)}</Show>
         {confirmation.dialog(plan)}
     }
 }
 
-/// This page with changed parameters. They are read untracked, because the page is rebuilt when they change.
+fn move_query(router: Router) -> MoveQuery {
+    if let PageRoute::Move(_, query) = router.url().route { query } else { MoveQuery::default() }
+}
+
+/// This page with changed parameters.
 fn route_with(router: Router, data: Data, change: impl FnOnce(&mut MoveQuery)) -> PageRoute {
-    let route = untrack(|| router.url()).route;
-    let mut query = if let PageRoute::Move(_, query) = route { query } else { MoveQuery::default() };
+    let mut query = move_query(router);
     change(&mut query);
     PageRoute::Move(data.read_untracked().report.alloc.clone(), query)
 }
@@ -90,7 +93,7 @@ fn destinations(data: Data) -> impl IntoView {
         }
         let rows = shown.into_iter().map(|(is_chosen, node)| destination(data, node, is_chosen));
         view! {
-            <table class="destinations" data-keep-scroll="">
+            <table class="destinations">
                 <thead>
                     <tr>
                         <th>"Node"</th>
@@ -115,8 +118,7 @@ fn destination(data: Data, node: MoveDestination, is_chosen: bool) -> impl IntoV
     let router = Router::current();
     let MoveDestination { id, name, datacenter, before, after, drawbacks, .. } = node;
     let action = if is_chosen {
-        let is_exact =
-            data.read_untracked().report.plan.iter().flat_map(|plan| &plan.moves).all(|planned| planned.exact);
+        let is_exact = data.read().report.plan.iter().flat_map(|plan| &plan.moves).all(|planned| planned.exact);
         view! { <b>{if is_exact { "Chosen" } else { "Most likely" }}</b> }.into_any()
     } else {
         let is_name_unique = data.read_untracked().cells.iter().filter(|cell| cell.name == name).count() == 1;
@@ -147,7 +149,7 @@ fn destination(data: Data, node: MoveDestination, is_chosen: bool) -> impl IntoV
 
 /// The share of a resource that is allocated before and after the move.
 fn load(before: f64, after: f64) -> impl IntoView {
-    let width = |share: f64| format!("{:.2}%", (100.0 * share).clamp(0.0, 100.0));
+    let width = |share: f64| css_percent((share * 1e4) as i64, 10_000);
     view! {
         <td class="load">
             {text::percent(before)} <span class="arrow" aria-label="becomes">

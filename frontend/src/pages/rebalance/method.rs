@@ -25,45 +25,45 @@ pub fn with_risks(query: &PlanQuery, risks: impl IntoIterator<Item = Consent>) -
     query.with("accept", &risks.into_iter().map(|risk| risk.to_string()).collect::<Vec<_>>())
 }
 
-pub fn controls(query: PlanQuery) -> impl IntoView {
+pub fn controls(query: Memo<PlanQuery>) -> impl IntoView {
     let router = Router::current();
-    let method = query.method.as_deref().map_or(Some(Method::default()), |typed| typed.parse().ok());
-    let accepted = accepted_risks(&query);
-    let query = StoredValue::new(query);
+    let method = Signal::derive(move || parse_method(query.read().method.as_deref()));
+    let accepted = Memo::new(move |_| accepted_risks(&query.read()));
     let choose = move |method| {
-        router.navigate(url_for(router, PlanQuery { method: method_parameter(method), ..query.get_value() }));
+        router.navigate(url_for(router, PlanQuery { method: method_parameter(method), ..query.get() }));
     };
     let risk_choice = |risk: Consent| {
-        let toggled = with_risks(&query.read_value(), &accepted ^ &[risk].into());
-        let toggle = move |_| router.navigate(url_for(router, toggled.clone()));
+        let toggle =
+            move |_| router.navigate(url_for(router, with_risks(&query.get(), &accepted.get() ^ &[risk].into())));
         view! {
-            <label>
-                <input type="checkbox" prop:checked=accepted.contains(&risk) on:change=toggle />
+            <label title=describe_risk(risk)>
+                <input type="checkbox" prop:checked=move || accepted.read().contains(&risk) on:change=toggle />
                 <b>{text::capitalised(risk.label())}</b>
-                <span>{describe_risk(risk)}</span>
             </label>
         }
     };
     view! {
-        <div class="method-and-risks">
-            {method_choice(method, choose)}
-            <fieldset>
-                <legend>"Accept for the whole plan"</legend>
-                <div class="goals">{Consent::PLAN_WIDE.map(risk_choice)}</div>
-            </fieldset>
-        </div>
+        {method_choice(method, choose)}
+        <fieldset>
+            <legend>"Accept for the whole plan"</legend>
+            <div class="goals">{Consent::PLAN_WIDE.map(risk_choice)}</div>
+        </fieldset>
     }
 }
 
-/// `current` is `None` if the URL names no valid method.
-pub fn method_choice(current: Option<Method>, choose: impl Fn(Method) + Copy + 'static) -> impl IntoView {
+/// The method that a URL's parameter names, or `None` if it is not valid.
+pub fn parse_method(parameter: Option<&str>) -> Option<Method> {
+    parameter.map_or(Some(Method::default()), |typed| typed.parse().ok())
+}
+
+pub fn method_choice(current: Signal<Option<Method>>, choose: impl Fn(Method) + Copy + 'static) -> impl IntoView {
     let choice = move |method: Method| {
         view! {
-            <label>
+            <label title=method.description()>
                 <input
                     type="radio"
                     name="method"
-                    prop:checked=current == Some(method)
+                    prop:checked=move || current.get() == Some(method)
                     on:change=move |_| choose(method)
                 />
                 <b>{text::capitalised(method.word())}</b>

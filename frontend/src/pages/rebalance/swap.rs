@@ -6,7 +6,8 @@ use plimsoll_shared::domain::{Alternative, Move};
 use plimsoll_shared::ids::AllocId;
 
 use super::tags::{method_tag, risk_tags};
-use super::{plan_link, plan_query, replan};
+use super::{plan_query, replan, url_for};
+use crate::router::{Router, with_base_path};
 
 /// The move whose alternatives are listed. It is kept outside the rows, because a live update rebuilds them.
 #[derive(Clone, Copy)]
@@ -38,7 +39,7 @@ impl OpenSwap {
         let Move { alloc, alternatives, method: planned_method, .. } = planned.clone();
         let link = move |Alternative { swap, label, to, method, consent }| {
             let method = (method != planned_method).then(|| method_tag(method));
-            replan((format!("Move {label} to {to}"), method, risk_tags(&consent)), "button small", "swap", vec![swap])
+            replan((format!("Move {label} to {to}"), method, risk_tags(&consent)), "button small", "swap", swap)
         };
         move || {
             (self.is_open(&alloc) && !alternatives.is_empty()).then(|| {
@@ -55,7 +56,8 @@ impl OpenSwap {
 
 /// A link that undoes the swap that put this move into the plan, if there is one.
 pub fn undo_link(planned: &Move) -> Option<impl IntoView + use<>> {
-    let mut query = plan_query();
+    let router = Router::current();
+    let mut query = plan_query(router);
     let made_this_move = |swap: &String| {
         parts(swap).is_some_and(|(_, alloc, to)| {
             planned.alloc.as_str().starts_with(alloc) && (planned.to == to || planned.to_id.as_str() == to)
@@ -63,7 +65,7 @@ pub fn undo_link(planned: &Move) -> Option<impl IntoView + use<>> {
     };
     let position = query.swap.iter().rposition(made_this_move)?;
     query.swap.remove(position);
-    Some(plan_link("Undo swap", "", query))
+    Some(view! { <a href=with_base_path(url_for(router, query))>"Undo swap"</a> })
 }
 
 /// A value of the `swap` parameter, with short IDs.

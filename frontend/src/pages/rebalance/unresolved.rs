@@ -8,14 +8,15 @@ use plimsoll_shared::url::PageRoute;
 
 use super::replan;
 use super::tags::risk_tags;
-use crate::components::{list_card, node_link, status_message, truncated_list};
+use crate::components::{FoldedCard, node_link, status_message, truncated_list};
 use crate::pages::memo_of;
 use crate::router::Router;
 
 const MAX_ROWS: usize = 6;
 const MAX_CHIPS: usize = 24;
 
-pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
+/// The cards are folded while there are moves to look at.
+pub fn unresolved(data: Memo<Box<PlanPreview>>, has_moves: Memo<bool>) -> impl IntoView {
     let left = memo_of(data, |data| data.plan.iter().flat_map(|plan| plan.left.clone()).collect::<Vec<_>>());
     let unmet = memo_of(data, |data| data.plan.iter().flat_map(|plan| plan.unmet.clone()).collect::<Vec<_>>());
     let pinned = memo_of(data, |data| {
@@ -24,15 +25,33 @@ pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
             .map(|(why, groups)| (why.to_owned(), groups.into_iter().cloned().collect::<Vec<_>>()))
             .collect::<Vec<_>>()
     });
+    let pinned_count = move || pinned.read().iter().map(|(_, groups)| groups.len()).sum();
     let pinned_rows = move || move || rows(pinned.get(), usize::MAX, pinned_groups);
     // The offers for single allocations are collapsed, so that they do not compete with an offer for the whole plan.
     let has_offer = memo_of(data, |data| data.plan.as_ref().is_some_and(|plan| plan.offer.is_some()));
     let gap_rows = move || move || rows(left.get(), MAX_ROWS, move |gap| open_gap(gap, has_offer.get()));
     let unmet_rows = move || move || rows(unmet.get(), MAX_ROWS, move |goal| unmet_goal(goal, has_offer.get()));
     view! {
-        {list_card(left, "Gaps that stay open", "", gap_rows)}
-        {list_card(unmet, "Unmet goals", "", unmet_rows)}
-        {list_card(pinned, "Not moved", "No goal may move these allocations.", pinned_rows)}
+        {card("Gaps that stay open", "gap", move || left.read().len(), has_moves, gap_rows)}
+        {card("Unmet goals", "problem", move || unmet.read().len(), has_moves, unmet_rows)}
+        {card("Not moved", "group", pinned_count, has_moves, pinned_rows)}
+    }
+}
+
+fn card<V: IntoView + 'static>(
+    title: &'static str,
+    noun: &'static str,
+    count: impl Fn() -> usize + Copy + Send + Sync + 'static,
+    is_folded: Memo<bool>,
+    content: impl Fn() -> V + Copy + Send + Sync + 'static,
+) -> impl IntoView {
+    let note = Signal::derive(move || text::count(count(), noun));
+    view! {
+        <Show when=move || { count() > 0 }>
+            <FoldedCard title=title note=note open=Signal::derive(move || !is_folded.get())>
+                {content()}
+            </FoldedCard>
+        </Show>
     }
 }
 
@@ -122,7 +141,7 @@ fn buttons(all: Vec<OfferedMove>, class: &'static str, button: fn(OfferedMove) -
 }
 
 fn allow_button(OfferedMove { allow, label, consent, .. }: OfferedMove) -> AnyView {
-    replan((format!("Allow {label} to move"), risk_tags(&consent)), "button small", "allow", vec![allow]).into_any()
+    replan((format!("Allow {label} to move"), risk_tags(&consent)), "button small", "allow", allow).into_any()
 }
 
 /// A move that leaves data behind has a row of its own, with a sentence that says so.
@@ -130,7 +149,7 @@ fn leave_data_button(OfferedMove { allow, label, consent, data }: OfferedMove) -
     view! {
         <div class="remedy">
             {status_message(Status::Bad, Consent::warning(&consent, data, &label))}
-            {replan(format!("Allow {label} to move without its data"), "button small", "allow", vec![allow])}
+            {replan(format!("Allow {label} to move without its data"), "button small", "allow", allow)}
         </div>
     }
     .into_any()

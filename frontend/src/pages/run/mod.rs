@@ -6,22 +6,25 @@ mod moves;
 use std::time::Duration;
 
 use leptos::prelude::*;
+use plimsoll_shared::api::pages::CoverageRow;
 use plimsoll_shared::api::{Headline, RunList, RunPage, RunSummary};
-use plimsoll_shared::domain::{Gauge, Goal, Stage, Status};
+use plimsoll_shared::domain::{Goal, Stage, Status};
+use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::text;
 use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::memo_of;
 use crate::components::{
-    Card, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, heatmap, job_list, legend, log, meter,
-    run_list, small_scene, wizard_steps,
+    Card, FoldedCard, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, job_list, legend, log,
+    run_list, small_scene, status_message, wizard_steps,
 };
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     let summary = memo_of(data, |data| data.report.summary.clone());
-    let jobs = memo_of(data, |data| data.jobs.clone());
-    let lines = memo_of(data, |data| data.report.log.clone());
+    let jobs =
+        memo_of(data, |data| data.jobs.iter().map(|job| CoverageRow::new(job.clone(), Vec::new())).collect::<Vec<_>>());
+    let in_flight = memo_of(data, |data| moves_in_flight(data));
     let cells = memo_of(data, |data| data.cells.clone());
     let ringed = memo_of(data, |data| {
         let touched_nodes =
@@ -40,28 +43,45 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
         {controls::RunControls::new(data).buttons()}
         <PageHeader answer=memo_of(data, |data| data.report.summary.answer.clone()) />
         {controls::paused_card(data)}
-        <div class="columns">
+        <div class="map-first">
+            <Card title="Placement now" tools=HeatmapControls>
+                <Heatmap scene=scene arrows=in_flight />
+                {legend(scene, Some("changed by this run"))}
+            </Card>
             <div class="stack">
                 {result_card(data)} <Card title="Moves" tools=move || manual_move_link(data)>
                     {move || progress(&summary.read())}
                     {moves::list(memo_of(data, |data| data.report.moves.clone()))}
-                </Card> <Card title="Placement now" tools=HeatmapControls>
-                    {heatmap(scene, 420)}
-                    {legend(scene, Some("changed by this run"))}
-                </Card>
-            </div>
-            <div class="stack">
-                <Show when=move || !jobs.read().is_empty()>
+                </Card> <Show when=move || !jobs.read().is_empty()>
                     <Card title="Coverage now">{move || job_list(&jobs.read(), false)}</Card>
-                </Show>
-                <Card title="Log">
-                    <div class="scroll" tabindex="0">
-                        {move || log(lines.get())}
-                    </div>
-                </Card>
+                </Show> {log_card(data)}
             </div>
         </div>
     }
+}
+
+fn log_card(data: Memo<Box<RunPage>>) -> impl IntoView {
+    const WITHHELD: &str = "The log is hidden, because it may name jobs that your token cannot read.";
+    let lines = memo_of(data, |data| data.report.log.clone());
+    let is_withheld = memo_of(data, |data| data.log_withheld);
+    view! {
+        <Show when=move || !is_withheld.get() fallback=|| status_message(Status::Neutral, WITHHELD.to_owned())>
+            <FoldedCard title="Log" note=Signal::derive(move || text::count(lines.read().len(), "line"))>
+                <div class="scroll" tabindex="0" role="group" aria-label="The lines of the log">
+                    {move || log(lines.get())}
+                </div>
+            </FoldedCard>
+        </Show>
+    }
+}
+
+/// The source and the target of each move that has a replacement which is not healthy yet.
+fn moves_in_flight(run: &RunPage) -> Vec<(NodeId, NodeId)> {
+    let begun = run.report.moves.iter().filter(|step| matches!(step.stage, Stage::Moving | Stage::Starting));
+    begun
+        .filter(|step| !step.abandoned)
+        .filter_map(|step| Some((step.from_id.clone(), step.placed_on_id.clone()?)))
+        .collect()
 }
 
 /// Whether the run moves one allocation that an operator has picked.
@@ -89,10 +109,9 @@ fn manual_move_link(data: Memo<Box<RunPage>>) -> impl IntoView {
 fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
     let took = ended_at
         .map(|end| format!(" It took {}.", text::format_duration(end.since(*started_at).max(Duration::from_secs(1)))));
-    let gauge = Gauge { used: tally.finished() as i64, of: tally.all as i64 };
     view! {
         <p class="muted">{format!("Started at {} by {owner}.", clock_time(*started_at))} {took}</p>
-        {ended_at.is_none().then(|| meter(gauge))}
+        {ended_at.is_none().then(|| view! { <progress aria-label="Finished moves" max=tally.all value=tally.finished() /> })}
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::cmp::Ordering;
 
+use leptos::html;
 use leptos::prelude::*;
 use plimsoll_shared::api::{MoveProgress, PinActivity};
 use plimsoll_shared::domain::{FenceCost, Method, PlacementOutcome, Stage, Status};
 use plimsoll_shared::text::{self, url_encode};
+use wasm_bindgen::JsCast;
+use web_sys::HtmlElement;
 
 use crate::components::{node_link, nomad_link, status_icon, status_message};
 
@@ -18,17 +21,26 @@ const START_FIRST_STEPS: [&str; 5] =
 
 pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
     let show_all = RwSignal::new(false);
+    let current = Memo::new(move |_| moves.read().iter().rposition(|step| step.stage != Stage::Waiting).unwrap_or(0));
     let shown = Memo::new(move |_| {
-        let moves = moves.read();
-        let last_started = moves.iter().rposition(|step| step.stage != Stage::Waiting).unwrap_or(0);
-        if show_all.get() { moves.len() } else { moves.len().min(last_started + MAX_WAITING_MOVES) }
+        let all = moves.read().len();
+        if show_all.get() { all } else { all.min(current.get() + MAX_WAITING_MOVES) }
     });
     let row_at = move |index: usize| {
         let step = Memo::new(move |_| moves.read().get(index).cloned());
         view! { <li>{move || step.get().map(row)}</li> }
     };
+    // The list scrolls by itself, and follows the run unless the user is pointing at it.
+    let list = NodeRef::<html::Ol>::new();
+    Effect::new(move |_| {
+        let current = current.get();
+        let list = list.get().filter(|list| !list.matches(":hover, :focus-within").unwrap_or(false))?;
+        let row: HtmlElement = list.children().item(current.saturating_sub(1) as u32)?.dyn_into().ok()?;
+        list.set_scroll_top(row.offset_top());
+        Some(())
+    });
     view! {
-        <ol class="moves">
+        <ol class="moves" node_ref=list tabindex="0">
             <For each=move || 0..shown.get() key=|index| *index children=row_at />
         </ol>
         <Show when=move || { moves.read().len() > shown.get() }>
@@ -79,6 +91,7 @@ fn state(step: &MoveProgress) -> AnyView {
         (Stage::Waiting | Stage::Checking, _) if abandoned => {
             return view! { <p class="muted">"Not moved."</p> }.into_any();
         }
+        (Stage::Waiting, _) if step.activity.is_none() => return ().into_any(),
         (_, Method::StopFirst) => {
             let current = STOP_FIRST_STEPS.iter().position(|(at, _)| *at == stage);
             return steps(&STOP_FIRST_STEPS.map(|(_, name)| name), current, abandoned);

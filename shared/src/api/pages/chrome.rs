@@ -24,6 +24,8 @@ pub struct Chrome {
     pub paused: bool,
     /// A run has left a node fenced for longer than any move should need.
     pub stalled: bool,
+    /// The domain, with its leading dot, that the name of every node ends in. Links leave it out.
+    pub node_domain: Option<String>,
     /// The base URL of Nomad's UI.
     pub nomad_ui: Option<String>,
 }

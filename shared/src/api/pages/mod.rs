@@ -2,24 +2,26 @@
 //!
 //! Live updates patch a list row by its `id`, if it has one (see [`crate::live::patch`]).
 
+mod alloc_list;
 mod alloc_move;
 mod chrome;
 mod coverage;
 mod drain;
 mod job;
-mod job_list;
+mod jobs;
 mod matrix;
 mod overview;
 mod plan;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::alloc_list::{AllocList, PlacedAlloc};
 pub use self::alloc_move::MovePage;
 pub use self::chrome::{Chrome, Notice};
-pub use self::coverage::CoveragePage;
+pub use self::coverage::{CoveragePage, CoverageRow, GapKind, GapLine};
 pub use self::drain::DrainPage;
 pub use self::job::JobPage;
-pub use self::job_list::{AllocList, JobList, JobRow, PlacedAlloc};
+pub use self::jobs::{JobRow, JobTotals, JobsPage, Movable, MoveVerdict, NamespaceRow};
 pub use self::matrix::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
 pub use self::overview::OverviewPage;
 pub use self::plan::{PlanPreview, ScopeChoices};
@@ -44,7 +46,7 @@ pub enum Page {
     SignIn(Headline),
     /// Replaces a page that the token may not read.
     Forbidden(Headline),
-    Jobs(JobList),
+    Jobs(Box<JobsPage>),
     Allocations(AllocList),
     Overview(Box<OverviewPage>),
     Placement(Box<PlacementPage>),

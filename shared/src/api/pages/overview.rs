@@ -2,14 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ClusterTotals, FindingsReport, JobCoverage, NodeCells, Timeline};
+use super::CoverageRow;
+use crate::api::{ClusterTotals, FindingsReport, NodeCells, Timeline};
+use crate::ids::JobKey;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OverviewPage {
     pub diagnosis: FindingsReport,
     pub timeline: Timeline,
     /// The coverage of each system job, worst first.
-    pub jobs: Vec<JobCoverage>,
+    pub jobs: Vec<CoverageRow>,
     pub totals: ClusterTotals,
     pub cells: NodeCells,
+    /// The job that a wall's URL highlights.
+    pub highlighted_job: Option<JobKey>,
 }

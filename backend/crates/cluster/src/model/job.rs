@@ -14,6 +14,9 @@ use super::{Constraint, LifecyclePhase, Node, VolumeRequest};
 pub struct Job {
     #[serde(flatten)]
     pub key: JobKey,
+    /// The job's `name`, if it differs from its ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub kind: JobKind,
     pub version: u64,
     pub priority: i64,

@@ -4,6 +4,7 @@
 
 mod deployment;
 mod pin;
+pub mod readings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -162,6 +163,16 @@ impl Simulator {
             self.replace(old);
         }
         Some(index)
+    }
+
+    /// Places one allocation of a batch job, which completes after `runs_for`. Does nothing if it fits nowhere.
+    pub fn run_batch(&mut self, job: &JobKey, group: &str, runs_for: Duration) {
+        let name = format!("{}.{group}[0]", job.job);
+        let wanted = Alloc { key: job.clone(), group: group.to_owned(), name, ..Alloc::default() };
+        if let Some(alloc) = self.choose_replacement(&wanted, OldAlloc::Running) {
+            let id = self.launch(alloc, START_DELAY);
+            self.schedule(&id, AllocTransition::Complete, runs_for);
+        }
     }
 
     /// Changes the scheduler configuration with check-and-set. Returns false if the change's index is not current.

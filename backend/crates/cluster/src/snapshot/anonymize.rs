@@ -202,11 +202,12 @@ impl Aliases {
     fn job_spec(&mut self, job: &mut Job) {
         job.constraints_mut().for_each(|rule| *rule = self.constraint(rule));
         let Job {
-            key, datacenters, pool, groups, meta, parent,
+            key, name, datacenters, pool, groups, meta, parent,
             constraints: _, kind: _, version: _, priority: _, stopped: _, submitted_at: _, is_parent: _, periodic: _,
             stable: _,
         } = job;
         *key = self.job(key);
+        *name = None;
         *pool = self.value(NameKind::Pool, pool);
         parent.iter_mut().for_each(|id| *id = self.name(NameKind::Job, id));
         datacenters.iter_mut().for_each(|name| *name = self.value(NameKind::Datacenter, name));

@@ -56,12 +56,19 @@ impl<'a> UsageMeter<'a> {
             ),
             Some(Sample::AllZero { repeated: true }) => absent("The client reports no usage data."),
             Some(Sample::Failed(why)) => absent(&text::capitalised_sentence(why)),
-            Some(Sample::Used { used: MeasuredUsage { cpu, memory }, .. }) => {
-                match if self.dimension == Dimension::Cpu { *cpu } else { *memory } {
-                    Some(amount) => self.check_plausible(amount, MAX_SAMPLE_RATIO),
-                    None => absent(&format!("The client does not report {} usage.", self.dimension.name())),
-                }
-            }
+            Some(Sample::Used { used, .. }) => self.check(*used),
+        }
+    }
+
+    /// The share of the host's capacity that is used, if the amount can be trusted.
+    pub fn share(&self, used: MeasuredUsage) -> Option<f64> {
+        Gauge { used: self.check(used).trusted_amount()?, of: self.capacity }.share()
+    }
+
+    fn check(&self, MeasuredUsage { cpu, memory }: MeasuredUsage) -> Reading {
+        match if self.dimension == Dimension::Cpu { cpu } else { memory } {
+            Some(amount) => self.check_plausible(amount, MAX_SAMPLE_RATIO),
+            None => Reading::Absent { why: format!("The client does not report {} usage.", self.dimension.name()) },
         }
     }
 

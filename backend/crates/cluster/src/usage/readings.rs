@@ -4,10 +4,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use imbl::OrdMap;
 use plimsoll_shared::domain::Score;
 use plimsoll_shared::ids::{AllocId, NodeId};
+use plimsoll_shared::time::Timestamp;
+
+/// How far back a host's sample remembers earlier ones.
+const HOST_HISTORY_LENGTH: Duration = Duration::from_secs(90);
 
 /// Something to read from Nomad: an allocation's placement scores, a host's usage, or an allocation's usage.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,10 +27,12 @@ pub type Readings = OrdMap<Probe, Sample>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sample {
-    /// The usage of a host or an allocation. Only a host has a `memory_total`.
+    /// The usage of a host or an allocation. Only a host has a `memory_total` and a `history`.
     Used {
         used: MeasuredUsage,
         memory_total: Option<i64>,
+        /// The latest samples without a break, oldest first, including this one.
+        history: Vec<(Timestamp, MeasuredUsage)>,
     },
     /// The client reported only zeros. That is normal once, for a task that has just started, but not twice in a row.
     AllZero {
@@ -37,6 +44,22 @@ pub enum Sample {
 }
 
 impl Sample {
+    pub fn used(used: MeasuredUsage, memory_total: Option<i64>) -> Self {
+        Self::Used { used, memory_total, history: Vec::new() }
+    }
+
+    /// Adds a host's sample, taken at `now`, to the history of the previous one.
+    pub fn with_history(self, previous: Option<&Self>, now: Timestamp) -> Self {
+        let Self::Used { used, memory_total, .. } = self else { return self };
+        let earlier = previous.map_or(&[][..], Self::history).iter().copied();
+        let history = earlier.filter(|(at, _)| now.since(*at) <= HOST_HISTORY_LENGTH).chain([(now, used)]).collect();
+        Self::Used { used, memory_total, history }
+    }
+
+    pub fn history(&self) -> &[(Timestamp, MeasuredUsage)] {
+        if let Self::Used { history, .. } = self { history } else { &[] }
+    }
+
     /// Whether a second sample is needed to interpret this one.
     pub fn is_provisional(&self) -> bool {
         *self == Self::AllZero { repeated: false }

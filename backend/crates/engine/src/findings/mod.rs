@@ -4,6 +4,7 @@ mod absence;
 mod blocked;
 mod failing;
 mod gaps;
+mod hot_nodes;
 mod root_cause;
 mod usage;
 
@@ -21,6 +22,7 @@ pub use self::absence::{Absence, AbsenceKind, RunRecords};
 pub use self::blocked::{BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves};
 pub use self::failing::{AllocFailure, DegradedService, degraded_services};
 pub use self::gaps::{CoverageGap, GapSet, PreemptionOpportunity, failed_sysbatch};
+pub use self::hot_nodes::{SaturatedHost, host_probes_due, saturated_hosts};
 use self::root_cause::CauseFinder;
 pub use self::root_cause::{ImbalanceCause, MoveCause};
 pub use self::usage::{SuspectReading, probes_due, suspect_readings};
@@ -58,6 +60,7 @@ pub enum RawFinding<'a> {
     PoolOverrides(Vec<(&'a str, Algorithm)>),
     UnsupportedSettings(Vec<(Setting, String)>),
     SuspectReadings(Vec<SuspectReading<'a>>),
+    HotNodes(Vec<SaturatedHost<'a>>),
 }
 
 /// The findings that are cheap enough to compute after every change. `is_visible` selects the jobs that may be named.
@@ -76,7 +79,9 @@ pub fn quick_findings<'a>(
             && coverage.count(CoverageState::Excluded) == cluster.nodes.len()
             && !cluster.nodes.is_empty()
     });
+    let hot = saturated_hosts(analysis, &state.readings).into_iter().filter(|host| host.is_hot);
     let lists = [
+        finding_if_any(hot.collect(), RawFinding::HotNodes),
         cluster.is_scheduler_paused().then_some(RawFinding::SchedulerPaused),
         finding_if_any(state.leftover_pins.iter().filter(|job| is_visible(job)).collect(), RawFinding::LeftoverPins),
         finding_if_any(unmatched.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),

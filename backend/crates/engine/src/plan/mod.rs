@@ -60,7 +60,7 @@ pub use self::options::{MoveLimits, PlanOptions, Swap};
 pub use self::proposal::{PlannedMove, Proposal};
 use self::search::draft::Draft;
 pub use self::start_first::ValidatedPin;
-pub use self::state::{MoveRisks, PreemptionRisk};
+pub use self::state::{MoveRisks, PreemptionRisk, group_mobility};
 pub use self::stop_first::{NodeOutcomes, ValidatedMove};
 pub use self::swap::AlternativeMove;
 pub use self::validate::approval::{Approved, PlanRejection};

@@ -30,6 +30,7 @@ wire! {
     pub struct WireJob {
         #[serde(rename = "ID")]
         id: String,
+        name: Nullable<String>,
         namespace: String,
         r#type: String,
         status: String,
@@ -302,6 +303,7 @@ impl WireJob {
         let periodic = self.launch_schedule();
         let job = Job {
             key: key.clone(),
+            name: Some(self.name.0).filter(|name| !name.is_empty() && *name != self.id),
             kind: match self.r#type.as_str() {
                 "service" => JobKind::Service,
                 "batch" => JobKind::Batch,

@@ -84,7 +84,7 @@ fn usage_counts_only_what_a_driver_says_it_has_measured() {
         let tasks: Vec<_> = tasks.iter().zip(0..).map(|(task, number)| format!(r#""{number}":{task}"#)).collect();
         decode_sample::<WireAllocStats>(&format!(r#"{{"Tasks":{{{}}}}}"#, tasks.join(",")))
     };
-    let usage = |cpu, memory| Sample::Used { used: MeasuredUsage { cpu, memory }, memory_total: None };
+    let usage = |cpu, memory| Sample::used(MeasuredUsage { cpu, memory }, None);
     let raw_exec = task("100.4", r#"{"RSS":2097152,"Usage":0,"Measured":["RSS","Swap"]}"#);
     let cgroups_v2 = task("50", r#"{"RSS":0,"Usage":3145728,"Measured":["Cache","Usage"]}"#);
     assert_eq!(used(&[&raw_exec, &cgroups_v2]), usage(Some(150), Some(5)));
@@ -94,7 +94,7 @@ fn usage_counts_only_what_a_driver_says_it_has_measured() {
     let host = decode_sample::<WireHostStats>(
         r#"{"CPUTicksConsumed":+Inf,"Memory":{"Total":8388608,"Available":2097152,"Used":1}}"#,
     );
-    assert_eq!(host, Sample::Used { used: MeasuredUsage { cpu: None, memory: Some(6) }, memory_total: Some(8) });
+    assert_eq!(host, Sample::used(MeasuredUsage { cpu: None, memory: Some(6) }, Some(8)));
 }
 
 #[test]

@@ -45,10 +45,10 @@ impl From<WireHostStats> for Sample {
     fn from(stats: WireHostStats) -> Self {
         let memory = stats.memory.and_then(|memory| memory.total.filter(|total| *total > 0.0).zip(memory.available));
         let cpu = stats.cpu_ticks_consumed.map(|ticks| ticks.round() as i64);
-        Self::Used {
-            used: MeasuredUsage { cpu, memory: memory.map(|(total, available)| megabytes(total - available)) },
-            memory_total: memory.map(|(total, _)| megabytes(total)),
-        }
+        Self::used(
+            MeasuredUsage { cpu, memory: memory.map(|(total, available)| megabytes(total - available)) },
+            memory.map(|(total, _)| megabytes(total)),
+        )
     }
 }
 
@@ -62,7 +62,7 @@ impl From<WireAllocStats> for Sample {
         }
         let sum = |field: fn(&ResourceUsage) -> Option<f64>| tasks.iter().copied().map(field).sum::<Option<f64>>();
         let cpu = sum(ResourceUsage::ticks).map(|ticks| ticks.round() as i64);
-        Self::Used { used: MeasuredUsage { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, memory_total: None }
+        Self::used(MeasuredUsage { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, None)
     }
 }
 

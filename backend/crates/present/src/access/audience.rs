@@ -43,6 +43,7 @@ impl AclResource {
             | PageRoute::Placement
             | PageRoute::Coverage
             | PageRoute::JobCoverage(_)
+            | PageRoute::Jobs(_)
             | PageRoute::Job(_)
             | PageRoute::Node(_)
             | PageRoute::Alloc(_)

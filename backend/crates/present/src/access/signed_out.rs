@@ -42,6 +42,7 @@ pub fn view(state: &RegionState, audience: &Audience) -> View {
         running: None,
         paused: false,
         stalled: false,
+        node_domain: None,
         nomad_ui: None,
     };
     View { chrome, page }

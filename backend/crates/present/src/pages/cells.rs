@@ -5,13 +5,13 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, JobKind, Node, Resources};
 use plimsoll_shared::api::{AllocBlock, ClusterTotals, NodeCell};
 use plimsoll_shared::domain::Gauge;
-use plimsoll_shared::text;
+use plimsoll_shared::text::{self, NaturalOrder};
 
 use crate::Presenter;
 
 impl<'a> Presenter<'a> {
     pub(crate) fn nodes_by_name(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
-        self.cluster().nodes.values().map(|node| &**node).sorted_by_key(|node| &node.name)
+        self.cluster().nodes.values().map(|node| &**node).sorted_by_key(|node| NaturalOrder(&node.name))
     }
 
     pub(crate) fn cell(&self, analysis: &Analysis, node: &Node) -> NodeCell {
@@ -83,6 +83,7 @@ pub(crate) fn alloc_block(alloc: &Alloc) -> AllocBlock {
         cpu: alloc.size.cpu,
         memory: alloc.size.memory,
         disk: alloc.size.disk,
+        usage: None,
     }
 }
 

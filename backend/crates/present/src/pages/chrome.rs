@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, FenceWrite, MAX_AUTO_LIFT_AGE, Visibility, fence_age};
 use plimsoll_cluster::side_effects::SideEffect;
@@ -46,8 +47,16 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
             .collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
+        node_domain: cluster.filter(|_| audience.reads.nodes).and_then(shared_domain),
         nomad_ui: state.nomad_ui.clone(),
     }
+}
+
+/// A name such as `10.0.0.7` or `web.1` has no domain.
+fn shared_domain(cluster: &Cluster) -> Option<String> {
+    let mut domains = cluster.nodes.values().map(|node| Some(&node.name[node.name.find('.').filter(|at| *at > 0)?..]));
+    let domain = domains.all_equal_value().ok()??;
+    domain.ends_with(char::is_alphabetic).then(|| domain.to_owned())
 }
 
 fn notice(id: &str, status: Status, title: String, text: String) -> Notice {

@@ -11,7 +11,7 @@ use plimsoll_shared::api::pages::CoveragePage;
 use plimsoll_shared::api::{CoverageReport, Headline, JobCoverage};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::text::{self, singular_or_plural};
+use plimsoll_shared::text::{self, NaturalOrder, singular_or_plural};
 
 use crate::{Presenter, inactive_job_headline};
 
@@ -51,7 +51,13 @@ impl<'a> Presenter<'a> {
             ),
             None => answer,
         };
-        CoveragePage { answer, matrix: self.coverage_matrix(&jobs), blocked: self.blocked_jobs(), jobs, sysbatch }
+        CoveragePage {
+            answer,
+            matrix: self.coverage_matrix(&jobs),
+            blocked: self.blocked_jobs(),
+            jobs: self.coverage_rows(jobs),
+            sysbatch: self.coverage_rows(sysbatch),
+        }
     }
 
     pub(crate) fn system_jobs(&self, listing: NodeListing) -> Vec<JobCoverage> {
@@ -130,7 +136,8 @@ impl<'a> Presenter<'a> {
         }
         let nodes = coverage.all().filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
         let is_starting = |verdict: &CoverageVerdict| verdict.is_starting(self.state.now);
-        let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name));
+        let ordered =
+            nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), NaturalOrder(&node.name)));
         let rows = ordered.map(|(node, verdict)| {
             self.node_coverage(job, node, verdict, (listing != NodeListing::All).then_some(&mut *plans_left))
         });

@@ -5,10 +5,12 @@ use plimsoll_cluster::coverage::Coverage;
 use plimsoll_cluster::model::{Job, Node};
 use plimsoll_shared::api::pages::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
 use plimsoll_shared::api::{JobCoverage, join_labels};
+use plimsoll_shared::text::NaturalOrder;
 
 use crate::Presenter;
 
-/// With more nodes than this, nodes that have the same state for every job share one column.
+/// Nodes with the same state for every job share a column. Up to this many nodes with a problem each get their own.
+const MAX_OWN_COLUMNS: usize = 48;
 const MAX_COLUMNS: usize = 64;
 const MAX_NAMES_PER_COLUMN: usize = 5;
 
@@ -26,14 +28,16 @@ impl Presenter<'_> {
             };
             rows.iter().map(|(_, job, coverage)| state(job, coverage).unwrap_or(MatrixCellState::Unknown)).collect_vec()
         };
-        let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name).map(|node| (pattern(node), &**node));
-        let mut columns = match cluster.nodes.len() {
-            ..=MAX_COLUMNS => nodes.map(|(pattern, node)| (pattern, vec![node])).collect_vec(),
-            _ => nodes.into_group_map().into_iter().collect(),
-        };
+        let has_problem = |pattern: &[MatrixCellState]| pattern.iter().any(|state| *state < MatrixCellState::Covered);
+        let nodes = self.nodes_by_name().map(|node| (pattern(node), node)).collect_vec();
+        let few_have_problems = nodes.iter().filter(|(pattern, _)| has_problem(pattern)).count() <= MAX_OWN_COLUMNS;
+        let (own, shared): (Vec<_>, Vec<_>) =
+            nodes.into_iter().partition(|(pattern, _)| few_have_problems && has_problem(pattern));
+        let own = own.into_iter().map(|(pattern, node)| (pattern, vec![node]));
+        let mut columns = own.chain(shared.into_iter().into_group_map()).collect_vec();
         columns.sort_by_cached_key(|(pattern, nodes)| {
             let worst_first = pattern.iter().map(|state| MatrixCellState::Covered.min(*state)).sorted().collect_vec();
-            (worst_first, nodes.first().map(|node| (node.name.clone(), node.id.clone())))
+            (worst_first, nodes.first().map(|node| (NaturalOrder(&node.name), &node.id)))
         });
         let left_out = columns.drain(MAX_COLUMNS.min(columns.len())..).map(|(_, nodes)| nodes.len()).sum();
 

@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Dimension, Node, Resources};
-use plimsoll_shared::api::{AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
-use plimsoll_shared::domain::{ActivityEventKind, Gauge, LogLine, Status};
+use plimsoll_shared::api::{
+    AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, NodeUsage, ResourceBreakdown,
+};
+use plimsoll_shared::chart::Resource;
+use plimsoll_shared::domain::{ActivityEventKind, CoverageState, Gauge, LogLine, Status};
 use plimsoll_shared::text::{self, url_encode};
 
 use super::cells::describe_allocated;
@@ -46,17 +49,22 @@ impl Presenter<'_> {
 
     fn node_headline(&self, NodeDetail { cell, .. }: &NodeDetail, same_name: &[NodeDetail]) -> Headline {
         let name = &cell.name;
-        let (status, headline) = if !cell.status.is_schedulable() {
-            (Status::Warning, format!("{name} is {}", cell.status.into_str()))
-        } else if self.audience.reads_no_jobs() {
-            (Status::Neutral, format!("{name} is {}", cell.status.into_str()))
-        } else if cell.missing_jobs.is_empty() {
-            (Status::Good, format!("{name} is ready, and no system job is missing"))
-        } else {
-            (Status::Bad, format!("{name} is missing {}", text::list(&cell.missing_jobs, 3)))
+        let system_jobs = self.analysis.system_jobs().filter(|(job, _)| self.audience.sees(&job.key));
+        let covered = system_jobs.filter(|(_, coverage)| coverage.nodes(CoverageState::Covered).contains_key(&cell.id));
+        let covered = covered.count();
+        let system_jobs = match covered + cell.missing_jobs.len() {
+            expected if expected == 0 || !cell.status.is_schedulable() => String::new(),
+            expected => format!(" · {covered} of {}", text::count(expected, "system job")),
+        };
+        let headline = format!("{name} · {}{system_jobs}", cell.status.into_str());
+        let (status, missing) = match &cell.missing_jobs[..] {
+            _ if !cell.status.is_schedulable() => (Status::Warning, String::new()),
+            _ if self.audience.reads_no_jobs() => (Status::Neutral, String::new()),
+            [] => (Status::Good, String::new()),
+            jobs => (Status::Bad, format!("It is missing {}. ", text::list(jobs, 3))),
         };
         let load = describe_allocated(cell.memory, cell.cpu, cell.uncertain);
-        let mut detail = format!("With {}, {load}", text::count(cell.allocs, "allocation"));
+        let mut detail = format!("{missing}With {}, {load}", text::count(cell.allocs, "allocation"));
         let is_ambiguous = same_name.iter().any(|other| other.cell.status.is_up());
         if !same_name.is_empty() {
             let cause = match is_ambiguous {
@@ -108,22 +116,35 @@ impl Presenter<'_> {
             message: driver.message.clone(),
         });
         let events = node.events.iter().rev().map(|event| LogLine { at: event.at, text: event.message.clone() });
+        let measured = self.node_usage(node, UsageDepth::Allocations);
         NodeDetail {
             cell: self.cell(self.analysis, node),
             address: node.attributes.get("unique.network.ip-address").cloned().unwrap_or_default(),
             version: node.version().unwrap_or_default().to_owned(),
             ui: self.ui_path(&format!("clients/{}", url_encode(node.id.as_str()))),
-            measured: self.node_usage(node, UsageDepth::Allocations),
             budgets: vec![
                 breakdown(Dimension::Memory, |amounts| amounts.memory),
                 breakdown(Dimension::Cpu, |amounts| amounts.cpu),
                 breakdown(Dimension::Disk, |amounts| amounts.disk),
             ],
             gaps: gaps.collect(),
-            allocations: allocations.sorted_by_key(|row| Reverse(row.block.memory)).collect(),
+            cli_difference: self.node_status_difference(node),
+            allocations: allocations
+                .sorted_by_key(|row| Reverse((used_percent(row, &measured), row.block.memory)))
+                .collect(),
+            measured,
             drivers: drivers.collect(),
             meta: self.audience.redaction.node(node).meta.into_iter().collect(),
             events: events.collect(),
         }
     }
+}
+
+/// The larger of an allocation's shares of the host's memory and CPU. Whole percents keep the order from flickering.
+fn used_percent(row: &AllocRow, host: &NodeUsage) -> Option<i64> {
+    let percent = |resource: Resource| {
+        let used = resource.used_by(row.used.as_ref()?).trusted_amount()?;
+        used.saturating_mul(100).checked_div(resource.measured(host).capacity)
+    };
+    percent(Resource::Memory).max(percent(Resource::Cpu))
 }

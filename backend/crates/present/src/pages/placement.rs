@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Node, Target};
+use plimsoll_cluster::model::{Dimension, Node, Target};
 use plimsoll_engine::plan;
-use plimsoll_shared::api::{ClusterTotals, Headline, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
+use plimsoll_shared::api::{
+    AllocBlock, ClusterTotals, Headline, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage,
+};
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeFilter};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::{JobKey, NodeId};
@@ -35,7 +37,7 @@ impl Presenter<'_> {
         let highlighted_job = query.job.as_deref().and_then(|input| self.resolve_job_name(input));
         let filter = NodeFilter::parse(&query.filter);
         let mut cells = self.cells();
-        self.add_tags(&mut cells, query, highlighted_job.as_ref());
+        self.add_tags(&mut cells, query, &filter, highlighted_job.as_ref());
         let shown = cells.iter().positions(|cell| filter.matches(cell)).collect_vec();
         let mode = query.mode_for(shown.len());
         let shows_allocs = mode == HeatmapMode::Allocations
@@ -48,7 +50,12 @@ impl Presenter<'_> {
         for &index in shown.iter().filter(|_| shows_allocs || query.metric.is_measured()) {
             let cell = &mut Arc::make_mut(&mut cells)[index];
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
-            cell.blocks = shows_allocs.then(|| self.alloc_blocks(node).map(|(_, block)| block).collect());
+            let measures_allocs = query.metric.is_measured() && depth == UsageDepth::Allocations;
+            let with_usage = |(alloc, block)| AllocBlock {
+                usage: measures_allocs.then(|| self.alloc_usage(alloc)).flatten().map(Box::new),
+                ..block
+            };
+            cell.blocks = shows_allocs.then(|| self.alloc_blocks(node).map(with_usage).collect());
             cell.usage = query.metric.is_measured().then(|| Box::new(self.node_usage(node, depth)));
         }
 
@@ -57,36 +64,55 @@ impl Presenter<'_> {
         let totals = self.totals(&cells);
         let job = query.job.clone().filter(|_| mode == HeatmapMode::Jobs);
         PlacementPage {
-            answer: self.placement_headline(&cells, &totals),
+            answer: self
+                .usage_headline(&cells, query.metric)
+                .unwrap_or_else(|| self.placement_headline(&cells, &totals)),
             totals,
             layout_key: PageUrl { heatmap: HeatmapQuery { job, ..query.for_server() }, ..PageUrl::default() }
                 .to_string(),
             tags: self.cached_tag_keys(|| self.tag_keys()),
             jobs: self.cluster().jobs.keys().filter(|key| self.can_highlight(key)).cloned().collect(),
-            grid: (mode == HeatmapMode::Jobs).then(|| Arc::new(self.job_grid(&ids, highlighted_job.as_ref(), size))),
+            grid: (mode == HeatmapMode::Jobs)
+                .then(|| Arc::new(self.job_grid(&ids, &filter, highlighted_job.as_ref(), size))),
             activity: self
                 .activity(highlighted_job.as_ref(), |id, _| filtered_ids.as_ref().is_none_or(|ids| ids.contains(&id))),
             unknown_job: query.job.clone().filter(|_| highlighted_job.is_none()),
             highlighted_job,
             cells,
+            selected: None,
         }
     }
 
     /// Adds the per-node data that the query needs. The default query needs none, so the cells stay shared.
-    fn add_tags(&self, cells: &mut NodeCells, query: &HeatmapQuery, highlighted: Option<&JobKey>) {
+    fn add_tags(&self, cells: &mut NodeCells, query: &HeatmapQuery, filter: &NodeFilter, highlighted: Option<&JobKey>) {
         let tags = query.tags();
         let comparison_groups =
             if query.metric == Metric::Distance { plan::comparable_node_sets(self.analysis) } else { HashMap::new() };
         let allocs = highlighted.map(|job| self.alloc_counts_by_node(job)).unwrap_or_default();
-        if tags.is_empty() && comparison_groups.is_empty() && allocs.is_empty() {
+        if tags.is_empty() && comparison_groups.is_empty() && allocs.is_empty() && !filter.has_job_terms() {
             return;
         }
         for cell in Arc::make_mut(cells) {
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
             cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag_value(node, key)?))).collect();
+            let live = self.analysis.load(&node.id).allocs().filter(|alloc| alloc.is_live());
+            cell.matching_jobs =
+                filter.matching_jobs(live.map(|alloc| &alloc.key).filter(|job| self.audience.sees(job)));
             cell.comparison_group = comparison_groups.get(&node.id).copied();
             cell.highlighted_allocs = allocs.get(&node.id).copied().unwrap_or(0);
         }
+    }
+
+    /// The headline of a map of measured use. `None` for any other map, and while no host has a reading.
+    fn usage_headline(&self, cells: &[NodeCell], metric: Metric) -> Option<Headline> {
+        let measured = cells.iter().filter(|_| metric.is_measured());
+        let shares = measured.filter_map(|cell| Some((cell, metric.value_of(cell)?))).collect_vec();
+        let (busiest, share) = shares.iter().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+        let resource = if metric == Metric::UsedCpu { Dimension::Cpu } else { Dimension::Memory }.name();
+        let headline = format!("{} uses {} of its {resource}", busiest.name, text::percent(*share));
+        let detail = format!("That is the most of {}.", text::count(shares.len(), "measured host"));
+        let status = if *share >= NEARLY_FULL_SHARE { Status::Warning } else { Status::Neutral };
+        Some(Headline::new(self.downgrade_if_incomplete(status), headline, detail))
     }
 
     fn placement_headline(&self, cells: &[NodeCell], totals: &ClusterTotals) -> Headline {
@@ -157,10 +183,17 @@ impl Presenter<'_> {
     }
 
     /// The grid of allocation counts. A row is a task group, because allocations of different groups do not stack.
-    fn job_grid(&self, nodes: &[&NodeId], highlighted: Option<&JobKey>, size: OutputSize) -> JobGrid {
+    fn job_grid(
+        &self,
+        nodes: &[&NodeId],
+        filter: &NodeFilter,
+        highlighted: Option<&JobKey>,
+        size: OutputSize,
+    ) -> JobGrid {
         let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
         let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
-        for alloc in allocs.filter(|alloc| alloc.desired_run && self.audience.sees(&alloc.key)) {
+        let is_listed = |job: &JobKey| self.audience.sees(job) && filter.asks_for_job(Some(job));
+        for alloc in allocs.filter(|alloc| alloc.desired_run && is_listed(&alloc.key)) {
             *groups.entry((&alloc.key, &alloc.group)).or_default().entry(alloc.node.clone()).or_default() += 1;
         }
         let job = |key: &JobKey| self.cluster().jobs.get(key);

@@ -375,6 +375,7 @@ impl Presenter<'_> {
         let jobs = run.gaps.iter().map(|record| &record.gap.key).unique();
         let jobs = jobs.filter_map(|key| self.job_coverage(key, NodeListing::None).ok()).collect();
         let max_fence = Some(run.limits().max_fence).filter(|own| *own < self.plan_options.limits.max_fence);
-        Ok(RunPage { report, max_fence, jobs, cells: self.cells() })
+        let log_withheld = report.log.is_empty() && !run.log.is_empty();
+        Ok(RunPage { report, max_fence, jobs, log_withheld, cells: self.cells() })
     }
 }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Job, Node};
 use plimsoll_shared::api::{LinkTarget, SearchHit, SearchResults};
+use plimsoll_shared::ids::JobKey;
 
 use super::cells::status_label;
 use crate::Presenter;
@@ -15,6 +16,7 @@ const MIN_ID_PREFIX_LENGTH: usize = 4;
 enum Matched<'a> {
     Node(&'a Node),
     Job(&'a Job),
+    FinishedJob(&'a JobKey),
     Alloc(&'a Alloc),
 }
 
@@ -32,7 +34,7 @@ struct Rank<'a> {
     /// Allocations are numerous and contain their job's name, so they come last unless they match exactly.
     is_inexact_alloc: bool,
     quality: MatchQuality,
-    /// Nodes come first, then jobs, stopped jobs, live allocations and other allocations.
+    /// Nodes come first, then jobs, stopped and finished jobs, live allocations and other allocations.
     kind_order: usize,
     name_length: usize,
     name: &'a str,
@@ -61,16 +63,27 @@ impl Presenter<'_> {
             let quality = match_quality(&node.name, &node.name, node.id.as_str())?;
             Some((Rank::new(quality, 0, &node.name), Matched::Node(node)))
         });
+        // `default/web` matches too, but the name of the default namespace alone would match every job in it.
+        let qualified = |key: &JobKey, name: &str| match input.contains('/') {
+            true => format!("{}/{name}", key.namespace),
+            false => key.qualify(name),
+        };
+        let job_quality = |key: &JobKey, name: &str| match_quality(name, &qualified(key, name), "");
+        let finished = self
+            .finished_jobs()
+            .into_iter()
+            .filter_map(|key| Some((Rank::new(job_quality(key, &key.job)?, 2, &key.job), Matched::FinishedJob(key))));
         let jobs = cluster.jobs.values().filter(|job| self.audience.sees(&job.key)).filter_map(|job| {
-            let quality = match_quality(&job.key.job, &job.key.to_string(), "")?;
+            let names = [&*job.key.job].into_iter().chain(job.name.as_deref());
+            let quality = names.filter_map(|name| job_quality(&job.key, name)).min()?;
             Some((Rank::new(quality, if job.stopped { 2 } else { 1 }, &job.key.job), Matched::Job(job)))
         });
         let allocs = cluster.allocs().filter(|alloc| self.audience.sees(&alloc.key)).filter_map(|alloc| {
-            let quality = match_quality(&alloc.name, &alloc.label(), alloc.id.as_str())?;
+            let quality = match_quality(&alloc.name, &qualified(&alloc.key, &alloc.name), alloc.id.as_str())?;
             let rank = Rank::new(quality, if alloc.is_live() { 3 } else { 4 }, &alloc.name);
             Some((Rank { is_inexact_alloc: quality != MatchQuality::Exact, ..rank }, Matched::Alloc(alloc)))
         });
-        let found = nodes.chain(jobs).chain(allocs).collect_vec();
+        let found = nodes.chain(jobs).chain(finished).chain(allocs).collect_vec();
         let best = found.iter().k_smallest_by_key(MAX_HITS, |(rank, _)| *rank);
         SearchResults { hits: best.map(|(_, found)| self.search_hit(*found)).collect(), matches: found.len() }
     }
@@ -87,9 +100,10 @@ impl Presenter<'_> {
                 (node.name.clone(), detail, LinkTarget::Node(node.name.clone()))
             }
             Matched::Job(job) => {
-                let detail = format!("{}{}", job.kind.as_str(), if job.stopped { " · stopped" } else { "" });
-                (job.key.to_string(), detail, LinkTarget::Job(job.key.clone()))
+                let details = [job.name.as_deref(), Some(job.kind.as_str()), job.stopped.then_some("stopped")];
+                (job.key.to_string(), details.into_iter().flatten().join(" · "), LinkTarget::Job(job.key.clone()))
             }
+            Matched::FinishedJob(key) => (key.to_string(), "batch · finished".to_owned(), LinkTarget::Job(key.clone())),
             Matched::Alloc(alloc) => {
                 let node = self.cluster().node_name(&alloc.node);
                 let detail = format!("{} on {node} · {}", status_label(alloc), alloc.id.short());

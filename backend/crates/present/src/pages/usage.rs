@@ -20,9 +20,8 @@ impl Presenter<'_> {
     pub(crate) fn sample(&self, probe: Probe) -> Option<Sample> {
         let why = match self.state.sync_status {
             SyncStatus::Snapshot { .. } => "a snapshot does not record it",
-            SyncStatus::Demo => "the demo has no real Nomad to read it from",
             SyncStatus::Connecting | SyncStatus::Unreachable { .. } => "Nomad cannot be reached",
-            SyncStatus::Streaming | SyncStatus::Polling { .. } => {
+            SyncStatus::Streaming | SyncStatus::Polling { .. } | SyncStatus::Demo => {
                 let sample = self.state.readings.get(&probe).cloned();
                 self.probes.borrow_mut().insert(probe);
                 return sample;

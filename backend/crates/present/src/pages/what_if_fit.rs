@@ -98,6 +98,7 @@ fn hypothetical_job(query: &FitQuery, size: Resources) -> Job {
         ..Task::default()
     };
     Job {
+        name: None,
         key: JobKey::new(JobKey::DEFAULT_NAMESPACE, ""),
         kind: JobKind::Service,
         version: 0,

@@ -2,16 +2,17 @@
 //! allocation on that node.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, AllocStatus, Job};
+use plimsoll_cluster::model::Alloc;
 use plimsoll_shared::api::Headline;
-use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, Page, PlacedAlloc};
+use plimsoll_shared::api::pages::{AllocList, JobRow, JobTotals, JobsPage, Page, PlacedAlloc};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::{JobKey, NodeId};
-use plimsoll_shared::text::{self, count};
-use plimsoll_shared::url::PageRoute;
+use plimsoll_shared::text::count;
+use plimsoll_shared::url::{JobsQuery, PageRoute};
 
-use super::cells::{alloc_block, status_label};
-use crate::{Presenter, inactive_job_headline};
+use super::cells::alloc_block;
+use super::jobs::is_current;
+use crate::{OutputSize, Presenter, inactive_job_headline};
 
 impl<'a> Presenter<'a> {
     pub(crate) fn page_without_nodes(&self, route: &PageRoute, refusal: Headline) -> Page {
@@ -19,7 +20,8 @@ impl<'a> Presenter<'a> {
             return Page::Forbidden(refusal);
         }
         let page = match route {
-            PageRoute::Overview | PageRoute::Coverage => Ok(Page::Jobs(self.job_list())),
+            PageRoute::Overview | PageRoute::Coverage => Ok(self.jobs_with_activity(&JobsQuery::default())),
+            PageRoute::Jobs(query) => Ok(self.jobs_with_activity(query)),
             PageRoute::Job(key) | PageRoute::JobCoverage(key) => self.allocations_of(key).map(Page::Allocations),
             PageRoute::Node(name) => Ok(Page::Allocations(self.allocations_on(name))),
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
@@ -39,42 +41,12 @@ impl<'a> Presenter<'a> {
 
     /// Counts a job's running allocations. Fails if there is no such job, or the token cannot read it.
     pub fn running_allocations(&self, key: &JobKey) -> Result<usize, Headline> {
-        Ok(self.job_row(self.job(key)?).running)
+        Ok(self.job_row(&self.listed_job(self.job(key)?)).totals.running)
     }
 
-    fn job_list(&self) -> JobList {
-        let jobs = self.cluster().jobs.values().filter(|job| self.audience.sees(&job.key));
-        // A periodic job can have hundreds of finished launches.
-        let rows = jobs.map(|job| (job.parent.is_some(), self.job_row(job)));
-        let rows = rows.filter(|(is_launch, row)| !is_launch || row.running > 0 || !row.others.is_empty());
-        let jobs = rows.map(|(_, row)| row).sorted_by_key(|row| row.others.is_empty()).collect_vec();
-        let headline = match (jobs.len(), jobs.iter().map(|job| job.running).sum()) {
-            (0, _) => "No jobs are visible to your token".to_owned(),
-            (all, running) => format!("{} with {}", count(all, "job"), count(running, "running allocation")),
-        };
-        let (status, detail) = match jobs.iter().filter(|job| !job.others.is_empty()).map(|job| &job.key).collect_vec()
-        {
-            _ if jobs.is_empty() => (Status::Neutral, "Jobs appear here once they are registered.".to_owned()),
-            keys if keys.is_empty() => (Status::Neutral, "Open a job to see which nodes it runs on.".to_owned()),
-            keys => (Status::Warning, format!("Some allocations of {} are not running normally.", text::list(keys, 3))),
-        };
-        let answer = Headline::new(self.downgrade_if_incomplete(status), headline, detail);
-        JobList { answer, jobs, activity: self.activity(None, |_, _| true) }
-    }
-
-    fn job_row(&self, job: &Job) -> JobRow {
-        let allocs = self.cluster().allocs_of(&job.key).filter(|alloc| is_current(alloc));
-        let (running, others): (Vec<_>, Vec<_>) = allocs.partition(|alloc| status_label(alloc) == "running");
-        let unplaced = job.active_groups().map(|group| self.cluster().unplaced_count(job, group)).sum();
-        let others = others.into_iter().map(|alloc| status_label(alloc)).sorted().dedup_with_count();
-        let others = others.chain([(unplaced, "not placed")]).filter(|(number, _)| *number > 0);
-        JobRow {
-            key: job.key.clone(),
-            kind: format!("{}{}", job.kind.as_str(), if job.stopped { " · stopped" } else { "" }),
-            running: running.len(),
-            nodes: running.iter().map(|alloc| &alloc.node).unique().count(),
-            others: others.map(|(number, state)| format!("{} {state}", text::number(number as i64))).join(", "),
-        }
+    fn jobs_with_activity(&self, query: &JobsQuery) -> Page {
+        let activity = Some(self.activity(None, |_, _| true));
+        Page::Jobs(Box::new(JobsPage { activity, ..self.jobs_page(query, OutputSize::Drawable) }))
     }
 
     fn allocations_of(&self, key: &JobKey) -> Result<AllocList, Headline> {
@@ -83,7 +55,8 @@ impl<'a> Presenter<'a> {
         if allocations.is_empty() && job.active_groups().next().is_none() {
             return Err(inactive_job_headline(job));
         }
-        let JobRow { running, nodes, others, .. } = self.job_row(job);
+        let JobRow { totals: JobTotals { running, .. }, nodes, problems: others, .. } =
+            self.job_row(&self.listed_job(job));
         let headline = match running {
             0 => format!("{key} has no running allocations"),
             _ => format!("{key} has {} on {}", count(running, "running allocation"), count(nodes, "node")),
@@ -127,9 +100,4 @@ impl<'a> Presenter<'a> {
         let ordered = shown.sorted_by_key(|&alloc| (&alloc.key, &alloc.group, alloc.index(), node(alloc)));
         ordered.map(|alloc| PlacedAlloc { block: alloc_block(alloc), node: node(alloc).to_owned() }).collect()
     }
-}
-
-/// Whether the allocation has not ended, or has failed and has no replacement yet.
-fn is_current(alloc: &Alloc) -> bool {
-    alloc.holds_resources() || (alloc.status == AllocStatus::Failed && alloc.desired_run && alloc.next.is_none())
 }

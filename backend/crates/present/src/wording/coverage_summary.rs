@@ -8,7 +8,7 @@ use plimsoll_shared::api::JobCoverage;
 use plimsoll_shared::api::pages::MatrixCellState;
 use plimsoll_shared::domain::{CoverageState, ReasonKind, Status};
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text::{self, number};
+use plimsoll_shared::text::{self, NaturalOrder, number};
 
 use crate::Presenter;
 
@@ -95,7 +95,10 @@ impl Presenter<'_> {
     /// Returns a sentence for every kind of problem, and the status of the worst one.
     fn describe_coverage(&self, job: &Job, coverage: &Coverage, nodes: &ProblemNodes) -> (Status, String) {
         let describe = |ids: &[&NodeId], status, sentence: &dyn Fn(String) -> String| {
-            let names = text::list(ids.iter().map(|id| self.cluster().node_name(id)).sorted(), 3);
+            let names = text::list(
+                ids.iter().map(|id| self.cluster().node_name(id)).sorted_by_key(|name| NaturalOrder(name)),
+                3,
+            );
             (!ids.is_empty()).then(|| (status, sentence(names)))
         };
         let all_gaps = |test: fn(&Reason) -> bool| {

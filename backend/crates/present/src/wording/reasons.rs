@@ -54,6 +54,14 @@ impl Presenter<'_> {
         }
     }
 
+    /// A reason in a few words. Unlike its label, this has the amount of a shortage.
+    pub(crate) fn brief_label(&self, job: &Job, reason: &Reason, node: &Node) -> String {
+        match reason {
+            Reason::Insufficient { dimension, needs, free, .. } => describe_shortfall(*dimension, *needs, *free),
+            _ => self.describe_reason(job, reason, node).0,
+        }
+    }
+
     fn resource_holders(&self, node: &Node, dimension: Dimension) -> Vec<ResourceConsumer> {
         let held = self
             .analysis
@@ -367,15 +375,18 @@ pub(crate) fn describe_task_events(failure: &Option<Box<TaskFailure>>) -> String
     format!(". The last event of {task} is {}{before}", quote(last))
 }
 
-fn describe_shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
+fn describe_shortfall(dimension: Dimension, needs: i64, free: i64) -> String {
     let shortfall = needs.saturating_sub(free);
+    match dimension {
+        Dimension::Cores => format!("{} short", text::count(shortfall as usize, "core")),
+        _ => format!("{} {} short of {}", number(shortfall), dimension.unit(), dimension.name()),
+    }
+}
+
+fn describe_shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
     let unit = dimension.unit();
-    let (shortage, requested) = match dimension {
-        Dimension::Cores => (format!("{} short", text::count(shortfall as usize, "core")), number(needs)),
-        _ => {
-            (format!("{} {unit} short of {}", number(shortfall), dimension.name()), format!("{} {unit}", number(needs)))
-        }
-    };
+    let shortage = describe_shortfall(dimension, needs, free);
+    let requested = if dimension == Dimension::Cores { number(needs) } else { format!("{} {unit}", number(needs)) };
     let left = match free {
         ..0 => format!("its {} {unit} are over-allocated by {}", number(allocatable), number(free.saturating_neg())),
         _ => format!(

@@ -129,7 +129,7 @@ fn a_periodic_sysbatch_job_has_the_coverage_of_its_newest_launch() {
 }
 
 #[test]
-fn a_node_with_gaps_is_the_first_column_and_in_a_large_region_the_rest_share_one() {
+fn a_node_with_gaps_is_the_first_column_and_the_rest_share_one() {
     let columns = |count: usize| {
         let names = (0..count).map(|number| format!("n{number:03}")).collect_vec();
         let mut cluster =
@@ -144,7 +144,7 @@ fn a_node_with_gaps_is_the_first_column_and_in_a_large_region_the_rest_share_one
         assert!(page.matrix.rows.iter().map(|row| &row.cells[0]).eq([&gap, &gap]));
         page.matrix.columns.into_iter().map(|column| (column.names[0].clone(), column.nodes)).collect_vec()
     };
-    assert_eq!(columns(2), [("broken".into(), 1), ("n000".into(), 1), ("n001".into(), 1)]);
+    assert_eq!(columns(2), [("broken".into(), 1), ("n000".into(), 2)]);
     assert_eq!(columns(200), [("broken".into(), 1), ("n000".into(), 200)]);
 }
 

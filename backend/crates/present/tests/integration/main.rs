@@ -18,6 +18,7 @@ mod invariants;
 mod job;
 mod job_builders;
 mod job_preferences;
+mod jobs;
 mod large_balance;
 mod live_updates;
 mod move_report;

@@ -44,6 +44,7 @@ fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
             PageRoute::Placement => "/placement?view=inside",
             PageRoute::Coverage => "/coverage",
             PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
+            PageRoute::Jobs(_) => "/jobs",
             PageRoute::Job(_) => format!("/jobs/{}", job.path()),
             PageRoute::Node(_) => format!("/nodes/{node}"),
             PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
@@ -141,6 +142,9 @@ fn no_page_leaks_a_hidden_namespace() {
         urls.extend(urls_with_hidden_jobs.map(String::from));
         urls.extend(cluster.jobs.keys().filter(|key| is_visible(key)).map(|key| format!("/jobs/{}", key.path())));
         urls.push("/scheduler?preempt_system=on".into());
+        urls.extend(
+            ["/placement?node=n00000&view=inside&metric=used_cpu", "/?embed=1&wall=1&view=inside"].map(String::from),
+        );
 
         let state = with_halted_run(cluster);
         unproven.retain(|url| !page_json(&state, &viewer(), url).contains(HIDDEN));

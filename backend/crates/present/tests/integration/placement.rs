@@ -2,14 +2,20 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service};
-use plimsoll_cluster::model::{AllocatedDevice, Cluster, DeviceInstance, DeviceSet, Node, NodeStatus, Resources};
+use plimsoll_cluster::model::{
+    AllocStatus, AllocatedDevice, Cluster, DeviceInstance, DeviceSet, Job, Node, NodeStatus, Resources,
+};
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::fixtures::region_state;
+use plimsoll_present::view;
 use plimsoll_shared::api::NodePage;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::chart::{HeatmapQuery, Layout, Metric, Scene};
+use plimsoll_shared::chart::{HeatmapQuery, Layout, MapHeight, Metric, Scene};
+use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::PageUrl;
 
-use crate::{page_at, with_presenter};
+use crate::namespace_isolation::viewer_of;
+use crate::{page_at, viewer, with_presenter};
 
 fn scene(cluster: &Cluster, query: &str) -> Scene {
     let url = PageUrl::parse(&format!("/placement?{query}"));
@@ -99,13 +105,15 @@ fn the_grid_shows_stacked_groups_first_even_in_a_large_cluster() {
     let grid = scene.grid.as_ref().unwrap();
     let first = &grid.rows[0];
     assert_eq!((&*first.label, first.total, first.stacked, first.count_on(&grid.columns[0])), ("z-stacked", 4, 2, 3));
-    let phone = Layout::new(&scene, 320, 600);
+    let phone = Layout::new(&scene, 320, MapHeight::About(600));
     assert!(phone.targets().iter().all(|(_, rect)| rect.right() <= 320));
     let remark = format!(
         "Showing the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
         phone.node_count()
     );
     assert_eq!(scene.omission_note(phone.node_count()), Some(remark));
+    let highlighted = self::scene(&cluster, "view=jobs&job=even-7").omission_note(9).unwrap();
+    assert!(highlighted.contains("9 of 200 nodes: first those of even-7, then the most stacked"), "{highlighted}");
 }
 
 #[test]
@@ -127,7 +135,7 @@ fn nodes_with_the_same_name_are_distinguished_and_a_mistyped_name_gets_suggestio
             .detail
             .ends_with("one of 2 with this name. A replaced node stays listed until Nomad garbage-collects it.")
     );
-    assert_eq!(node_page(&cluster, "0123abcd").answer.headline, "node-01 is down");
+    assert_eq!(node_page(&cluster, "0123abcd").answer.headline, "node-01 · down");
     assert_eq!(node_page(&cluster, "Node12").similar[0], "node-12");
     assert!(node_page(&cluster, "zebra").similar.is_empty());
 }
@@ -149,4 +157,61 @@ fn a_search_puts_the_best_match_first() {
     " ":  of 0
     ".*":  of 0
     "#);
+}
+
+#[test]
+fn a_search_finds_a_jobs_name_its_path_in_the_default_namespace_and_a_finished_batch_job() {
+    let mut cluster = cluster([node("n")]);
+    deploy(&mut cluster, Job { name: Some("Customer Portal".into()), ..service("web", 1, 100) }, &["n"]);
+    deploy(&mut cluster, service("backup", 1, 100), &["n"]);
+    cluster.edit_alloc(&"backup-0".into(), |alloc| alloc.status = AllocStatus::Complete);
+    cluster.jobs.remove(&JobKey::new("default", "backup"));
+    let best = |input: &str| {
+        let results = with_presenter(&region_state(cluster.clone()), |presenter| presenter.search(input));
+        results.hits.first().map_or("nothing".to_owned(), |hit| format!("{} ({})", hit.name, hit.detail))
+    };
+    let web = "web (Customer Portal · service)";
+    assert_eq!(
+        ["portal", "default/web", "backup", "default"].map(best),
+        [web, web, "backup (batch · finished)", "nothing"]
+    );
+}
+
+#[test]
+fn nodes_sort_by_the_numbers_in_their_names() {
+    let cluster = cluster(["node-10", "node-2", "node-1"].map(node));
+    assert_eq!(scene(&cluster, "").cells.iter().map(|cell| &cell.name).join(" "), "node-1 node-2 node-10");
+}
+
+#[test]
+fn the_filter_finds_the_nodes_of_a_job_or_a_namespace_but_not_of_a_hidden_one() {
+    let mut cluster = cluster(["a", "b", "c"].map(node));
+    deploy(&mut cluster, service("shop/cart", 2, 100), &["a", "b"]);
+    deploy(&mut cluster, service("web", 2, 100), &["b", "c"]);
+    let nodes = |filter: &str| {
+        scene(&cluster, &format!("filter={filter}")).filtered_cells().iter().map(|cell| &cell.name).join("")
+    };
+    let filters =
+        ["job=cart", "job=default/web", "namespace=shop job=web", "-namespace=shop", "job=cart,web", "job=car"];
+    assert_eq!(filters.map(nodes), ["ab", "bc", "b", "c", "abc", ""]);
+    let grid = scene(&cluster, "view=jobs&filter=namespace=shop").grid.unwrap();
+    assert_eq!(grid.rows.iter().map(|row| &row.label).join(" "), "shop/cart");
+
+    let url = PageUrl::parse("/placement?filter=namespace=shop");
+    let (view, _) = view(&region_state(cluster), &viewer_of(&["default"]), &url, &PlanOptions::default());
+    let Page::Placement(page) = view.page else { panic!() };
+    assert!(Scene::new(&page, url.heatmap).filtered_cells().is_empty());
+}
+
+#[test]
+fn links_leave_out_a_domain_only_if_every_node_has_it() {
+    let domain = |names: [&str; 2]| {
+        let state = region_state(cluster(names.map(node)));
+        view(&state, &viewer(), &PageUrl::default(), &PlanOptions::default()).0.chrome.node_domain
+    };
+    assert_eq!(domain(["a.eu.example", "b.eu.example"]).as_deref(), Some(".eu.example"));
+    assert_eq!(
+        [["a.eu.example", "a.us.example"], ["a.example", "a"], ["web.1", "db.1"]].map(domain),
+        [None, None, None]
+    );
 }

@@ -10,12 +10,12 @@ use plimsoll_present::fixtures::region_state;
 use plimsoll_present::view;
 use plimsoll_shared::api::NodeDetail;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::chart::Scene;
+use plimsoll_shared::chart::{Layout, MapHeight, Scene};
 use plimsoll_shared::domain::Reading;
 use plimsoll_shared::url::PageUrl;
 
 fn used(cpu: i64, memory: i64) -> Sample {
-    Sample::Used { used: MeasuredUsage { cpu: Some(cpu), memory: Some(memory) }, memory_total: None }
+    Sample::used(MeasuredUsage { cpu: Some(cpu), memory: Some(memory) }, None)
 }
 
 /// Builds one host of 6,000 MHz and 4,096 MB, with an allocation of 100 MHz and `memory` MB for each sample.
@@ -55,8 +55,8 @@ fn an_impossible_reading_is_shown_as_reported_and_counts_towards_nothing() {
     insta::assert_snapshot!(cpu_readings_text(&state), @r"
     3,121
       ≥ 2,900 (The CPU total leaves out 1 suspect reading.)
-      22,368 (22,368 MHz is more than the host's 6,000 MHz; the host reports 3,121 in use.)
       2,900
+      22,368 (22,368 MHz is more than the host's 6,000 MHz; the host reports 3,121 in use.)
     ");
     assert_eq!(heatmap_cell_text(&state), "52%");
     assert_eq!(heatmap_cell_text(&state_with_samples("1.11.3", 256, used(60_000, 900), &[])), "suspect");
@@ -122,4 +122,21 @@ fn only_what_a_page_shows_is_polled() {
         ("/allocations/web-0", 3),
     ];
     assert_eq!(cases.map(|(url, _)| (url, polled(url))), cases);
+}
+
+#[test]
+fn on_a_map_of_measured_use_the_allocation_that_uses_the_most_is_the_largest() {
+    let mut state = state_with_samples("1.11.3", 256, used(5_990, 900), &[used(20, 10), used(5_000, 10)]);
+    state.analysis =
+        state.analysis.map(|old| old.edit(|cluster| cluster.edit_alloc(&"web-0".into(), |idle| idle.size.cpu = 3_000)));
+    let areas = |url: &str| {
+        let Page::Placement(page) = crate::page_at(&state, url) else { panic!() };
+        let layout = Layout::new(&Scene::new(&page, PageUrl::parse(url).heatmap), 800, MapHeight::About(600));
+        (page.answer.headline, layout.targets()[1..].iter().map(|(_, rect)| rect.width * rect.height).collect_vec())
+    };
+    let (_, allocated) = areas("/placement?metric=cpu");
+    let (headline, measured) = areas("/placement?metric=used_cpu");
+    assert!(allocated[0] > 10 * allocated[1] && measured[1] > 10 * measured[0], "{allocated:?} {measured:?}");
+    assert_eq!(headline, "n uses 99% of its CPU");
+    assert_eq!(node_detail(&state).allocations.iter().map(|row| row.block.id.as_str()).join(" "), "web-1 web-0");
 }

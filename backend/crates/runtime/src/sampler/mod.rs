@@ -11,6 +11,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::usage::readings::{Probe, Probes, Readings, Sample};
 use plimsoll_nomad::ProbeResult;
+use plimsoll_shared::time::Timestamp;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -147,7 +148,7 @@ impl Sampler {
         self.demands().retain(|_, demand| demand.polled_at.is_none());
         loop {
             while let Some((probe, result)) = requests.try_join_next().and_then(propagate_panic) {
-                self.record_result(&mut readings, probe, result);
+                self.record_result(&mut readings, probe, result, region.now());
             }
             let (demand_count, leased_count) = self.forget_stale(&mut readings);
             for probe in self.take_due() {
@@ -165,9 +166,12 @@ impl Sampler {
         }
     }
 
-    fn record_result(&self, readings: &mut Readings, probe: Probe, ProbeResult { sample, timed_out }: ProbeResult) {
+    fn record_result(&self, readings: &mut Readings, probe: Probe, result: ProbeResult, now: Timestamp) {
+        let ProbeResult { sample, timed_out } = result;
         if let Some(demand) = self.demands().get_mut(&probe) {
-            let sample = sample.with_previous(readings.get(&probe));
+            let previous = readings.get(&probe);
+            let sample = sample.with_previous(previous);
+            let sample = if let Probe::Host(_) = probe { sample.with_history(previous, now) } else { sample };
             demand.in_flight = false;
             demand.timed_out = timed_out;
             demand.interval_override = match sample {

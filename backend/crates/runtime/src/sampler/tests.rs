@@ -37,7 +37,7 @@ impl Harness {
                 }
                 sleep(if timed_out { PROBE_TIMEOUT } else { Duration::from_millis(10) }).await;
                 log.lock().unwrap().in_flight -= 1;
-                let used = Sample::Used { used: MeasuredUsage::default(), memory_total: None };
+                let used = Sample::used(MeasuredUsage::default(), None);
                 ProbeResult { sample: if timed_out { Sample::Failed("hung".into()) } else { used }, timed_out }
             }
         };
@@ -149,10 +149,7 @@ async fn a_probe_that_panics_is_reported_and_retried() {
             let is_first = requests.len() == 1;
             async move {
                 assert!(!is_first, "a bug");
-                ProbeResult {
-                    sample: Sample::Used { used: MeasuredUsage::default(), memory_total: None },
-                    timed_out: false,
-                }
+                ProbeResult { sample: Sample::used(MeasuredUsage::default(), None), timed_out: false }
             }
         })
     });

@@ -39,6 +39,7 @@ pub use self::gain::Gain;
 pub use self::goal_rules::{GoalRules, MAX_BALANCE_SLACK};
 pub use self::load_range::{LoadRange, LoadRanges, PERCENTAGE_POINT};
 use self::move_rules::Methods;
+pub use self::move_rules::group_mobility;
 pub use self::preemption::PreemptionRisk;
 use self::preferences::AffinityCache;
 use self::risks::GroupRisks;

@@ -160,6 +160,22 @@ impl<'a> MoveRules<'a> {
     }
 }
 
+/// The risks that the operator must accept to move one of a group's allocations, or what keeps all of them from moving.
+/// A single allocation can still have an obstacle of its own, or no destination.
+pub fn group_mobility(
+    cluster: &Cluster,
+    job: &Job,
+    group: &Group,
+    options: &PlanOptions,
+) -> Result<Vec<Consent>, Obstacle> {
+    let rules = MoveRules::of(cluster, job, group, options, Some(StartFirstObstacle::NotChosen));
+    let method = if rules.start_first_only { Method::StartFirst } else { Method::StopFirst };
+    match rules.job_obstacle.or(rules.health_obstacle) {
+        Some(obstacle) => Err(obstacle),
+        None => Ok(rules.risks.of_move(method, None).for_operator),
+    }
+}
+
 fn health_obstacle(cluster: &Cluster, job: &Job, group: &Group) -> Option<Obstacle> {
     let mut allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.desired_run);
     let starting =

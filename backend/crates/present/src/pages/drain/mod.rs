@@ -12,6 +12,7 @@ use plimsoll_engine::plan::{DrainForecast, forecast_drain};
 use plimsoll_shared::api::pages::DrainPage;
 use plimsoll_shared::api::{DownGroup, DrainOutcome, DrainReport, Headline};
 use plimsoll_shared::domain::Status;
+use plimsoll_shared::text::NaturalOrder;
 
 use crate::Presenter;
 
@@ -89,6 +90,6 @@ impl Presenter<'_> {
                 "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
             return Err(Headline::new(Status::Neutral, "Which nodes would be drained?", detail));
         }
-        Ok(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name).collect())
+        Ok(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| NaturalOrder(&node.name)).collect())
     }
 }

@@ -5,6 +5,7 @@ mod concentration;
 mod drift;
 mod failing;
 mod gaps;
+mod hot_nodes;
 mod imbalance;
 mod nodes;
 mod pins;
@@ -34,13 +35,19 @@ const MAX_NAMES_IN_JSON: usize = 100;
 
 impl Presenter<'_> {
     pub fn findings(&self) -> FindingsReport {
-        self.findings_report(&self.system_jobs(NodeListing::None))
+        let mut report = self.findings_report(&self.system_jobs(NodeListing::None));
+        // The overview keeps all nodes, because it marks them on the map.
+        report.findings.iter_mut().for_each(|finding| finding.nodes.truncate(MAX_NAMES_IN_JSON));
+        report
     }
 
-    /// Requests the usage readings that are due. The cluster is sampled in batches, to find impossible readings.
+    /// Requests the usage readings that are due. The cluster is sampled in batches, to find impossible readings
+    /// and saturated hosts.
     pub fn sample_usage(&self) {
         let suspects = findings::suspect_readings(self.analysis, &self.state.readings, &|job| self.audience.sees(job));
-        for probe in findings::probes_due(self.analysis, &suspects, self.state.now) {
+        let saturated = findings::saturated_hosts(self.analysis, &self.state.readings);
+        let hosts = findings::host_probes_due(self.analysis, &saturated, self.state.now);
+        for probe in findings::probes_due(self.analysis, &suspects, self.state.now).into_iter().chain(hosts) {
             self.sample(probe);
         }
     }
@@ -59,7 +66,7 @@ impl Presenter<'_> {
         findings.sort_by_key(|finding| (finding.severity, finding.kind));
         for finding in &mut findings {
             finding.jobs = finding.jobs.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
-            finding.nodes = finding.nodes.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
+            finding.nodes = finding.nodes.iter().unique().cloned().collect();
         }
         let unchecked = self.skipped_checks();
         FindingsReport {
@@ -94,6 +101,7 @@ impl Presenter<'_> {
             PoolOverrides(pools) => self.pool_override_finding(pools),
             UnsupportedSettings(settings) => self.unsupported_settings_finding(settings),
             SuspectReadings(suspects) => self.suspect_usage_finding(suspects),
+            HotNodes(hosts) => self.hot_nodes_finding(hosts),
         }
     }
 

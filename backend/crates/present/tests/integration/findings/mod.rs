@@ -4,6 +4,7 @@ mod blocked;
 mod failing;
 mod gaps;
 mod healthy;
+mod hot_nodes;
 mod imbalance;
 mod nodes;
 mod pins;

@@ -52,7 +52,7 @@ fn usage_is_sampled_in_bounded_batches_and_a_suspect_reading_stays_polled() {
     let mut scenario = Scenario::with_nodes(&["a"]);
     let suspect = Probe::Alloc("web-0".into());
     scenario.run_job(service("web", 200, 10), &["a"; 200]);
-    let reading = |cpu| Sample::Used { used: MeasuredUsage { cpu: Some(cpu), memory: None }, memory_total: None };
+    let reading = |cpu| Sample::used(MeasuredUsage { cpu: Some(cpu), memory: None }, None);
     let findings_and_probes = |batch: i64, cpu| {
         let now = Timestamp(batch * 30_000);
         let readings = [(suspect.clone(), reading(cpu))].into_iter().collect();

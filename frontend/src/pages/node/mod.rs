@@ -1,17 +1,22 @@
 //! The node page, `/nodes/{name}`: missing system jobs, capacity, measured use, allocations, drivers and events.
 
+mod allocations;
+mod load;
+
 use leptos::prelude::*;
-use plimsoll_shared::api::{AllocRow, DriverRow, LinkTarget, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
+use plimsoll_shared::api::{DriverRow, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
 use plimsoll_shared::chart::HeatmapMode;
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::{self, number};
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
+pub use self::allocations::alloc_table;
+pub use self::load::load_bars;
+use self::load::reading_remarks;
 use super::memo_of;
-use crate::components::usage::{READING_LABELS, reading_cell, reading_notes, readings};
 use crate::components::{
-    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, move_link, node_chips,
-    nomad_link, percent_label, status_icon, status_message,
+    Card, PageHeader, activity, definition_list, gap_summary, list_card, log, meter, node_chips, nomad_link,
+    percent_label, status_icon, status_message,
 };
 use crate::router::{self, Router};
 
@@ -55,6 +60,7 @@ pub fn page(data: Memo<NodePage>) -> impl IntoView {
 fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     let gaps = memo_of(detail, |detail| detail.gaps.clone());
     let budgets = memo_of(detail, |detail| (detail.budgets.clone(), detail.cell.uncertain));
+    let cli_difference = memo_of(detail, |detail| detail.cli_difference.clone());
     let drivers = memo_of(detail, |detail| detail.drivers.clone());
     let events = memo_of(detail, |detail| detail.events.clone());
     let meta = memo_of(detail, |detail| detail.meta.clone());
@@ -76,6 +82,16 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         query.filter = detail.read_untracked().cell.id.short().to_owned();
     });
     let map_url = router::with_base_path(PageUrl { region: untrack(|| Router::current().url()).region, ..map_url });
+    let name = detail.read_untracked().cell.name.clone();
+    let actions = move || {
+        view! {
+            <div class="controls">
+                {drain_link(name.clone())} <a class="button small" href=map_url.clone()>
+                    "Show on map"
+                </a>
+            </div>
+        }
+    };
     let driver = |DriverRow { name, healthy, message }| {
         view! {
             <li>
@@ -96,20 +112,14 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         <div class="gaps">{move || gaps.get().into_iter().map(gap_card).collect_view()}</div>
         <div class="columns">
             <div class="stack">
-                <Card title="Capacity">{move || capacity_table(budgets.get())}</Card>
-                <Card title="Measured use">{move || measured(&detail.read())}</Card>
-                <Card
-                    title="Allocations"
-                    tools=move || {
-                        view! {
-                            <a class="button small" href=map_url.clone()>
-                                "Show on map"
-                            </a>
-                        }
-                    }
-                >
-                    {move || alloc_table(&detail.read().allocations)}
+                <Card title="Allocated and used">
+                    {move || load_bars(&detail.read())} {move || reading_remarks(&detail.read())}
+                    {move || cli_difference.get().map(|text| status_message(Status::Neutral, text))}
                 </Card>
+                <Card title="Allocations" tools=actions>
+                    {move || alloc_table(&detail.read())}
+                </Card>
+                <Card title="Capacity">{move || capacity_table(budgets.get())}</Card>
             </div>
             <div class="stack">
                 <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
@@ -129,14 +139,24 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     }
 }
 
+pub fn drain_link(name: String) -> impl IntoView {
+    view! {
+        <a class="button small" href=Router::current().href(PageRoute::Drain(vec![name]))>
+            "What if it is drained?"
+        </a>
+    }
+}
+
 fn gap_card(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
     view! {
         <section class="card" aria-label=format!("Gap of {job}")>
             <header>
                 <h2>
                     {status_icon(Status::Bad)}
-                    <a href=Router::current().href(PageRoute::JobCoverage(job.clone()))>{job.to_string()}</a>
-                    " is missing"
+                    <span>
+                        <a href=Router::current().href(PageRoute::JobCoverage(job.clone()))>{job.to_string()}</a>
+                        " is missing"
+                    </span>
                 </h2>
             </header>
             {gap_summary(&job, coverage)}
@@ -167,96 +187,4 @@ fn capacity_table((budgets, uncertain): (Vec<ResourceBreakdown>, bool)) -> impl 
             <tbody>{budgets.into_iter().map(row).collect_view()}</tbody>
         </table>
     }
-}
-
-fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoView + use<> {
-    let memory = readings(&measured.memory);
-    let cpu = readings(&measured.cpu);
-    let rows = READING_LABELS.into_iter().zip(memory.iter().zip(&cpu)).map(|(label, (memory, cpu))| {
-        view! {
-            <tr>
-                <th scope="row">{label}</th>
-                {reading_cell(memory.as_ref())}
-                {reading_cell(cpu.as_ref())}
-            </tr>
-        }
-    });
-    // The first value is the allocated amount. It is never suspect, so no note needs its name.
-    let names = ["", "The total for all allocations", "The host's measurement"];
-    let totals = [&memory, &cpu].into_iter().flat_map(|all| names.into_iter().zip(all));
-    let per_alloc = allocations.iter().filter_map(|row| Some((row.block.name.as_str(), row.used.as_ref()?)));
-    let per_alloc = per_alloc.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
-    let notes = reading_notes(per_alloc.chain(totals.filter_map(|(name, reading)| Some((name, reading.as_ref()?)))));
-    let mismatches = measured
-        .contrasts
-        .iter()
-        .map(|mismatch| status_message(Status::Warning, format!("{}: {}", mismatch.kind.label(), mismatch.message)));
-    view! {
-        <table>
-            <thead>
-                <tr>
-                    <td />
-                    <th class="number">"Memory MB"</th>
-                    <th class="number">"CPU MHz"</th>
-                </tr>
-            </thead>
-            <tbody>
-                {rows.collect_view()} <tr class="muted">
-                    <th scope="row">"Host total"</th>
-                    {[&measured.memory, &measured.cpu]
-                        .map(|usage| view! { <td class="number">{number(usage.capacity)}</td> })}
-                </tr>
-            </tbody>
-        </table>
-        {mismatches.collect_view()}
-        {notes}
-    }
-}
-
-fn alloc_table(allocations: &[AllocRow]) -> AnyView {
-    if allocations.is_empty() {
-        return view! { <p class="empty">"No allocations on this node."</p> }.into_any();
-    }
-    let is_measured =
-        allocations.iter().flat_map(|row| &row.used).any(|used| used.cpu.amount().or(used.memory.amount()).is_some());
-    let row = |AllocRow { block, kind, used }: &AllocRow| {
-        let name = match block.job {
-            Some(_) => link_to(LinkTarget::Alloc(block.id.clone()), block.name.clone()).into_any(),
-            None => block.name.clone().into_any(),
-        };
-        view! {
-            <tr>
-                <th scope="row">{name}</th>
-                <td class="optional">{kind.clone()}</td>
-                <td>{block.status.clone()}</td>
-                <td class="number">{number(block.memory)}</td>
-                {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.memory)))}
-                <td class="number">{number(block.cpu)}</td>
-                {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.cpu)))}
-                <td class="action">{move_link(block, "")}</td>
-            </tr>
-        }
-    };
-    let unit = |unit: &'static str| {
-        let used = is_measured.then(|| view! { <th class="number">{unit} " used"</th> });
-        (view! { <th class="number">{unit}</th> }, used)
-    };
-    view! {
-        <div class="scroll-x" tabindex="0" role="group" aria-label="The resources of each allocation">
-            <table>
-                <thead>
-                    <tr>
-                        <th>"Name"</th>
-                        <th class="optional">"Type"</th>
-                        <th>"Status"</th>
-                        {unit("MB")}
-                        {unit("MHz")}
-                        <td class="action" />
-                    </tr>
-                </thead>
-                <tbody>{allocations.iter().map(row).collect_view()}</tbody>
-            </table>
-        </div>
-    }
-    .into_any()
 }

@@ -1,5 +1,7 @@
 //! Builds the front end and leaves its files in `OUT_DIR`, for `http::assets` to embed.
 
+mod help;
+
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,7 +16,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The files in `style/`, in cascade order.
-const STYLES: [&str; 14] = [
+const STYLES: [&str; 19] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -29,11 +31,17 @@ const STYLES: [&str; 14] = [
     "search.css",
     "findings.css",
     "scheduler.css",
+    "jobs.css",
+    "node.css",
+    "overview.css",
+    "moves.css",
+    "help.css",
 ];
 
-/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the page and the commit ID.
-const ASSETS: [&str; 5] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "icon.svg"];
+/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the documents and the commit ID.
+const ASSETS: [&str; 6] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "help.js", "icon.svg"];
 const PAGE: &str = "index.html";
+const MANUAL: &str = "help.json";
 
 fn main() {
     if let Err(error) = build() {
@@ -47,7 +55,7 @@ fn build() -> Result<()> {
     let prebuilt = package.join("web");
     let root = package.join("..");
     let commit = if prebuilt.is_dir() {
-        for name in ASSETS.into_iter().chain([PAGE]) {
+        for name in ASSETS.into_iter().chain([PAGE, MANUAL]) {
             fs::write(out.join(name), fs::read(watched(prebuilt.join(name)))?)?;
         }
         fs::read_to_string(prebuilt.join("commit")).ok()
@@ -99,10 +107,11 @@ fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {
         style += &fs::read_to_string(watched(root.join("style").join(name)))?;
     }
     fs::write(out.join("app.css"), style)?;
-    for name in ["boot.js", "icon.svg", PAGE] {
+    for name in ["boot.js", "help.js", "icon.svg", PAGE] {
         fs::copy(watched(root.join("frontend/static").join(name)), out.join(name))?;
     }
-    Ok(())
+    let template = fs::read_to_string(watched(root.join("frontend/static/help.html")))?;
+    Ok(fs::write(out.join(MANUAL), serde_json::to_string(&help::pages(&watched(root.join("docs")), &template)?)?)?)
 }
 
 /// The ID of the commit being built. `PLIMSOLL_COMMIT` supplies it where the sources have no Git history.
