@@ -122,6 +122,15 @@ need_highs() {
   have highs || from_conda highs highs || fail "HiGHS is needed; put highs on PATH, or install micromamba"
 }
 
+need_firefox() {
+  local name
+  for name in ${FIREFOX:+"$FIREFOX"} firefox firefox-esr; do
+    FIREFOX=$(command -v "$name") && export FIREFOX && return
+  done
+  from_apt firefox-esr && FIREFOX=$(command -v firefox-esr) && export FIREFOX && return
+  fail "Firefox is needed; install it (on Debian: sudo apt-get install firefox-esr), or set FIREFOX to its path"
+}
+
 need_promtool() {
   from_deb prometheus promtool || fail "promtool is needed; install Prometheus, and put its promtool on PATH"
 }

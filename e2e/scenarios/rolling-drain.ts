@@ -4,7 +4,7 @@ import type { Page } from "@playwright/test";
 import { getFindings } from "../support/findings.ts";
 import { type Lab, expect } from "../support/fixtures.ts";
 import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
-import { headline, panel, signIn } from "../support/pages.ts";
+import { headline, plannedMoves, signIn } from "../support/pages.ts";
 import type { Env } from "../support/process.ts";
 
 const NODES = [1, 2, 3, 4, 5, 6].map((number) => `node-0${number}`);
@@ -70,7 +70,7 @@ export async function rollingDrain(lab: Lab, page: Page, settings: Env, paceLabe
   if (settings.ALGORITHM === "spread") await expect(balance).toBeChecked();
   else await balance.click();
   await expect(headline(page)).toHaveText(/within 10% of average/);
-  const previewed = await panel(page, "Moves").getByRole("listitem").count();
+  const previewed = await plannedMoves(page).count();
   await page.getByRole("button", { name: "Apply plan…" }).click();
   await page.getByRole("radio", { name: paceLabel }).check();
 

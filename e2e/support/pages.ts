@@ -1,5 +1,6 @@
 // Helpers that find, operate and check parts of Plimsoll's pages.
 
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { AxeBuilder } from "@axe-core/playwright";
 import { type Locator, type Page, expect } from "@playwright/test";
@@ -11,6 +12,17 @@ export const notices = (page: Page): Locator => page.getByRole("complementary", 
 export const panel = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 
 export const finding = (page: Page, kind: string): Locator => page.locator(`.findings > [data-kind=${kind}]`);
+
+/** Opens the first finding of a kind, which shows its evidence and its remedy. */
+export async function openFinding(page: Page, kind: string): Promise<Locator> {
+  const first = finding(page, kind).first();
+  await first.getByRole("heading", { level: 3 }).click();
+  await expect(first.getByRole("heading", { name: "Remedy" })).toBeVisible();
+  return first;
+}
+
+/** The moves of a preview. Each has a row, and a row with its details that may be folded. */
+export const plannedMoves = (page: Page): Locator => panel(page, "Moves").locator(".move-table > tbody");
 
 export async function signIn(page: Page, secret = OPERATOR_KEY): Promise<void> {
   await page.getByRole("button", { name: "Sign in", exact: true }).first().click();
@@ -33,7 +45,7 @@ export interface HeatmapCell {
   tooltip: string;
   /** The lightness of its fill, from 0 to 255. */
   lightness: number;
-  /** Whether the cell's corner has the colour that marks a missing system job. */
+  /** Whether the cell's corner has the mark of a missing system job, as the light theme draws it. */
   flagged: boolean;
 }
 
@@ -65,12 +77,33 @@ export async function readHeatmap(container: Locator): Promise<HeatmapCell[]> {
       name,
       tooltip: text,
       lightness: (fill[0] + fill[1] + fill[2]) / 3,
-      flagged: corner[0] > 200 && corner[2] < 60,
+      flagged: corner.slice(0, 3).every((channel) => channel < 50),
     });
   }
   await canvas.press("Escape");
   await canvas.blur();
   return cells;
+}
+
+/** Finds a node's cell with the keyboard, and returns its centre, relative to the canvas. */
+export async function cellPosition(container: Locator, node: string): Promise<{ x: number; y: number }> {
+  const canvas = container.getByRole("application");
+  await expect(async () => {
+    await canvas.press("ArrowRight");
+    expect(await container.getByRole("tooltip").innerText()).toMatch(new RegExp(`^${node}\\b`));
+  }).toPass({ intervals: [0], timeout: 60_000 });
+  const centre = await container.locator(".cursor").evaluate((cursor: HTMLElement) => ({
+    x: cursor.offsetLeft + cursor.offsetWidth / 2,
+    y: cursor.offsetTop + cursor.offsetHeight / 2,
+  }));
+  await canvas.blur();
+  return centre;
+}
+
+/** Clicks a link, and returns the text of the file that it downloads. */
+export async function download(link: Locator): Promise<string> {
+  const [file] = await Promise.all([link.page().waitForEvent("download"), link.click()]);
+  return readFileSync(await file.path(), "utf8");
 }
 
 const APPEARANCES = [
@@ -79,13 +112,12 @@ const APPEARANCES = [
   { suffix: "light", colorScheme: "light", width: 1280 },
 ] as const;
 
-/** Saves screenshots, and fails if axe-core finds a serious accessibility problem in either theme. */
+/** Saves screenshots, and fails if axe-core finds any accessibility problem in either theme. */
 export function auditPage(page: Page, name: string): Promise<void> {
   return saveScreenshots(page, name, async (appearance) => {
     if (appearance === "phone") return;
     const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    const descriptions = serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary ?? ""}`);
+    const descriptions = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary ?? ""}`);
     expect(descriptions, `${name}, ${appearance}`).toEqual([]);
   });
 }
@@ -96,7 +128,28 @@ export function tableRows(table: Locator): Promise<string[][]> {
   return table.locator("tbody tr").evaluateAll(read);
 }
 
-/** Saves phone, dark and light screenshots to `e2e/screenshots`. Fails if the page scrolls sideways in any of them. */
+/** Runs in the page. Returns the words that start on one line and end on another. Code and long names may do so. */
+function brokenWords(): string[] {
+  const broken: string[] = [];
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const range = document.createRange();
+  while (texts.nextNode()) {
+    const element = texts.currentNode.parentElement;
+    if (!element?.checkVisibility() || element.closest("code, pre")) continue;
+    for (const { 0: word, index } of (texts.currentNode.textContent ?? "").matchAll(/\b[A-Za-z]{2,16}\b/g)) {
+      range.setStart(texts.currentNode, index);
+      range.setEnd(texts.currentNode, index + word.length);
+      const pieces = [...range.getClientRects()].filter(({ width }) => width > 0);
+      if (new Set(pieces.map(({ top }) => top)).size > 1) broken.push(word);
+    }
+  }
+  return broken;
+}
+
+/**
+ * Saves phone, dark and light screenshots to `e2e/screenshots`. Fails if the page scrolls sideways in any of them, or
+ * breaks a word in the middle.
+ */
 export async function saveScreenshots(
   page: Page,
   name: string,
@@ -105,13 +158,15 @@ export async function saveScreenshots(
   for (const { suffix, colorScheme, width } of APPEARANCES) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
-    await expect(page.locator("html")).toHaveAttribute("data-theme", colorScheme);
+    // The manual has an empty theme, which leaves the choice to the style sheet.
+    await expect(page.locator("html")).toHaveAttribute("data-theme", new RegExp(`^(${colorScheme})?$`));
     const layoutState = () => {
       const drawn = [...document.querySelectorAll("canvas")].every((canvas) => canvas.width === canvas.clientWidth);
       return { drawn, fits: document.documentElement.scrollWidth <= window.innerWidth };
     };
     await expect.poll(() => page.evaluate(layoutState), `${name} at ${width} px`).toEqual({ drawn: true, fits: true });
     await page.screenshot({ path: join(ROOT, "e2e/screenshots", `${name}-${suffix}.png`), fullPage: true });
+    expect(await page.evaluate(brokenWords), `${name} at ${width} px`).toEqual([]);
     await check?.(suffix);
   }
 }

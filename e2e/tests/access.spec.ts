@@ -140,7 +140,9 @@ test("an operator applies a plan with their own token, and a user of another nam
     "/",
     "/placement?view=inside",
     "/placement?view=jobs",
+    "/placement?node=full&filter=namespace%3Ddefault",
     "/coverage",
+    "/jobs",
     "/what-if?drain=full",
     "/scheduler",
   ]) {
@@ -148,7 +150,7 @@ test("an operator applies a plan with their own token, and a user of another nam
     await expect(headline(otherUser)).toBeVisible();
   }
   await otherUser.goto(`${url}/rebalance?job=autoscaler`);
-  await expect(otherUser.getByRole("heading", { name: /other work/ })).toBeVisible();
+  await expect(otherUser.getByRole("rowheader", { name: /other work/ })).toBeVisible();
   await saveScreenshots(otherUser, "one-namespace-plan");
 
   await page.goto(`${url}/rebalance?job=autoscaler`);
@@ -162,6 +164,7 @@ test("an operator applies a plan with their own token, and a user of another nam
 
   await otherUser.goto(page.url());
   await expect(headline(otherUser)).toHaveText("Done: the plan was applied");
+  await expect(otherUser.getByText("The log is hidden, because it may name jobs")).toBeVisible();
   await saveScreenshots(otherUser, "one-namespace-run");
   const ids = (await nomad.allocs("cache")).map(({ ID }) => ID.slice(0, 8));
   expect(
@@ -364,6 +367,7 @@ const EXPECTED_STATUSES: Record<string, [string, string]> = {
   "POST /api/v1/scheduler": ["", writeStatuses(403)],
   "GET /heatmap.svg": ["?view=inside", READ],
   "GET /heatmap.csv": ["?view=jobs", READ],
+  "GET /jobs.csv": ["", READ],
   "GET /badge/{namespace}/{file}": ["", "401 401 200 401 200 200 200 200 200"],
   "GET /metrics": ["", "401 401 401 200 200 200 200 200 200"],
   "GET /api/v1/session": ["", "200 401 200 200 200 200 200 200 200"],

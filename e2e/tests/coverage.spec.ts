@@ -34,7 +34,7 @@ test("a crash is reported with its last event, even after garbage collection, an
   await expect(missing).toContainText(
     /node-01 ran an allocation that failed\. The last event of main is “.*Exit Code: 3/,
   );
-  await expect(missing).toContainText(/Missing for \d+ s, since [\d: -]+\./);
+  await expect(missing).toContainText(/Missing for \d+ s, since [\d: -]+\sUTC\./);
   expect((await lab.run(["check"], nomad.env)).stdout).toContain("Exit Code: 3");
   await saveScreenshots(page, "job-failed");
 

@@ -31,12 +31,12 @@ test("a node's capacity matches the scheduler's, and duplicate names and purged 
 
   // Confirm with Nomad: one MB more than the free memory does not fit, and exactly the free memory does.
   await nomad.register(systemJob("too-big", 2501));
-  await expect(headline(page)).toHaveText("a is missing too-big");
+  await expect(headline(page)).toHaveText("a · ready · 0 of 1 system job");
   await expect.poll(() => nomad.api<[]>('evaluations?filter=Status=="pending"')).toEqual([]);
   expect(await nomad.allocs("too-big")).toEqual([]);
   await nomad.deploy(service("just-right", 1, 2500), 1);
   await expect(panel(page, "Capacity")).toContainText(/4,000\s*0\s*100%/);
-  await expect(panel(page, "Measured use")).toContainText("Nomad's servers cannot reach the client.");
+  await expect(panel(page, "Allocated and used")).toContainText("Nomad's servers cannot reach the client.");
   await auditPage(page, "node");
 
   const first = await nomad.nodeId("a");
@@ -142,4 +142,37 @@ test("NaN and infinite scores are shown as not finite, and names that look like 
   expect(await (await fetch(`${nomad.address}/v1/allocation/${pinned.ID}`)).text()).toContain('"NormScore":NaN');
   await page.goto(`${(await lab.serve(nomad.env)).url}/allocations/${pinned.ID}`);
   await expect(page.locator(".lead")).toContainText("The score that Nomad recorded for stalled is not a finite number");
+});
+
+test("a node's page says what `nomad node status` shows, and why it differs", async ({ lab, page }) => {
+  const nomad = await lab.startNomad(1);
+  const task = (Name: string, MemoryMB: number, command: string, Lifecycle?: object) => ({
+    Name,
+    Driver: "raw_exec",
+    Config: { command: "sh", args: ["-c", command] },
+    Resources: { CPU: 100, MemoryMB },
+    Lifecycle,
+  });
+  await nomad.deploy(service("plain", 1, 100), 1);
+  await page.goto(`${(await lab.serve(nomad.env)).url}/nodes/node-01`);
+  const card = panel(page, "Allocated and used");
+  await expect(card).toContainText("100");
+  await expect(card).not.toContainText("nomad node status");
+
+  const main = task("main", 200, "exec sleep 600");
+  const proxy = task("proxy", 50, "exec sleep 600", { Hook: "prestart", Sidecar: true });
+  const migrate = task("migrate", 300, "true", { Hook: "prestart" });
+  await nomad.deploy(service("web", 1, 0, { group: { Tasks: [main, proxy, migrate] } }), 1);
+  const template = {
+    DestPath: "local/never",
+    EmbeddedTmpl: '{{ with nomadVar "nomad/jobs/waiting" }}{{ .a }}{{ end }}',
+  };
+  await nomad.register(service("waiting", 1, 128, { task: { Templates: [template] } }));
+  await expect(card).toContainText(/It leaves out 1 allocation that is not running.*It adds up all tasks of web/);
+  await expect(page.getByRole("row", { name: /^Allocated/ }).first()).toContainText("578");
+
+  const status = await nomad.runCli("node", "status", await nomad.nodeId("node-01"));
+  const [, cpu, memory] = /Allocated Resources\n.*\n(\d+)\/\d+ MHz\s+(\d+) MiB/.exec(status) ?? [status];
+  await expect(card).toContainText(`nomad node status shows ${memory} MB and ${cpu} MHz allocated.`);
+  await saveScreenshots(page, "node-cli-difference");
 });

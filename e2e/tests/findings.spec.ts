@@ -6,7 +6,7 @@ import type { Findings, Timeline } from "../support/api-types.ts";
 import { applyRemedy, getFindings, parseAdvisedHcl, waitForFinding } from "../support/findings.ts";
 import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
 import { onNode, service, systemJob } from "../support/nomad.ts";
-import { auditPage, finding, headline, panel, saveScreenshots } from "../support/pages.ts";
+import { auditPage, openFinding, headline, panel, saveScreenshots } from "../support/pages.ts";
 import { Child, ROOT, freePorts } from "../support/process.ts";
 
 const SMALL_MEMORY = 200;
@@ -126,8 +126,10 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
       /^reboot-3 went down at .*, probably for a reboot, and came back at .*\. Nomad replaced \d/,
     );
     await imbalance(grown, "new_node", /^grown-4 is new: it joined at /);
-    await expect(finding(page, "stacking")).toContainText(/stack-1 runs all 6 allocations of stack-many/);
-    await expect(finding(page, "imbalance").first()).toContainText(/grown-4 is new: it joined at .*\d\d:\d\d:\d\d,/);
+    await expect(await openFinding(page, "stacking")).toContainText(/stack-1 runs all 6 allocations of stack-many/);
+    await expect(await openFinding(page, "imbalance")).toContainText(
+      /grown-4 is new: it joined at .*\d\d:\d\d:\d\d\sUTC,/,
+    );
     await auditPage(page, "findings-imbalanced");
     const { code, stdout } = await lab.run(["findings", "--json", "--fail-on", "warning"], nomad.env);
     expect(code).toBe(1);
@@ -196,7 +198,7 @@ test("a normal binpack cluster has no findings, until it runs out of capacity or
     await nomad.register(service("big", 1, 3000));
     const blocked = await waitForFinding(url, { kind: "blocked", severity: "critical", cause: "fragmentation" });
     await expect(headline(page)).toHaveText("big is blocked");
-    await expect(finding(page, "blocked")).toContainText(
+    await expect(await openFinding(page, "blocked")).toContainText(
       "have 10,128 MB free in total, but none has more than 2,532 MB",
     );
     await applyRemedy(url, blocked);

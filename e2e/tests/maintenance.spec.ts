@@ -23,6 +23,7 @@ test("a drain leaves the allocations unplaced that the what-if predicted", async
   await page.goto(`${url}/what-if`);
   await expect(headline(page)).toHaveText("Which nodes would be drained?");
   await saveScreenshots(page, "drain-empty");
+  await page.getByRole("searchbox", { name: "Find a node" }).fill("a");
   await page.getByRole("group", { name: "Nodes to add" }).getByRole("link", { name: "a", exact: true }).click();
   await expect(headline(page)).toHaveText("The allocations on a fit elsewhere");
   await expect(panel(page, "Where the allocations would fit").getByRole("row")).toHaveText([

@@ -3,12 +3,21 @@
 import type { Locator, Page } from "@playwright/test";
 import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Nomad, service, systemJob } from "../support/nomad.ts";
-import { auditPage, headline, notices, panel, saveScreenshots, signIn, tableRows } from "../support/pages.ts";
+import {
+  auditPage,
+  headline,
+  notices,
+  panel,
+  plannedMoves,
+  saveScreenshots,
+  signIn,
+  tableRows,
+} from "../support/pages.ts";
 
 const link = (within: Page | Locator, name: string | RegExp): Locator =>
   within.getByRole("link", { name, exact: true });
 const button = (within: Page | Locator, name: string): Locator => within.getByRole("button", { name, exact: true });
-const moves = (page: Page): Locator => panel(page, "Moves").locator(".moves > li");
+const runMoves = (page: Page): Locator => panel(page, "Moves").locator(".moves > li");
 const confirmation = (page: Page): Locator => page.getByRole("dialog", { name: "Confirm the plan" });
 
 /** Node `a` runs four services of one allocation, and `db`, which writes to a host path. Node `b` is empty. */
@@ -44,8 +53,8 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
   await test.step("data that stays behind is confirmed by name, and downtime once for the plan", async () => {
     await page.goto(`${url}/rebalance?allow=db&exclude=blog&exclude=chat`);
     await page.getByRole("checkbox", { name: /^Downtime/ }).click();
-    await expect(moves(page)).toHaveCount(2);
-    await expect(moves(page).filter({ hasText: "db.main" })).toContainText(/data stays behind.*0 of 1 stay up/);
+    await expect(plannedMoves(page)).toHaveCount(2);
+    await expect(plannedMoves(page).filter({ hasText: "db.main" })).toContainText(/data stays behind.*0 of 1 stay up/);
     await button(page, "Apply plan…").click();
     await expect(panel(page, "Pre-flight")).toContainText("passed");
     await dialog.getByLabel(/downtime for (docs|feed)\. To accept that, type downtime/).fill("downtime");
@@ -58,7 +67,9 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
 
   await test.step("a move that cannot start first says why, and the dialog is true for both methods", async () => {
     await page.goto(`${url}/rebalance?allow=db&exclude=blog&exclude=chat&method=start-first&accept=overlap`);
-    await expect(moves(page).filter({ hasText: "db.main" })).toContainText(/stop-first.*It is stopped first, because/);
+    await expect(plannedMoves(page).filter({ hasText: "db.main" })).toContainText(
+      /stop-first.*It is stopped first, because/,
+    );
     await saveScreenshots(page, "plan-fallback");
     await button(page, "Apply plan…").click();
     await expect(dialog).toContainText(/A stop-first move cannot be undone.*undoes a start-first move/);
@@ -73,7 +84,7 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
     await expect(page).toHaveURL(`${url}/rebalance?method=start-first&accept=overlap`);
     await expect(page.getByRole("radio", { name: /^Start-first/ })).toBeChecked();
     await expect(page.getByRole("checkbox", { name: /^Overlap/ })).toBeChecked();
-    await expect(moves(page)).toHaveText(Array<RegExp>(3).fill(/start-first overlap.*1 of 1 stays up/));
+    await expect(plannedMoves(page)).toHaveText(Array<RegExp>(3).fill(/overlap.*start-first.*1 of 1 stays up/));
     await expect(panel(page, "Temporary job versions").getByRole("term")).toHaveCount(3);
     await expect(panel(page, "Moves")).not.toContainText(/fenc/i);
     await expect(panel(page, "Offer")).toHaveCount(0);
@@ -81,14 +92,14 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
   });
 
   await test.step("a move is swapped for another, and the swap is undone", async () => {
-    const titles = moves(page).getByRole("heading");
+    const titles = plannedMoves(page).getByRole("rowheader");
     const planned = await titles.allTextContents();
     const unplanned = ["blog", "chat", "docs", "feed"].find((job) => !planned.some((title) => title.startsWith(job)));
-    await button(moves(page).first(), "Swap…").click();
+    await button(plannedMoves(page).first(), "Swap…").click();
     await auditPage(page, "plan-swap");
     await link(page, new RegExp(`^Move ${unplanned}.main.0. to b`)).click();
     await expect(titles).toHaveText([new RegExp(`^${unplanned}`), ...planned.slice(1)]);
-    await link(moves(page).first(), "Undo swap").click();
+    await link(plannedMoves(page).first(), "Undo swap").click();
     await expect(titles).toHaveText(planned);
     await expect(page).not.toHaveURL(/swap/);
     await expect(titles.first(), "the page keeps its scroll position").toBeInViewport();
@@ -106,7 +117,7 @@ test("one click takes the offer for a whole plan, and its consent is confirmed o
     await auditPage(page, "confirm-start-first");
     await button(dialog, "Move 3 allocations").click();
     await expect(headline(page)).toHaveText("Done: 3 allocations moved", { timeout: 90_000 });
-    await expect(moves(page)).toHaveText(Array<RegExp>(3).fill(/start-first.*Healthy before the old allocation/));
+    await expect(runMoves(page)).toHaveText(Array<RegExp>(3).fill(/start-first.*Healthy before the old allocation/));
     await expect(link(page, "Plan again")).toHaveAttribute("href", /method=start-first$/);
     await saveScreenshots(page, "run-start-first-done");
   });
@@ -170,7 +181,7 @@ test("an allocation is moved to a chosen node, and a move that stalls is undone"
     await expect(panel(page, "Offer")).toContainText("Start the replacement first: 1 of 1 stays up");
     await link(page, "Preview this plan").click();
     await startFirst();
-    await expect(moves(page).locator("[aria-current=step]")).toHaveText("Start the replacement");
+    await expect(runMoves(page).locator("[aria-current=step]")).toHaveText("Start the replacement");
     await auditPage(page, "run-start-first");
     await button(page, "Stop the run").click();
     await expect(headline(page)).toHaveText("The run was stopped", { timeout: 90_000 });

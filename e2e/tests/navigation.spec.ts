@@ -21,7 +21,7 @@ test("any name can be searched for, linked to and highlighted with the keyboard"
 
   await search("/", "節點");
   await page.keyboard.press("Enter");
-  await expect(headline(page)).toHaveText(`${node} is ready, and no system job is missing`);
+  await expect(headline(page)).toHaveText(`${node} · ready`);
   await search("Control+k", "%41&");
   const hits = page.getByRole("listbox", { name: "Matches" }).getByRole("option");
   await expect(hits).toHaveText([/^job/, /^allocation/, /^allocation/]);
@@ -107,7 +107,7 @@ test("Back returns to the same scroll position on a long page", { tag: "@smoke" 
   const scrolled = () => page.evaluate(() => window.scrollY);
   const before = await scrolled();
   await link.click();
-  await expect(headline(page)).toHaveText("shop-12 is missing autoscaler");
+  await expect(headline(page)).toHaveText(/^shop-12 · ready/);
   expect(before).toBeGreaterThan(1000);
   expect(await scrolled()).toBe(0);
   await page.goBack();

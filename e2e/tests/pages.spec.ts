@@ -19,11 +19,13 @@ test("the demo needs no Nomad, says so on every page, and applies a plan", { tag
     rebalance: "rebalance",
     "what-if": "what-if?memory=6000&driver=docker",
     drain: "what-if?drain=shop-12&drain=shop-03",
+    jobs: "jobs",
+    panel: "placement?node=shop-12",
   };
   for (const [name, path] of Object.entries(pages)) {
     await page.goto(`${url}/${path}`);
     await expect(page.getByRole("status")).toHaveText("demo");
-    await expect(notices(page)).toContainText("This is a demo.");
+    await expect(notices(page)).toContainText("The cluster is simulated.");
     await auditPage(page, `demo-${name}`);
   }
 
@@ -75,6 +77,8 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
   await page.screenshot({ path: "e2e/screenshots/tooltip-light.png" });
   await page.mouse.down();
   await page.mouse.up();
+  await expect(page).toHaveURL(new RegExp(`/placement\\?.*node=${byDatacenter[0].name}`));
+  await page.getByRole("link", { name: "Open the node" }).click();
   await expect(page).toHaveURL(`${url}/nodes/${byDatacenter[0].name}`);
   await expect(panel(page, "Capacity")).toContainText(/Memory MB\s*8,704\s*512/);
   await page.goBack();
@@ -97,7 +101,7 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await expect(headline(page)).toHaveText(`${job} 1/2`);
   await panel(page, "Missing").getByRole("link", { name: node }).click();
   await page.reload();
-  await expect(headline(page)).toHaveText(`${node} is missing ${job}`);
+  await expect(headline(page)).toHaveText(`${node} · ready · 0 of 1 system job`);
   await page.getByRole("link", { name: "Review the move", exact: true }).click();
   await page.reload();
   await expect(headline(page)).toHaveText(`One move frees up capacity for ${job} on ${node}`);

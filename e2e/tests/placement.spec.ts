@@ -1,10 +1,9 @@
 // Tests the heatmaps, their controls and their table views, on a real Nomad.
 
-import { readFileSync } from "node:fs";
 import type { Locator, Page } from "@playwright/test";
 import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Nomad, onNode, service, systemJob } from "../support/nomad.ts";
-import { auditPage, headline, panel, readHeatmap, saveScreenshots, tableRows } from "../support/pages.ts";
+import { auditPage, download, headline, panel, readHeatmap, saveScreenshots, tableRows } from "../support/pages.ts";
 
 const figures = (page: Page): Locator => page.getByRole("group", { name: "The heatmap's values" });
 const canvas = (page: Page): Locator => page.getByRole("application");
@@ -81,8 +80,7 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
         ["r2", "1", "45", "2,200", "8", "3,700", "9", "9,100"],
       ]);
     await auditPage(page, "placement-table");
-    const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export CSV").click()]);
-    const lines = readFileSync(await download.path(), "utf8").split("\r\n");
+    const lines = (await download(page.getByText("Export CSV"))).split("\r\n");
     expect(lines.length).toBe(4);
     expect(lines[1]).toEqual(`"n01","ready","default","dc1","","r0",98,100,8,3700,9,9100,3,"agent"`);
     const svg = await (
@@ -157,8 +155,8 @@ test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => 
 
   await test.step("the heatmaps of a plan also have table views", async () => {
     await page.goto(`${url}/rebalance?goal=coverage&table=1`);
-    const after = panel(page, "After");
-    const [download] = await Promise.all([page.waitForEvent("download"), after.getByText("Export CSV").click()]);
-    expect(readFileSync(await download.path(), "utf8")).toMatch(/^"n01","ready","default","dc1","",70,1200,/m);
+    expect(await download(panel(page, "After").getByText("Export CSV"))).toMatch(
+      /^"n01","ready","default","dc1","",70,1200,/m,
+    );
   });
 });

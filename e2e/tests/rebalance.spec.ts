@@ -2,7 +2,7 @@
 
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { service, systemJob } from "../support/nomad.ts";
-import { headline, panel, saveScreenshots, signIn } from "../support/pages.ts";
+import { headline, panel, plannedMoves, saveScreenshots, signIn } from "../support/pages.ts";
 import { applyPlan, makePlan } from "../support/runs.ts";
 
 const OVER_DATACENTERS = { Spreads: [{ Attribute: "${node.datacenter}", Weight: 100 }] };
@@ -36,7 +36,7 @@ test("the rebalance page fixes a cluster with several problems, and keeps its co
     { name: "d", ...elsewhere },
   );
   const { url } = await lab.serve(nomad.env);
-  const moves = panel(page, "Moves").getByRole("listitem");
+  const moves = plannedMoves(page);
 
   await page.goto(`${url}/rebalance`);
   await expect(headline(page)).toHaveText(
@@ -50,7 +50,10 @@ test("the rebalance page fixes a cluster with several problems, and keeps its co
     await page.getByRole("checkbox", { name: /^Balance/ }).click();
     await expect(page).toHaveURL(`${url}/rebalance?goal=coverage%2Cunblock%2Cstacking%2Cdrift`);
     await expect(moves).toHaveCount(4);
-    await moves.filter({ hasText: "search" }).getByRole("link", { name: "Exclude this allocation" }).click();
+    await moves
+      .filter({ hasText: "search" })
+      .getByRole("link", { name: /^Exclude search/ })
+      .click();
     await expect(panel(page, "Unmet goals")).toContainText("is excluded from this plan");
     await page
       .getByRole("img", { name: /^Progress towards the goals: after 3 moves/ })

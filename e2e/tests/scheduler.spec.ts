@@ -4,7 +4,7 @@ import type { IncomingMessage } from "node:http";
 import { getFindings, parseAdvisedHcl, waitForFinding } from "../support/findings.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { readPolicy, service, systemJob } from "../support/nomad.ts";
-import { auditPage, finding, headline, panel, saveScreenshots, signIn, tableRows } from "../support/pages.ts";
+import { auditPage, openFinding, headline, panel, saveScreenshots, signIn, tableRows } from "../support/pages.ts";
 import { Child } from "../support/process.ts";
 import { type Faults, startProxy } from "../support/proxy.ts";
 import { postAsOperator } from "../support/runs.ts";
@@ -103,7 +103,7 @@ test("an operator changes one setting after seeing a diff, and it only succeeds 
   await test.step("preemption and the advised priority close a gap, even if the write's reply is lost", async () => {
     const preemptionFinding = await waitForFinding(url, { kind: "preemption", nodes: ["full"] });
     await page.getByRole("link", { name: "Overview" }).click();
-    await finding(page, "preemption").getByRole("link", { name: "Review the setting" }).click();
+    await (await openFinding(page, "preemption")).getByRole("link", { name: "Review the setting" }).click();
     faults.beforeResponse = () => false;
     await write.click();
     await expect(panel(page, "Changed")).toContainText("Preemption by system jobs is now on.");

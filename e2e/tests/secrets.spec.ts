@@ -134,6 +134,8 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
     "coverage/default/agent",
     "nodes/full",
     "nodes/other",
+    "placement?node=other",
+    "jobs",
     "rebalance",
     "what-if?drain=full",
     `rebalance/runs/${id}`,
@@ -150,6 +152,7 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
     "api/v1/nodes/other",
     "heatmap.svg?group=meta.api_token",
     "heatmap.csv?group=meta.api_token",
+    "jobs.csv",
     "metrics",
   ]) {
     seen += await (await fetch(`${url}/${path}`)).text();

@@ -4,12 +4,12 @@ import type { IncomingMessage } from "node:http";
 import type { Page } from "@playwright/test";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { onNode, service } from "../support/nomad.ts";
-import { auditPage, panel, saveScreenshots, tableRows } from "../support/pages.ts";
+import { auditPage, finding, headline, openFinding, panel, saveScreenshots, tableRows } from "../support/pages.ts";
 import { type Faults, startProxy } from "../support/proxy.ts";
 
 const amount = (text = ""): number => Number(text.replaceAll(",", ""));
 /** Reads three CPU figures from the page: allocated, used by allocations, and used by the host. */
-const cpu = async (page: Page) => (await tableRows(panel(page, "Measured use"))).slice(0, 3).map((row) => row[2]);
+const cpu = async (page: Page) => (await tableRows(page.getByRole("table", { name: "CPU" }))).map((row) => row[1]);
 
 test("usage is shown for a busy client, one that does not measure allocations, and one that freezes", async ({
   lab,
@@ -47,9 +47,10 @@ test("usage is shown for a busy client, one that does not measure allocations, a
     const [allocated, , host] = await cpu(page);
     expect(allocated).toBe("300");
     expect(amount(host)).toBeGreaterThan(300);
-    const busy = (await tableRows(panel(page, "Allocations"))).find(([name]) => name.startsWith("busy")) ?? [];
-    expect(busy[5]).toBe("100");
-    expect(amount(busy[6])).toBeGreaterThan(100);
+    const [[first, , , usedOfAllocated]] = await tableRows(panel(page, "Allocations"));
+    expect(first, "the allocation that uses most").toBe("busy.main[0]");
+    expect(usedOfAllocated).toMatch(/\/ 100$/);
+    expect(amount(usedOfAllocated.split(" ")[0])).toBeGreaterThan(100);
     await expect(page.getByText("suspect")).toHaveCount(0);
     await auditPage(page, "node-measured");
     await nomad.api("job/busy", undefined, "DELETE");
@@ -59,7 +60,7 @@ test("usage is shown for a busy client, one that does not measure allocations, a
 
   await test.step("for a client that does not measure allocations, the page names the setting", async () => {
     await page.goto(`${url}/nodes/node-02`);
-    await expect(panel(page, "Measured use")).toContainText("publish_allocation_metrics = true");
+    await expect(panel(page, "Allocated and used")).toContainText("publish_allocation_metrics = true");
     expect(await cpu(page)).toEqual(["300", "no data", expect.stringMatching(/^[\d,]+$/)]);
     await saveScreenshots(page, "node-unmeasured");
   });
@@ -74,7 +75,7 @@ test("usage is shown for a busy client, one that does not measure allocations, a
       return JSON.stringify({ ...(JSON.parse(body) as object), CPUTicksConsumed: 3400, Memory });
     };
     await page.goto(`${url}/nodes/node-01`);
-    await expect(panel(page, "Measured use")).toContainText(
+    await expect(panel(page, "Allocated and used")).toContainText(
       "22,368 MHz is more than the host's 4,000 MHz; the host reports 3,400 in use.",
     );
     await expect(panel(page, "Allocations")).toContainText("suspect 22,368");
@@ -102,4 +103,28 @@ test("usage is shown for a busy client, one that does not measure allocations, a
     expect(/"node-01".*"",31,/.test(csv), csv).toBe(true);
     expect(/"node-03".*"",,/.test(csv), csv).toBe(true);
   });
+});
+
+test("a host that stays saturated is a finding, which names the allocation that uses most", async ({ lab, page }) => {
+  const nomad = await lab.startNomad(1);
+  const spin = { Config: { command: "timeout", args: ["200", "nice", "sh", "-c", "while :; do :; done"] } };
+  await nomad.deploy(service("idle", 2, 1000), 2);
+  await nomad.deploy(service("busy", 1, 64, { task: spin }), 1);
+  await lab.addNodes(nomad, "spare");
+  // One task cannot saturate the machine that runs the tests, so only the allocations' figures are real.
+  let firstReading: number | undefined;
+  const rewrite = (body: string) =>
+    body.replace(/"CPUTicksConsumed":[^,}]+/, () => {
+      firstReading ??= Date.now();
+      return '"CPUTicksConsumed":3900';
+    });
+  await page.goto((await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) })).url);
+
+  await expect(finding(page, "hot_node")).toHaveText("node-01 is running out of CPU", { timeout: 150_000 });
+  expect(Date.now() - (firstReading ?? Infinity), "a short peak is no finding").toBeGreaterThan(55_000);
+  const hot = await openFinding(page, "hot_node");
+  await expect(hot).toContainText(/Top consumers: busy\.main\[0\] \([\d,]+ MHz used, 100 allocated\)/);
+  await saveScreenshots(page, "hot-node");
+  await hot.getByRole("link", { name: "Move busy.main[0]…" }).click({ timeout: 90_000 });
+  await expect(headline(page)).toHaveText("busy.main[0] can move from node-01 to spare");
 });

@@ -5,7 +5,8 @@ import { join } from "node:path";
 import type { Plan } from "../support/api-types.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { service, systemJob } from "../support/nomad.ts";
-import { finding, headline, panel, readHeatmap, saveScreenshots, signIn } from "../support/pages.ts";
+import { headline, openFinding, panel, plannedMoves, readHeatmap, saveScreenshots, signIn } from "../support/pages.ts";
+import { startProxy } from "../support/proxy.ts";
 
 const NAMES = Array.from({ length: 12 }, (_, index) => `node-${String(index + 1).padStart(2, "0")}`);
 
@@ -26,14 +27,18 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
     await nomad.deploy(systemJob("autoscaler", 256), 11);
     return nomad;
   });
-  const { url } = await lab.serve(nomad.env);
+  // The clients measure the machine that runs the tests. If it is busy, each of them would be a finding.
+  const respond = ({ url = "" }) =>
+    url.startsWith("/v1/client/") ? ([503, "not measured"] as [number, string]) : undefined;
+  const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { respond }) });
   let loads = 0;
   page.on("load", () => loads++);
   await page.goto(url);
 
   await test.step("the overview says 11/12, and why", async () => {
     await expect(headline(page)).toHaveText("autoscaler 11/12");
-    await expect(finding(page, "coverage_gap")).toContainText(
+    await expect(panel(page, "System jobs")).toContainText("exhausted node-12 is 156 MB short of memory");
+    await expect(await openFinding(page, "coverage_gap")).toContainText(
       "node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. Allocated to: shop/cache (3,996 MB).",
     );
     await expect(page.getByText("Moving one allocation would free enough capacity.")).toBeVisible();
@@ -49,12 +54,10 @@ test("a system job at 11/12 is found, explained, and brought to 12/12", async ({
   });
 
   await test.step("the plan previews one move, before and after", async () => {
-    await page.getByRole("link", { name: "Review the move", exact: true }).click();
+    await panel(page, "System jobs").getByRole("link", { name: "Review the move", exact: true }).click();
     await expect(page).toHaveURL(`${url}/rebalance?namespace=default&job=autoscaler&node=node-12`);
     await expect(headline(page)).toHaveText("One move frees up capacity for autoscaler on node-12");
-    await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([
-      /shop\/cache\.main\[0\].*node-12.*one of 11 nodes/,
-    ]);
+    await expect(plannedMoves(page)).toHaveText([/shop\/cache\.main\[0\].*node-12.*one of 11 nodes/]);
     const before = await readHeatmap(panel(page, "Before"));
     const after = await readHeatmap(panel(page, "After"));
     expect(before[11].flagged).toBe(true);
