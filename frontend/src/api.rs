@@ -7,6 +7,7 @@ use plimsoll_shared::api::ErrorBody;
 use plimsoll_shared::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 pub const NO_RESPONSE: &str =
     "Plimsoll's server did not respond. The request may have worked, so check before you retry.";
@@ -20,8 +21,10 @@ pub async fn post_json<T: DeserializeOwned>(url: &str, body: &impl Serialize) ->
     parse_json(post(url, body).await?).await
 }
 
+/// Views are read from a [`Value`] too, so this way the WASM module has one decoder for each type, and not two.
 async fn parse_json<T: DeserializeOwned>(response: Response) -> Result<T, String> {
-    response.json().await.map_err(|_| NO_RESPONSE.to_owned())
+    let json: Value = response.json().await.map_err(|_| NO_RESPONSE)?;
+    T::deserialize(&json).map_err(|_| NO_RESPONSE.to_owned())
 }
 
 pub async fn post(url: &str, body: &impl Serialize) -> Result<Response, String> {

@@ -1,7 +1,6 @@
 //! Gives each namespace on a map its colour.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
@@ -9,8 +8,8 @@ use super::palette::NAMESPACE_COLOURS;
 use crate::api::{AllocBlock, NodeCell};
 use crate::ids::JobKey;
 
-/// Each namespace's index into the palette's colours. If there are too many, only the largest have one.
-pub(super) struct NamespaceColours<'a>(BTreeMap<&'a str, usize>);
+/// The namespaces, in the order of the palette's colours. If there are too many, only the largest have a colour.
+pub(super) struct NamespaceColours<'a>(Vec<&'a str>);
 
 impl<'a> NamespaceColours<'a> {
     /// The palette's first colours differ the most, so they are used first.
@@ -18,15 +17,16 @@ impl<'a> NamespaceColours<'a> {
         let blocks = cells.iter().flat_map(|cell| cell.blocks.iter().flatten());
         let counts = blocks.filter_map(|block| Some(&*block.job.as_ref()?.namespace)).counts();
         let largest = counts.into_iter().k_smallest_by_key(NAMESPACE_COLOURS, |(name, count)| (Reverse(*count), *name));
-        let names = largest.map(|(name, _)| name).sorted_by_key(|name| (*name != JobKey::DEFAULT_NAMESPACE, *name));
-        Self(names.zip(0..).collect())
+        let names = largest.map(|(name, _)| name);
+        Self(names.k_smallest_by_key(NAMESPACE_COLOURS, |name| (*name != JobKey::DEFAULT_NAMESPACE, *name)).collect())
     }
 
     pub fn of(&self, block: &AllocBlock) -> Option<usize> {
-        self.0.get(&*block.job.as_ref()?.namespace).copied()
+        let namespace = &*block.job.as_ref()?.namespace;
+        self.0.iter().position(|name| *name == namespace)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'a str, usize)> {
-        self.0.iter().map(|(name, colour)| (*name, *colour))
+        self.0.iter().copied().zip(0..)
     }
 }

@@ -196,7 +196,8 @@ impl Table {
 
     /// The order of the columns on a page. A CSV file keeps its own, because scripts depend on it.
     pub fn with_main_columns_first(self) -> Self {
-        let order = (0..self.columns.len()).sorted_by_key(|index| !self.columns[*index].is_main).collect_vec();
+        let (main, others): (Vec<_>, _) = (0..self.columns.len()).partition(|index| self.columns[*index].is_main);
+        let order = [main, others].concat();
         let reorder = |row: &Vec<TableValue>| order.iter().filter_map(|index| row.get(*index)).cloned().collect();
         let columns = order.iter().map(|index| self.columns[*index].clone()).collect();
         Self { columns, rows: self.rows.iter().map(reorder).collect() }

@@ -57,7 +57,8 @@ pub fn picker(data: Memo<Box<DrainPage>>, selection: Selection) -> impl IntoView
         let names = data.cells.iter().filter(|_| !text.is_empty()).map(|cell| &cell.name).dedup();
         let matching =
             names.filter(|name| name.to_lowercase().contains(&*text) && !selection.names.read().contains(name));
-        matching.sorted_by_key(|name| name.to_lowercase() != *text).cloned().collect::<Vec<_>>()
+        let (exact, others): (Vec<_>, _) = matching.cloned().partition(|name| name.to_lowercase() == *text);
+        [exact, others].concat()
     });
     let add_first = move |event: SubmitEvent| {
         event.prevent_default();

@@ -7,9 +7,10 @@ use crate::components::truncated_list;
 
 const MAX_JOBS: usize = 12;
 
-pub fn temporary_versions(mut jobs: Vec<TemporaryVersions>) -> Option<impl IntoView> {
+pub fn temporary_versions(jobs: Vec<TemporaryVersions>) -> Option<impl IntoView> {
     // Jobs that lose a version come first, so that the "Show all" button does not hide them.
-    jobs.sort_by_key(|job| job.pushed_out.is_empty());
+    let (others, losing): (Vec<_>, _) = jobs.into_iter().partition(|job| job.pushed_out.is_empty());
+    let jobs = [losing, others].concat();
     let history = if jobs.first()?.pushed_out.is_empty() {
         "No old version is pushed out, if Nomad keeps its default of six."
     } else {
