@@ -7,7 +7,7 @@ import ts from "typescript-eslint";
 export default defineConfig(
   { ignores: ["target/", "e2e/test-results/"] },
   js.configs.recommended,
-  { files: ["frontend/static/*.js"], languageOptions: { globals: { document: "readonly" } } },
+  { files: ["frontend/static/*.js"], languageOptions: { globals: { document: "readonly", localStorage: "readonly" } } },
   {
     files: ["e2e/**/*.ts"],
     extends: [ts.configs.recommendedTypeChecked],

@@ -38,7 +38,7 @@ const STYLES: [&str; 19] = [
     "help.css",
 ];
 
-/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the documents and the commit ID.
+/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the pages and the commit ID.
 const ASSETS: [&str; 6] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "help.js", "icon.svg"];
 const PAGE: &str = "index.html";
 const MANUAL: &str = "help.json";

@@ -41,14 +41,15 @@ test("on real clients, no allocation is stopped while another of its group has a
   const secondAllocId = async (job: string) =>
     (await nomad.allocs(job)).find((alloc) => alloc.Name.endsWith("[1]"))?.ID;
 
+  const webPlan = await makePlan(lab, nomad, "--job", "web");
   writeFileSync(file("crash-1"), "");
   const tasks = async () => nomad.api(`allocation/${await secondAllocId("web")}`);
   await expect.poll(tasks).toMatchObject({ ClientStatus: "running", TaskStates: { main: { State: "pending" } } });
-  const webPlan = await makePlan(lab, nomad, "--job", "web");
+  expect((await makePlan(lab, nomad, "--job", "web")).moves, "a plan that is made now").toEqual([]);
   await expectNoViolations(nomad, webPlan, async () => {
     const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(webPlan));
     await run.waitForOutput(
-      /warning +Some moves will wait[^]*Waiting: web\.main\[1\] has a task that is not running \(main\)/,
+      /warning +Some moves will wait[^]*Waiting: .*web\.main\[1\] has a task that is not running/,
     );
     await run.stop("SIGINT");
   });
@@ -60,6 +61,9 @@ test("on real clients, no allocation is stopped while another of its group has a
   await expect.poll(checks).toMatchObject([{ Status: "failure" }]);
   const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(await makePlan(lab, nomad, "--job", "api")));
   await run.waitForOutput(/Waiting: api\.main\[1\] has a Nomad check that is not passing/);
+  await expect
+    .poll(async () => (await lab.run(["runs", "--json"], nomad.env)).stdout, "the run's headline says why it waits")
+    .toContain("Waiting: api.main[1] has a Nomad check that is not passing.");
   expect(await nomad.allocs("api")).toHaveLength(2);
   writeFileSync(file("1"), "");
   expect((await run.exited).code).toBe(0);

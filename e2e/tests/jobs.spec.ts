@@ -44,8 +44,8 @@ test("every job is listed, sorted, filtered, exported and found", async ({ lab, 
       expect.stringMatching(/^shop\/db\|service\|1 of 1\|1\|1\|1,000\|with consent: .*data/),
     ]);
   await expect(panel(page, "Totals by namespace").getByRole("listitem")).toHaveText([
-    /^default\s*5 jobs, 5 running\s*828 MB allocated/,
-    /^shop\s*1 job, 1 running\s*1,000 MB allocated/,
+    /^default\s*5 jobs, 5 allocations\s*828 MB allocated/,
+    /^shop\s*1 job, 1 allocation\s*1,000 MB allocated/,
   ]);
   await auditPage(page, "jobs");
 

@@ -123,6 +123,23 @@ pub fn capitalised(clause: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
+/// Drops `domain` from each node's name in the text. A text that quotes a constraint is kept, because there the exact
+/// name matters.
+pub fn without_domain(text: &str, domain: &str, is_node: impl Fn(&str) -> bool) -> String {
+    if text.contains("${") {
+        return text.to_owned();
+    }
+    let ends_a_name = |character: char| !character.is_alphanumeric() && !"-_.".contains(character);
+    let shorten = |word: &str| {
+        let name = word.trim_end_matches(|character| ends_a_name(character) || character == '.');
+        match name.strip_suffix(domain) {
+            Some(host) if is_node(name) => format!("{host}{}", &word[name.len()..]),
+            _ => word.to_owned(),
+        }
+    };
+    text.split_inclusive(ends_a_name).map(shorten).collect()
+}
+
 /// Replaces the characters that could control a terminal or break XML. Use it on any text from the cluster.
 pub fn printable(text: &str) -> String {
     let controls_display = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -185,6 +202,16 @@ mod tests {
     #[test]
     fn a_zone_is_named_by_its_offset() {
         assert_eq!([0, 60, -300, 345, -210].map(utc_offset), ["UTC", "UTC+1", "UTC−5", "UTC+5:45", "UTC−3:30"]);
+    }
+
+    #[test]
+    fn only_the_name_of_a_node_loses_its_domain() {
+        let shortened = |text| without_domain(text, ".example.com", |name| name == "a-1.example.com");
+        assert_eq!(shortened("a-1.example.com: cannot reach ü.example.com"), "a-1: cannot reach ü.example.com");
+        assert_eq!(shortened("Not on “a-1.example.com”, or a-1.example.com."), "Not on “a-1”, or a-1.");
+        for kept in ["ba-1.example.com", "a-1.example.community", "${node.unique.name} = a-1: it has a-1.example.com"] {
+            assert_eq!(shortened(kept), kept);
+        }
     }
 
     #[test]

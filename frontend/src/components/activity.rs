@@ -42,7 +42,7 @@ pub fn sentence(spans: Vec<TextSpan>) -> impl IntoView {
     let span = |TextSpan { text, to, at }| match (to, at) {
         (Some(to), _) => link_to(to, text).into_any(),
         (_, Some(at)) => view! { <time title=text>{clock_time(at)}</time> }.into_any(),
-        (None, None) => text.into_any(),
+        (None, None) => super::without_node_domain(&text).into_any(),
     };
     spans.into_iter().map(span).collect_view()
 }

@@ -5,7 +5,7 @@ use plimsoll_shared::url::PageUrl;
 
 use crate::router::Router;
 
-/// The value of a field that is submitted later. It starts again from the URL whenever that value changes, as after Back.
+/// The value of a field that is submitted later. It is reset whenever the URL's value changes, as after Back.
 pub fn url_value<T: Clone + PartialEq + Send + Sync + 'static>(
     from_url: impl Fn() -> T + Send + Sync + 'static,
 ) -> RwSignal<T> {

@@ -1,5 +1,6 @@
 //! Lists of system jobs: each job's count, and why it is missing from nodes.
 
+use itertools::Itertools;
 use leptos::prelude::*;
 use plimsoll_shared::api::JobCoverage;
 use plimsoll_shared::api::pages::{CoverageRow, GapLine};
@@ -8,14 +9,18 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
-use super::{ReevaluateDialog, breakable, css_percent, node_link, status_icon, truncated_list};
+use super::{ReevaluateDialog, breakable, css_percent, node_link, status_icon, truncated_list, without_node_domain};
 use crate::router::Router;
 
 const MAX_COMPLETE_JOBS: usize = 12;
 
 /// A row for each job, with a bar. If `all_nodes` is true, coverage is out of all nodes, not only the expected ones.
 pub fn job_list(rows: &[CoverageRow], all_nodes: bool) -> impl IntoView + use<> {
-    let items = rows.iter().map(|row| job_row(row, all_nodes, Some(coverage_bar(&row.job, all_nodes).into_any())));
+    let previous = std::iter::once(None).chain(rows.iter().map(Some));
+    let items = rows.iter().zip(previous).map(|(row, previous)| {
+        let is_repeated = previous.is_some_and(|previous| has_same_remark(previous, row));
+        job_row(row, all_nodes, Some(coverage_bar(&row.job, all_nodes).into_any()), is_repeated)
+    });
     view! {
         <ul class="jobs">{items.collect_view()}</ul>
         {rows.is_empty().then(|| view! { <p class="empty">"No system jobs were found."</p> })}
@@ -24,13 +29,19 @@ pub fn job_list(rows: &[CoverageRow], all_nodes: bool) -> impl IntoView + use<> 
 
 /// The short form: a row for each of the first `limit` jobs with a problem, and only a count for the others.
 pub fn job_summary(rows: Memo<Vec<CoverageRow>>, limit: usize) -> impl IntoView {
-    let with_status = move |is_good: bool| {
-        Memo::new(move |_| {
-            rows.read().iter().filter(|row| (row.job.tone == Status::Good) == is_good).cloned().collect::<Vec<_>>()
-        })
-    };
-    let problems = |rows: Vec<CoverageRow>| {
-        view! { <ul class="jobs brief">{rows.iter().map(|row| job_row(row, false, None)).collect_view()}</ul> }
+    let is_complete = |row: &CoverageRow| row.job.tone == Status::Good;
+    let complete_jobs = Memo::new(move |_| rows.get().into_iter().filter(is_complete).collect::<Vec<_>>());
+    // One node that is down gives every job the same remark. Such jobs share a row.
+    let groups = Memo::new(move |_| {
+        let others = rows.get().into_iter().filter(|row| !is_complete(row)).collect_vec();
+        others.chunk_by(has_same_remark).map(<[_]>::to_vec).collect::<Vec<_>>()
+    });
+    let problems = |groups: Vec<Vec<CoverageRow>>| {
+        let item = |group: &Vec<CoverageRow>| match &group[..] {
+            [only] => job_row(only, false, None, false).into_any(),
+            several => shared_row(several).into_any(),
+        };
+        view! { <ul class="jobs brief">{groups.iter().map(item).collect_view()}</ul> }
     };
     let complete = |rows: Vec<CoverageRow>| {
         let item = |CoverageRow { job, .. }| {
@@ -39,10 +50,31 @@ pub fn job_summary(rows: Memo<Vec<CoverageRow>>, limit: usize) -> impl IntoView 
         view! { <ul class="complete-jobs">{rows.into_iter().map(item).collect_view()}</ul> }
     };
     view! {
-        {truncated_list(with_status(false), limit, problems)}
-        {truncated_list(with_status(true), MAX_COMPLETE_JOBS, complete)}
+        {truncated_list(groups, limit, problems)}
+        {truncated_list(complete_jobs, MAX_COMPLETE_JOBS, complete)}
         {move || rows.read().is_empty().then(|| view! { <p class="muted">"No system jobs were found."</p> })}
     }
+}
+
+fn has_same_remark(a: &CoverageRow, b: &CoverageRow) -> bool {
+    a.gaps.is_empty() && b.gaps.is_empty() && a.job.summary == b.job.summary
+}
+
+fn shared_row(rows: &[CoverageRow]) -> Option<impl IntoView + use<>> {
+    let first = &rows.first()?.job;
+    let count = |CoverageRow { job, .. }: &CoverageRow| {
+        view! { <span>{job_link(&job.key)} " " <b>{format!("{}/{}", job.covered, job.expected)}</b></span> }
+    };
+    Some(view! {
+        <li>
+            {status_icon(first.tone)} <p class="count">{rows.iter().map(count).collect_view()}</p>
+            <div class="why">{remark(first)}</div>
+        </li>
+    })
+}
+
+fn remark(job: &JobCoverage) -> impl IntoView + use<> {
+    view! { <p class="muted" title=job.summary.clone()>{without_node_domain(&job.summary)}</p> }
 }
 
 fn job_link(key: &JobKey) -> impl IntoView + use<> {
@@ -53,16 +85,16 @@ fn job_row(
     CoverageRow { job, gaps, .. }: &CoverageRow,
     all_nodes: bool,
     bar: Option<AnyView>,
+    is_remark_repeated: bool,
 ) -> impl IntoView + use<> {
     let node_count = job.expected + job.unavailable + job.excluded;
     let ratio = if all_nodes { format!("{}/{node_count}", job.covered) } else { job.headline.clone() };
     let lines = gaps.iter().map(|gap| gap_line(&job.key, gap.clone()));
+    let summary = (gaps.is_empty() && !is_remark_repeated).then(|| remark(job));
     view! {
         <li>
             {status_icon(job.tone)} <p class="count">{job_link(&job.key)} " " <b>{ratio}</b></p> {bar}
-            <div class="why">
-                {lines.collect_view()} {gaps.is_empty().then(|| view! { <p class="muted" title=job.summary.clone()>{job.summary.clone()}</p> })}
-            </div>
+            <div class="why">{lines.collect_view()} {summary}</div>
         </li>
     }
 }

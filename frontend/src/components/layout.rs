@@ -5,7 +5,7 @@ use plimsoll_shared::api::Headline;
 use plimsoll_shared::text::number;
 
 use super::clipboard::copy_link;
-use super::{breakable, status_icon};
+use super::{breakable, status_icon, without_node_domain};
 
 #[component]
 pub fn PageHeader(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
@@ -14,7 +14,10 @@ pub fn PageHeader(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
 
 /// The page's headline, which also becomes the title of the browser tab.
 pub fn headline(answer: Signal<Headline>) -> impl IntoView {
-    let answer = Memo::new(move |_| answer.get());
+    let answer = Memo::new(move |_| {
+        let Headline { tone, headline, detail } = answer.get();
+        Headline::new(tone, without_node_domain(&headline), without_node_domain(&detail))
+    });
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
     view! {
         <div class="lead">

@@ -1,8 +1,10 @@
 //! Links to other pages of the same region.
 
 use leptos::prelude::*;
+use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::api::{AllocBlock, LinkTarget, PageLink};
 use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text;
 use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
 use crate::live::Live;
@@ -15,18 +17,28 @@ pub fn node_link(name: String) -> impl IntoView {
 /// A link to a node, a job or an allocation. A job that this token cannot read has no page, so it gets no `href`.
 pub fn link_to(destination: LinkTarget, text: String) -> impl IntoView {
     let has_page = !matches!(&destination, LinkTarget::Job(key) if key.is_hidden());
-    let is_node = matches!(destination, LinkTarget::Node(_));
-    let domain = Live::current()
-        .chrome
-        .read_untracked()
-        .as_ref()
-        .filter(|_| is_node)
-        .and_then(|chrome| chrome.node_domain.clone());
+    let domain = node_domain().filter(|_| matches!(destination, LinkTarget::Node(_)));
     let host = domain.and_then(|domain| text.strip_suffix(&domain));
     view! {
         <a href=has_page.then(|| Router::current().href(destination.into())) title=host.map(|_| text.clone())>
             {breakable(host.unwrap_or(&text))}
         </a>
+    }
+}
+
+/// The domain that the names of all nodes end in.
+fn node_domain() -> Option<String> {
+    Live::current().chrome.read_untracked().as_ref()?.node_domain.clone()
+}
+
+/// Shortens the names of nodes in a sentence. Only a page with a map knows which words are such names.
+pub fn without_node_domain(sentence: &str) -> String {
+    let page = Live::current().page.read_untracked();
+    match node_domain().zip(page.as_ref().and_then(Page::cells)) {
+        Some((domain, cells)) => {
+            text::without_domain(sentence, &domain, |name| cells.iter().any(|cell| cell.name == name))
+        }
+        None => sentence.to_owned(),
     }
 }
 

@@ -36,7 +36,7 @@ pub use self::heatmap::{
 };
 pub use self::jobs::{coverage_bar, job_list, job_summary};
 pub use self::layout::{Card, FoldedCard, PageHeader, definition_list, headline, list_card, truncated_list};
-pub use self::links::{breakable, link_to, map_link, move_link, node_link, page_link};
+pub use self::links::{breakable, link_to, map_link, move_link, node_link, page_link, without_node_domain};
 pub use self::matrix::matrix;
 pub use self::meters::{css_percent, meter, percent_label, totals};
 pub use self::reason_groups::{node_chips, reason_groups};

@@ -21,11 +21,12 @@ pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
     let blocked = memo_of(data, |data| data.blocked.clone());
     let grid = memo_of(data, |data| data.matrix.clone());
     let evaluable = memo_of(data, |data| data.jobs.iter().any(|row| row.job.evaluable));
+    let report = move || jobs_to_report(jobs.get().into_iter().chain(sysbatch.get()).map(|row| row.job).collect());
     let tools = move || {
         view! {
             <div class="controls">
                 {move || evaluable.get().then(|| ReevaluateDialog::current().button(None, "button small primary"))}
-                {copy_markdown(move || jobs_to_report(jobs.get().into_iter().chain(sysbatch.get()).map(|row| row.job).collect()))} {scope_switch()}
+                {copy_markdown(report)} {scope_switch()}
             </div>
         }
     };

@@ -36,6 +36,7 @@ pub fn page(data: Memo<Box<JobsPage>>) -> impl IntoView {
     let jobs = memo_of(data, |data| data.jobs.clone());
     let notes = memo_of(data, |data| data.notes.clone());
     let has_activity = memo_of(data, |data| data.activity.is_some());
+    let recent_activity = memo_of(data, |data| data.activity.clone().unwrap_or_default());
     let counts = memo_of(data, |data| (data.jobs.len(), data.matches));
     let more = move || {
         let (shown, matches) = counts.get();
@@ -61,7 +62,7 @@ pub fn page(data: Memo<Box<JobsPage>>) -> impl IntoView {
             </div>
             {more}
         </section>
-        <Show when=move || has_activity.get()>{activity(memo_of(data, |data| data.activity.clone().unwrap_or_default()))}</Show>
+        <Show when=move || has_activity.get()>{activity(recent_activity)}</Show>
     }
 }
 
@@ -129,8 +130,9 @@ fn heading((column, label, class): (JobColumn, &'static str, &'static str)) -> i
 }
 
 fn row(JobRow { key, name, kind, totals, desired, problems, nodes, zones, movable, .. }: JobRow) -> impl IntoView {
-    let problems = (!problems.is_empty())
-        .then(|| (" ", view! { <span class="outcome">{status_icon(Status::Warning)} {problems}</span> }));
+    let status = if totals.running == 0 && desired > Some(0) { Status::Bad } else { Status::Warning };
+    let problems =
+        (!problems.is_empty()).then(|| (" ", view! { <span class="outcome">{status_icon(status)} {problems}</span> }));
     let desired =
         desired.map(|desired| view! { <span class="muted">{format!(" of {}", number(desired as i64))}</span> });
     let movable = movable.map(|movable| {
@@ -182,15 +184,19 @@ fn namespace_card(rows: Memo<Vec<NamespaceRow>>) -> impl IntoView {
                 {used.map(|used| meter(Gauge { used, of: allocated }))}
             }
         };
+        let counts = format!("{}, {}", text::count(jobs, "job"), text::alloc_count(totals.running));
         view! {
             <li>
                 <a href=href>{id.clone()}</a>
-                <p class="muted">{format!("{}, {} running", text::count(jobs, "job"), number(totals.running as i64))}</p>
+                <p class="muted">{counts}</p>
                 {amount(Resource::Memory, totals.memory)}
                 {amount(Resource::Cpu, totals.cpu)}
             </li>
         }
     };
-    let list = move |rows: Vec<NamespaceRow>| view! { <ul class="namespaces">{rows.into_iter().map(tile).collect_view()}</ul> };
+    let list = move |rows: Vec<NamespaceRow>| {
+        let tiles = rows.into_iter().map(tile);
+        view! { <ul class="namespaces">{tiles.collect_view()}</ul> }
+    };
     list_card(rows, "Totals by namespace", "", move || truncated_list(rows, MAX_NAMESPACES, list))
 }

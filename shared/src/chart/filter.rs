@@ -223,7 +223,11 @@ impl Condition {
             Self::FieldIn(field, values) => values.contain(field.value_of(cell)),
             Self::RunsJob(_) | Self::RunsNamespace(_) => cell.matching_jobs.iter().any(|job| self.names_job(job)),
             Self::MissingJob(jobs) => {
-                cell.missing_jobs.iter().any(|job| jobs.contain(job) || jobs.contain(&format!("default/{job}")))
+                let is_named = |job: &String| match job.split_once('/') {
+                    Some((_, id)) if jobs.contain(id) => true,
+                    _ => jobs.contain(job) || jobs.contain(&format!("default/{job}")),
+                };
+                cell.missing_jobs.iter().any(is_named)
             }
             Self::Bound { metric, ordering, limit, or_equal } => metric.value_of(cell).is_some_and(|value| {
                 let (shown, exact_limit) =

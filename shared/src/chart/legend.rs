@@ -167,7 +167,7 @@ impl Swatch {
             }
             Self::Highlighted(allocs) => painter.fill(rect, palette.highlight_colour(allocs)),
             Self::Namespace(index) => painter.fill(rect, palette.namespace_colour(index)),
-            Self::OtherUse => fill_background(),
+            Self::OtherUse => painter.fill(rect, palette.other_use_colour()),
             Self::Ring => painter.outline(rect.grown(-1), palette.accent, 2),
             Self::AllocCount(count) => painter.alloc_count(count, rect, None),
         }

@@ -124,6 +124,11 @@ impl Palette {
         self.namespaces[index.unwrap_or(NAMESPACE_COLOURS).min(NAMESPACE_COLOURS)]
     }
 
+    /// The fill for what a host uses beyond its allocations. It must not look like unused capacity.
+    pub fn other_use_colour(&self) -> RGBColor {
+        interpolate(&[self.well, self.muted], 0.65)
+    }
+
     /// The text on a faded fill. `muted` has too little contrast on the hottest ones.
     pub fn faded_text(&self) -> RGBColor {
         interpolate(&[self.muted, self.text], 0.3)

@@ -86,6 +86,8 @@ impl HeatmapRenderer<'_> {
         let is_ringed = |target: &HitTarget| matches!(target, HitTarget::Node(id) if ringed.contains(id));
         let mut rings = layout.targets.iter().filter(|(target, _)| !ringed.is_empty() && is_ringed(target));
         let width = if layout.gap >= 4 { 2 } else { 1 };
-        rings.try_for_each(|(_, rect)| painter.outline(rect.grown(width), painter.palette.accent, width as u32))
+        // A highlighted job is blue too.
+        let colour = if scene.highlighted.is_some() { painter.palette.text } else { painter.palette.accent };
+        rings.try_for_each(|(_, rect)| painter.outline(rect.grown(width), colour, width as u32))
     }
 }

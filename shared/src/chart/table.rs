@@ -99,12 +99,12 @@ impl Table {
         }
         for resource in Resource::ALL {
             let share = move |cells: &[&NodeCell]| {
-                let up = cells.iter().filter(|cell| cell.status.is_up());
-                percent(up.map(|cell| resource.gauge(cell)).sum::<Gauge>().share())
+                let staying = cells.iter().filter(|cell| cell.status.keeps_allocs());
+                percent(staying.map(|cell| resource.gauge(cell)).sum::<Gauge>().share())
             };
             let label = resource.label();
             let unit = resource.unit();
-            columns.push(column(format!("{label} %"), move |group: &NodeGroup| share(&group.cells)));
+            columns.push(column(allocated_heading(resource, metric), move |group: &NodeGroup| share(&group.cells)));
             columns.push(column(format!("{label} free {unit}"), move |group: &NodeGroup| {
                 number(free_capacity(&group.cells, resource))
             }));
@@ -140,9 +140,10 @@ impl Table {
             let label = resource.label();
             let unit = resource.unit();
             let gauge = move |cell: &NodeCell| cell.status.is_up().then(|| resource.gauge(cell));
-            columns.push(column(ColumnHeading::main(format!("{label} %")), move |cell: &&NodeCell| {
-                percent(gauge(cell).and_then(Gauge::share))
-            }));
+            columns.push(column(
+                ColumnHeading::main(allocated_heading(resource, query.metric)).with_csv_name(format!("{label} %")),
+                move |cell: &&NodeCell| percent(gauge(cell).and_then(Gauge::share)),
+            ));
             columns.push(column(format!("{label} free {unit}"), move |cell: &&NodeCell| {
                 TableValue::Number(gauge(cell).map(Gauge::free))
             }));
@@ -249,4 +250,9 @@ fn csv_text_field(text: &str) -> String {
     let is_boolean = ["true", "false"].iter().any(|word| start.eq_ignore_ascii_case(word));
     let prefix = if is_formula || is_number || is_date || is_boolean { "'" } else { "" };
     format!("\"{prefix}{}\"", text.replace('"', "\"\""))
+}
+
+/// Beside a column of measured use, the heading must say that this one is not.
+fn allocated_heading(resource: Resource, metric: Metric) -> String {
+    format!("{}{} %", resource.label(), if metric.is_measured() { " allocated" } else { "" })
 }

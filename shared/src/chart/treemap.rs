@@ -10,6 +10,7 @@ use super::layout::{ALLOC_GAP, HitTarget, Rect};
 use super::painter::{DrawResult, flag_size, text_colour_on, text_width, truncate_to_width};
 use crate::api::{AllocBlock, NodeCell};
 use crate::domain::SchedulingStatus;
+use crate::ids::AllocId;
 
 const HEADER_HEIGHT: i32 = 28;
 const PADDING: i32 = 4;
@@ -29,10 +30,17 @@ fn filled_rect(cell: &NodeCell, tile: Rect, metric: Metric) -> Rect {
 }
 
 pub fn alloc_blocks(cell: &NodeCell, tile: Rect, metric: Metric) -> Vec<(HitTarget, Rect)> {
-    let Some(gauge) = metric.resource_gauge(cell) else { return Vec::new() };
+    let (ids, rects) = areas(cell, tile, metric);
+    let inset =
+        |rect: Rect| Rect { width: (rect.width - ALLOC_GAP).max(1), height: (rect.height - ALLOC_GAP).max(1), ..rect };
+    ids.into_iter().zip(rects).map(|(id, rect)| (HitTarget::Alloc(cell.id.clone(), id.clone()), inset(rect))).collect()
+}
+
+/// The allocations and their areas. If the host uses more than its allocations do, one more area follows for that.
+fn areas(cell: &NodeCell, tile: Rect, metric: Metric) -> (Vec<&AllocId>, Vec<Rect>) {
+    let Some(gauge) = metric.resource_gauge(cell) else { return (Vec::new(), Vec::new()) };
     let sized = cell.blocks.iter().flatten().filter_map(|block| Some((&block.id, metric.amount_of(block)? as f64)));
     let (ids, mut sizes): (Vec<_>, Vec<_>) = sized.filter(|(_, size)| *size > 0.0).unzip();
-    // A host uses more than its allocations do. That part gets an area, but is no allocation.
     let rest = gauge.used as f64 - sizes.iter().sum::<f64>();
     sizes.extend((metric.is_measured() && rest > 0.0).then_some(rest));
     let mut rects = Vec::new();
@@ -42,9 +50,7 @@ pub fn alloc_blocks(cell: &NodeCell, tile: Rect, metric: Metric) -> Vec<(HitTarg
         &sizes,
         &mut rects,
     );
-    let inset =
-        |rect: Rect| Rect { width: (rect.width - ALLOC_GAP).max(1), height: (rect.height - ALLOC_GAP).max(1), ..rect };
-    ids.into_iter().zip(rects).map(|(id, rect)| (HitTarget::Alloc(cell.id.clone(), id.clone()), inset(rect))).collect()
+    (ids, rects)
 }
 
 /// Splits `area` into a treemap. The order of `sizes` is kept, so that a job's allocations stay next to each other.
@@ -80,11 +86,22 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
         let filled = filled_rect(cell, tile, metric);
         painter.fill(tile, painter.palette.well)?;
         if metric.is_measured() {
-            painter.fill(filled, painter.palette.line)?;
+            self.other_use(cell, tile)?;
         }
         let spare = Rect { x: filled.right(), width: body_rect(tile).right() - filled.right(), ..filled };
         self.spare_label(cell, spare)?;
         self.tile_header(cell, Rect { height: HEADER_HEIGHT, ..tile }, emphasis)
+    }
+
+    fn other_use(&self, cell: &NodeCell, tile: Rect) -> DrawResult<B> {
+        const LABEL: &str = "other use";
+        let (ids, rects) = areas(cell, tile, self.scale.metric);
+        let Some(area) = rects.get(ids.len()) else { return Ok(()) };
+        let rect = Rect { width: area.width - ALLOC_GAP, height: area.height - ALLOC_GAP, ..*area };
+        let fill = self.painter.palette.other_use_colour();
+        self.painter.fill(rect, fill)?;
+        let label = if rect.height >= 14 && text_width(LABEL, 12) + 4 <= rect.width { LABEL } else { "" };
+        self.painter.text(label, rect.centre(), (12, FontStyle::Normal), text_colour_on(fill), HPos::Center)
     }
 
     fn spare_label(&self, cell: &NodeCell, rect: Rect) -> DrawResult<B> {

@@ -17,7 +17,7 @@ struct DrawnText {
     background: String,
 }
 
-/// Each text of a map, with the colour of the last filled shape under its anchor. A flag counts as the square inside it.
+/// Each text of a map, with the colour of the last filled shape under its anchor. A flag counts as a square.
 fn drawn_texts(theme: Theme, scene: &Scene, height: i32) -> Vec<DrawnText> {
     let svg = svg_in(theme, scene, height);
     let shapes = Regex::new(concat!(
@@ -108,7 +108,7 @@ fn all_text_has_a_contrast_of_4_5_with_what_it_is_drawn_on() {
 /// The labels that a map of these nodes has, other than its headings and figures.
 fn labels(names: &[String], height: i32) -> Vec<String> {
     let scene = edited(scene(names.len(), 1), |cells| {
-        cells.iter_mut().zip(names).for_each(|(cell, name)| cell.name.clone_from(name))
+        cells.iter_mut().zip(names).for_each(|(cell, name)| cell.name.clone_from(name));
     });
     let texts = drawn_texts(Theme::Light, &scene, height).into_iter().skip(2).map(|drawn| drawn.text);
     texts.filter(|text| !text.ends_with('%') && !text.ends_with("free")).collect()

@@ -32,6 +32,8 @@ fn filter_supports_text_fields_and_comparisons() {
         ("pool!=pool-0,pool-1", "2 5 8 11"),
         ("status=draining", "5"),
         ("lacks=ops/agent", "6"),
+        ("lacks=agent", "6"),
+        ("lacks=shop/agent", ""),
         ("${meta.rack}=\"r 1\"", "7"),
         ("memory>8% memory<11", "9 10"),
         ("memory>=10 allocs<=1", "10 11"),

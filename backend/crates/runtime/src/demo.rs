@@ -1,4 +1,4 @@
-//! What happens in the demo by itself: usage that drifts, one allocation that spins, and a batch job that comes and goes.
+//! What the demo does by itself: usage that drifts, one allocation that spins, and a batch job that comes and goes.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -39,6 +39,7 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let go_down = memo_of(data, |data| down_groups(data, false));
     let warnings =
         memo_of(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
+    let warnings = move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view();
     let alloc_list = |allocs: Memo<Vec<_>>| move || move || truncated_list(allocs.get(), MAX_ROWS, with_remarks);
     let service_list = |groups: Memo<Vec<_>>| move || move || services(groups.get());
     let destinations = move || move || truncated_list(placed.get(), MAX_ROWS, table);
@@ -50,12 +51,17 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
             <div class="stack">
                 <Card title="If these nodes are drained or lost" tools=what_if_switch>
                     {picker(data, selection)}
-                    {move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view()}
+                    {warnings}
                 </Card>
                 {list_card(lost, "Lost allocations", "", alloc_list(lost))}
                 {list_card(at_risk, "Delayed or at risk", "", alloc_list(at_risk))}
                 {list_card(stay_down, "Services that stay down", "Nothing replaces them.", service_list(stay_down))}
-                {list_card(go_down, "Services that go down", "Each is down until a replacement runs.", service_list(go_down))}
+                {list_card(
+                    go_down,
+                    "Services that go down",
+                    "Each is down until a replacement runs.",
+                    service_list(go_down),
+                )}
                 {list_card(placed, "Where the allocations would fit", "Nomad may pick other nodes.", destinations)}
             </div>
         </div>

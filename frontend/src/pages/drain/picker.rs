@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::pages::DrainPage;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use crate::components::truncated_list;
+use crate::components::{truncated_list, without_node_domain};
 use crate::live::Live;
 use crate::pages::memo_of;
 use crate::router::{Router, with_base_path};
@@ -72,14 +72,14 @@ pub fn picker(data: Memo<Box<DrainPage>>, selection: Selection) -> impl IntoView
         let chip = |name: &String| {
             view! {
                 <a class="selected" href=href(name) aria-label=format!("Keep {name}")>
-                    {format!("{name} ×")}
+                    {format!("{} ×", without_node_domain(name))}
                 </a>
             }
         };
         names.iter().map(chip).collect_view()
     };
     let match_chips = move |names: Vec<String>| {
-        names.iter().map(|name| view! { <a href=href(name)>{name.clone()}</a> }).collect_view()
+        names.iter().map(|name| view! { <a href=href(name)>{without_node_domain(name)}</a> }).collect_view()
     };
     let clear = move || {
         let href = with_base_path(selection.toggled(&selection.names.read()));
@@ -92,7 +92,13 @@ pub fn picker(data: Memo<Box<DrainPage>>, selection: Selection) -> impl IntoView
     };
     view! {
         <form class="picker" on:submit=add_first>
-            <input type="search" aria-label="Find a node" placeholder="Find a node" autocomplete="off" bind:value=typed />
+            <input
+                type="search"
+                aria-label="Find a node"
+                placeholder="Find a node"
+                autocomplete="off"
+                bind:value=typed
+            />
         </form>
         <div class="chips" role="group" aria-label="Nodes to add">
             {truncated_list(matches, MAX_CHIPS, match_chips)}

@@ -33,10 +33,11 @@ pub fn alloc_table(NodeDetail { allocations, .. }: &NodeDetail) -> AnyView {
             </tr>
         }
     };
+    let figures = if is_measured { " used / allocated" } else { " allocated" };
     let heading = |resource: Resource| {
         view! {
             <th class="number">
-                {resource.unit()} <span class="detail">{if is_measured { " used / allocated" } else { " allocated" }}</span>
+                {resource.unit()} <span class="detail">{figures}</span>
             </th>
         }
     };

@@ -10,7 +10,7 @@ use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::components::{
     Card, ReevaluateDialog, command_line, copy_button, page_link, reasons, sentence, status_class, status_icon,
-    status_message, truncated_list,
+    status_message, truncated_list, without_node_domain,
 };
 use crate::pages::memo_of;
 use crate::router::Router;
@@ -47,7 +47,7 @@ pub fn card(data: Memo<Box<OverviewPage>>, limit: usize) -> impl IntoView {
 fn line(finding: Memo<Finding>) -> impl IntoView {
     let router = Router::current();
     let status = memo_of(finding, |finding| finding.severity.status());
-    let title = memo_of(finding, |finding| finding.title.clone());
+    let title = memo_of(finding, |finding| without_node_domain(&finding.title));
     let is_open = Memo::new(move |_| router.url().finding.as_ref() == Some(&finding.read().id));
     let toggle = move |click: MouseEvent| {
         click.prevent_default();

@@ -6,7 +6,7 @@ use plimsoll_shared::api::{NodeDetail, NodeGap, PlacementPage};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use crate::components::{close_button, gap_summary, nomad_link, status_icon};
+use crate::components::{close_button, gap_summary, nomad_link, status_icon, without_node_domain};
 use crate::pages::memo_of;
 use crate::pages::node::{alloc_table, drain_link, load_bars};
 use crate::router::Router;
@@ -25,7 +25,7 @@ pub fn panel(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     });
     on_cleanup(move || escape.remove());
 
-    let title = move || answer.get().map_or("Loading…".to_owned(), |answer| answer.headline);
+    let title = move || answer.get().map_or("Loading…".to_owned(), |answer| without_node_domain(&answer.headline));
     let actions = move |(name, ui): (String, String)| {
         view! {
             <div class="controls">

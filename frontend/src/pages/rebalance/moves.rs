@@ -39,6 +39,7 @@ pub fn moves(plan: Memo<Option<Plan>>, pointed: RwSignal<Option<usize>>) -> impl
     let table = MoveTable { moves, pointed, toggled: RwSignal::default(), open_swap: OpenSwap::new() };
     let limit = RwSignal::new(MAX_MOVES);
     // Rows are keyed by position, so that after "Exclude" the focus is on the move that takes the place.
+    let positions = move || 0..moves.read().len().min(limit.get());
     view! {
         {move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view()}
         <table class="move-table" on:pointerleave=move |_| _ = pointed.try_set(None)>
@@ -50,7 +51,7 @@ pub fn moves(plan: Memo<Option<Plan>>, pointed: RwSignal<Option<usize>>) -> impl
                     <td />
                 </tr>
             </thead>
-            <For each=move || 0..moves.read().len().min(limit.get()) key=|index| *index children=move |index| table.rows(index) />
+            <For each=positions key=|index| *index children=move |index| table.rows(index) />
         </table>
         <Show when=move || { moves.read().len() > limit.get() }>
             <button class="button small more" on:click=move |_| limit.set(usize::MAX)>
@@ -115,7 +116,7 @@ impl MoveTable {
     }
 
     fn details(self, planned: &Move, position: usize) -> impl IntoView + use<> {
-        // The operator has picked a manual move, so there is nothing to exclude. Its page's headline explains a fallback.
+        // A manual move has nothing to exclude, and its page's headline explains a fallback.
         let is_planners_choice = planned.goal != Goal::Manual;
         let goal = is_planners_choice.then(|| (" ", view! { <span class="tag">{planned.goal.word()}</span> }));
         let fallback = planned.fallback.clone().filter(|_| is_planners_choice);

@@ -109,9 +109,10 @@ fn manual_move_link(data: Memo<Box<RunPage>>) -> impl IntoView {
 fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
     let took = ended_at
         .map(|end| format!(" It took {}.", text::format_duration(end.since(*started_at).max(Duration::from_secs(1)))));
+    let bar = || view! { <progress aria-label="Finished moves" max=tally.all value=tally.finished() /> };
     view! {
         <p class="muted">{format!("Started at {} by {owner}.", clock_time(*started_at))} {took}</p>
-        {ended_at.is_none().then(|| view! { <progress aria-label="Finished moves" max=tally.all value=tally.finished() /> })}
+        {ended_at.is_none().then(bar)}
     }
 }
 

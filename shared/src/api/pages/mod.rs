@@ -66,6 +66,19 @@ pub enum Page {
 
 impl Page {
     /// The cells of the page's heatmap, if it has one.
+    pub fn cells(&self) -> Option<&NodeCells> {
+        Some(match self {
+            Self::Overview(page) => &page.cells,
+            Self::Placement(page) => &page.cells,
+            Self::Job(page) => &page.cells,
+            Self::Move(page) => &page.cells,
+            Self::Drain(page) => &page.cells,
+            Self::Rebalance(page) => &page.cells,
+            Self::Run(page) => &page.cells,
+            _ => return None,
+        })
+    }
+
     pub(crate) fn cells_mut(&mut self) -> Option<&mut NodeCells> {
         Some(match self {
             Self::Overview(page) => &mut page.cells,

@@ -223,12 +223,20 @@ impl Cluster {
         self.alloc(old.next.as_ref()?).map(|next| &**next)
     }
 
-    /// Finds nodes by name, or else by ID prefix, as the `nomad` command does.
+    /// Finds nodes by name, or else by ID prefix, as the `nomad` command does. Pages leave out a name's domain, so the
+    /// name without it works too, unless it is in several domains.
     pub fn nodes_named(&self, query: &str) -> Vec<&Node> {
         let all = || self.nodes.values().map(|node| &**node);
         let named = all().filter(|node| node.name == query).collect_vec();
         let by_id = |node: &&Node| node.id.as_str().starts_with(query) && query.len() >= node.id.short().len();
-        if named.is_empty() { all().filter(by_id).collect() } else { named }
+        let by_host = |node: &&Node| node.name.split_once('.').is_some_and(|(host, _)| host == query);
+        let hosts = || {
+            Some(all().filter(by_host).collect_vec()).filter(|hosts| hosts.iter().map(|node| &node.name).all_equal())
+        };
+        match if named.is_empty() { all().filter(by_id).collect() } else { named } {
+            none if none.is_empty() => hosts().unwrap_or(none),
+            found => found,
+        }
     }
 
     /// Returns the node's name, or its short ID if the node no longer exists.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_cluster::side_effects::SideEffect;
 use plimsoll_shared::domain::{Consent, HostData};
-use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::ids::{AllocName, JobKey};
 use serde::{Deserialize, Serialize};
 
 /// Why an allocation cannot be moved. Each message continues a sentence that starts with the allocation's name.
@@ -53,6 +53,9 @@ pub enum Obstacle {
     NotRunning,
     #[error("is in a group with an allocation that is still starting")]
     SiblingStarting,
+    /// Nomad still calls such an allocation running and healthy, if it has a sidecar.
+    #[error("must stay while {alloc} has a task that is not running")]
+    SiblingRestarting { alloc: Box<AllocName> },
     #[error("is in a group that is already missing a healthy allocation")]
     GroupDegraded,
     #[error("is on a node that is draining, ineligible, disconnected or down")]
@@ -85,6 +88,7 @@ impl Obstacle {
                 self,
                 Self::Deploying
                     | Self::SiblingStarting
+                    | Self::SiblingRestarting { .. }
                     | Self::Rollout { .. }
                     | Self::CannotStartFirst(StartFirstObstacle::GroupStarting)
             ),

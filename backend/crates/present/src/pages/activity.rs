@@ -153,7 +153,7 @@ impl<'a> Presenter<'a> {
         self.downgrade_if_incomplete(match alloc.status {
             AllocStatus::Failed | AllocStatus::Lost => Status::Bad,
             _ if !alloc.is_live() => Status::Neutral,
-            AllocStatus::Running if alloc.healthy == Some(false) => Status::Bad,
+            AllocStatus::Running if alloc.healthy == Some(false) || alloc.is_restarting() => Status::Bad,
             AllocStatus::Running => Status::Good,
             AllocStatus::Pending => Status::Busy,
             _ => Status::Unknown,

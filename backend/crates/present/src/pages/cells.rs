@@ -60,13 +60,13 @@ impl<'a> Presenter<'a> {
     }
 
     pub(crate) fn totals(&self, cells: &[NodeCell]) -> ClusterTotals {
-        let up = || cells.iter().filter(|cell| cell.status.is_up());
+        let staying = || cells.iter().filter(|cell| cell.status.keeps_allocs());
         ClusterTotals {
             nodes: cells.len(),
             schedulable: cells.iter().filter(|cell| cell.status.is_schedulable()).count(),
             allocs: cells.iter().map(|cell| cell.allocs).sum(),
-            cpu: up().map(|cell| cell.cpu).sum(),
-            memory: up().map(|cell| cell.memory).sum(),
+            cpu: staying().map(|cell| cell.cpu).sum(),
+            memory: staying().map(|cell| cell.memory).sum(),
             uncertain: !self.cluster().is_complete(),
         }
     }
@@ -78,7 +78,7 @@ pub(crate) fn alloc_block(alloc: &Alloc) -> AllocBlock {
         name: alloc.label(),
         job: Some(alloc.key.clone()),
         status: status_label(alloc).to_owned(),
-        settled: alloc.status == AllocStatus::Running && alloc.desired_run,
+        settled: alloc.status == AllocStatus::Running && alloc.desired_run && !alloc.is_restarting(),
         movable: false,
         cpu: alloc.size.cpu,
         memory: alloc.size.memory,
@@ -102,10 +102,20 @@ pub(crate) fn status_label(alloc: &Alloc) -> &'static str {
         AllocStatus::Complete if alloc.desired_run => "complete",
         AllocStatus::Complete => "stopped",
         _ if !alloc.desired_run => "stopping",
+        // Nomad calls an allocation running while only its sidecar is.
+        AllocStatus::Running if alloc.is_restarting() => "restarting",
         AllocStatus::Running if alloc.healthy == Some(false) => "unhealthy",
         AllocStatus::Running => "running",
         AllocStatus::Pending => "pending",
         AllocStatus::Unknown => "unknown",
+    }
+}
+
+/// Like [`status_label`], but it tells a canary that waits for promotion from the allocations that count.
+pub(super) fn status_in_job(alloc: &Alloc) -> &'static str {
+    match status_label(alloc) {
+        "running" if alloc.canary => "canary",
+        status => status,
     }
 }
 

@@ -68,7 +68,9 @@ impl<'a> Presenter<'a> {
     fn jobs_of_kind(&self, kind: JobKind, listing: NodeListing) -> Vec<JobCoverage> {
         let visible = self.analysis.tracked_jobs().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
         let summarized = visible.map(|(job, coverage)| (self.summarize_coverage(job, coverage), job, coverage));
-        let ordered = summarized.sorted_by_key(|(summary, ..)| (summary.tone, Reverse(summary.missing())));
+        let ordered = summarized.sorted_by_key(|(summary, job, _)| {
+            (summary.tone, Reverse(summary.missing()), NaturalOrder(&job.key.namespace), NaturalOrder(&job.key.job))
+        });
         let mut plans_left = MAX_PLANS_PER_PAGE;
         ordered
             .map(|(summary, job, coverage)| self.with_node_rows(summary, job, coverage, listing, &mut plans_left))

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::fair_share::FairShare;
 use plimsoll_cluster::fit::{PlacementRequest, targeting_reasons};
-use plimsoll_cluster::model::{Group, Job, JobKind, Node, REDACTED, Spread, Target};
+use plimsoll_cluster::model::{Alloc, Group, Job, JobKind, Node, REDACTED, Spread, Target};
 use plimsoll_shared::api::pages::JobPage;
-use plimsoll_shared::api::{FitReport, Headline, JobNode, NodeCell, SpreadReport, SpreadShare};
+use plimsoll_shared::api::{AllocBlock, FitReport, Headline, JobNode, NodeCell, SpreadReport, SpreadShare};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 
-use super::cells::alloc_block;
+use super::cells::{alloc_block, status_in_job};
 use crate::{Presenter, ReasonDetail};
 
 /// Where one group's allocations run, and where they could run.
@@ -39,10 +39,11 @@ impl<'a> Presenter<'a> {
         };
         let live = self.cluster().allocs_of(key).filter(|alloc| alloc.is_live());
         let hosts = live.sorted_by_key(|alloc| (&alloc.group, alloc.index())).into_group_map_by(|alloc| &alloc.node);
+        let block = |alloc: &Alloc| AllocBlock { status: status_in_job(alloc).to_owned(), ..alloc_block(alloc) };
         let hosts = hosts.into_iter().map(|(id, allocs)| JobNode {
             id: id.clone(),
             name: self.cluster().node_name(id).to_owned(),
-            allocs: allocs.into_iter().map(|alloc| alloc_block(alloc)).collect(),
+            allocs: allocs.into_iter().map(|alloc| block(alloc)).collect(),
         });
         let hosts = hosts
             .sorted_by_cached_key(|host| (Reverse(host.allocs.len()), host.name.clone(), host.id.clone()))

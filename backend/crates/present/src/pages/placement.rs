@@ -103,11 +103,15 @@ impl Presenter<'_> {
         }
     }
 
-    /// The headline of a map of measured use. `None` for any other map, and while no host has a reading.
+    /// The headline of a map of measured use. `None` for any other map.
     fn usage_headline(&self, cells: &[NodeCell], metric: Metric) -> Option<Headline> {
-        let measured = cells.iter().filter(|_| metric.is_measured());
-        let shares = measured.filter_map(|cell| Some((cell, metric.value_of(cell)?))).collect_vec();
-        let (busiest, share) = shares.iter().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+        if !metric.is_measured() || cells.is_empty() {
+            return None;
+        }
+        let shares = cells.iter().filter_map(|cell| Some((cell, metric.value_of(cell)?))).collect_vec();
+        let Some((busiest, share)) = shares.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)) else {
+            return Some(Headline::new(Status::Unknown, "No host has a reading", ""));
+        };
         let resource = if metric == Metric::UsedCpu { Dimension::Cpu } else { Dimension::Memory }.name();
         let headline = format!("{} uses {} of its {resource}", busiest.name, text::percent(*share));
         let detail = format!("That is the most of {}.", text::count(shares.len(), "measured host"));

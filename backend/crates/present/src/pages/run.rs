@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
-use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, PinStep, Replacement, Run};
+use plimsoll_engine::run::{
+    Ending, Event, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, PinStep, Replacement, Run,
+};
 use plimsoll_shared::api::{
     CommandChoice, Headline, MoveCounts, MoveProgress, PinActivity, RunPage, RunReport, RunSummary,
 };
@@ -31,7 +33,7 @@ pub fn run_summary(run: &Run) -> RunSummary {
     let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
         (Some(ending), _) => result_headline(run, ending, &progress),
         (None, Some(pause)) => paused_headline(run, pause, &progress),
-        (None, None) => Headline::new(Status::Busy, activity_headline(run), progress),
+        (None, None) => Headline::new(Status::Busy, activity_headline(run), with_reason_to_wait(run, progress)),
     };
     let answer = match unreadable_journal_warning(run) {
         Some(warning) => {
@@ -115,6 +117,13 @@ fn unreadable_journal_warning(run: &Run) -> Option<String> {
     let earlier =
         "Part of its journal was unreadable when it was cleaned up, so a move may have progressed further than shown.";
     run.unreadable.at_recovery.then(|| earlier.to_owned())
+}
+
+fn with_reason_to_wait(run: &Run, progress: String) -> String {
+    match (run.phase, run.log.last().map(|entry| &entry.event)) {
+        (Phase::Checking, Some(waiting @ Event::Waiting { .. })) => format!("{} {progress}", describe_event(waiting)),
+        _ => progress,
+    }
 }
 
 fn activity_headline(run: &Run) -> String {

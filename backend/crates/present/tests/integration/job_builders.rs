@@ -1,7 +1,9 @@
-//! Helpers that edit a job, or add a constraint or a spread to it.
+//! Helpers that edit a job, add a constraint or a spread to it, or make its task crash.
 
-use plimsoll_cluster::model::{Cluster, Constraint, Group, Job, Spread};
+use plimsoll_cluster::model::{Cluster, Constraint, Group, Job, Spread, TaskEvent, TaskFailure};
 use plimsoll_shared::ids::JobKey;
+
+use crate::scenario::START;
 
 pub fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job)) {
     let mut job = Job::clone(&cluster.jobs[&key]);
@@ -26,4 +28,12 @@ pub fn with_distinct_hosts(job: Job) -> Job {
 
 pub fn spread_over(attribute: &str, job: Job) -> Job {
     with_group(job, |group| group.spreads.push(Spread { attribute: attribute.into(), weight: 50, targets: [].into() }))
+}
+
+/// A main task that has exited, and waits to be restarted.
+pub fn crashed_task() -> Box<TaskFailure> {
+    let event = |kind: &str, message: &str| TaskEvent { at: START, kind: kind.into(), message: message.into() };
+    let last = event("Restarting", "in 15s");
+    let fault = Some(event("Terminated", "Exit Code: 1"));
+    Box::new(TaskFailure { task: "app".into(), has_run: true, last, fault })
 }

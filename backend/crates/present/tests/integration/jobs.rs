@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
-use plimsoll_cluster::model::{AllocStatus, Cluster, GroupFeature, Job, JobKind, Node};
+use plimsoll_cluster::model::{AllocStatus, Cluster, Constraint, GroupFeature, Job, JobKind, Node};
 use plimsoll_cluster::usage::readings::{MeasuredUsage, Probe, Sample};
 use plimsoll_engine::state::RegionState;
 use plimsoll_present::fixtures::region_state;
@@ -11,7 +11,7 @@ use plimsoll_shared::api::pages::{JobsPage, Page};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::JobsQuery;
 
-use crate::job_builders::with_group;
+use crate::job_builders::{crashed_task, with_group};
 use crate::{page_at, with_presenter};
 
 fn untidy_cluster() -> Cluster {
@@ -59,6 +59,22 @@ fn every_job_has_its_counts_its_use_and_whether_it_can_move() {
     });
     let csv = jobs_table(&page.jobs).to_csv().replace(['\r', '\u{feff}', '"'], "");
     insta::assert_snapshot!(format!("{}\n{}\n{csv}", page.answer, totals.format("\n")));
+}
+
+#[test]
+fn a_crash_a_canary_and_a_constraint_on_the_node_show_in_the_row() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    deploy(&mut cluster, service("crashing", 2, 100), &["a", "b"]);
+    cluster.edit_alloc(&"crashing-1".into(), |alloc| alloc.task_failure = Some(crashed_task()));
+    deploy(&mut cluster, service("deploying", 2, 100), &["a", "b", "b"]);
+    cluster.edit_alloc(&"deploying-2".into(), |alloc| alloc.canary = true);
+    let constraints = vec![Constraint::new("${node.unique.name}", "=", "a")];
+    deploy(&mut cluster, Job { constraints, ..service("tied", 2, 100) }, &["a", "a"]);
+
+    let [crashing, deploying, tied] = &jobs_page(&region_state(cluster), "sort=name").jobs[..] else { panic!() };
+    assert_eq!((crashing.totals.running, &*crashing.problems), (1, "1 restarting"));
+    assert_eq!((deploying.totals.running, &*deploying.problems), (2, "1 canary not promoted"));
+    assert_eq!([crashing, tied].map(|row| row.movable.as_ref().unwrap().verdict.label()), ["not now", "no"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use plimsoll_present::{Audience, Presenter};
 use plimsoll_shared::api::{Headline, MoveReport};
 use plimsoll_shared::domain::{Consent, Method};
 
-use crate::job_builders::with_group;
+use crate::job_builders::{crashed_task, with_group};
 use crate::namespace_isolation::viewer_of;
 use crate::start_first::validate;
 use crate::{viewer, with_presenter};
@@ -164,4 +164,25 @@ fn a_move_is_stopped_first_if_only_its_destination_rules_out_starting_first() {
         assert_eq!(answer(&[], to), Ok((Method::StopFirst, vec![Consent::Downtime])));
         assert!(answer(&[("plimsoll.move", "start-first")], to).is_err_and(|why| why.contains("distinct_property")));
     }
+}
+
+#[test]
+fn nothing_moves_while_a_sibling_runs_only_its_sidecar() {
+    let mut cluster = example();
+    cluster.edit_alloc(&"web-1".into(), |alloc| alloc.task_failure = Some(crashed_task()));
+    for method in [Method::StopFirst, Method::StartFirst] {
+        let MoveReport { answer, plan, offer, .. } = report(&cluster, "web-0", None, method).unwrap();
+        assert_eq!((plan, offer), (None, None));
+        assert_eq!(answer.detail, "It must stay while shop/web.web[1] has a task that is not running.");
+    }
+}
+
+#[test]
+fn a_node_can_be_named_without_its_domain_unless_that_is_ambiguous() {
+    let mut cluster = example();
+    ["one.a.example", "two.a.example", "two.b.example"].into_iter().for_each(|name| cluster.put_node(node(name)));
+    let headline =
+        |to| report(&cluster, "web-0", Some(to), Method::StartFirst).map_or_else(|no| no, |it| it.answer).headline;
+    assert_eq!(headline("one"), "shop/web.web[0] can move from source to one.a.example");
+    assert_eq!(headline("two"), "There is no node named two");
 }

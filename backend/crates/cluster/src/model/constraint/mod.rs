@@ -65,6 +65,13 @@ impl Constraint {
         Self { left: left.into(), operand: operand.into(), right: right.into(), regex_cache: RegexCache::default() }
     }
 
+    /// Whether the constraint asks for one node by a value that only that node has, such as its name.
+    pub fn names_one_node(&self) -> bool {
+        let is_unique = ["${node.unique.", "${attr.unique."].iter().any(|prefix| self.left.starts_with(prefix));
+        is_unique
+            && matches!((self.operator(), Target::parse(&self.right)), (Some(Operator::Equal), Target::Literal(_)))
+    }
+
     /// Whether the node meets this constraint. Returns `None` if that cannot be checked.
     ///
     /// The `distinct_*` operators always pass here. The placement check handles them separately.

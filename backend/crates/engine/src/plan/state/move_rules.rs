@@ -177,14 +177,17 @@ pub fn group_mobility(
 }
 
 fn health_obstacle(cluster: &Cluster, job: &Job, group: &Group) -> Option<Obstacle> {
-    let mut allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.desired_run);
+    let allocs = || cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.desired_run);
     let starting =
         |alloc: &Alloc| alloc.status == AllocStatus::Pending || (alloc.is_running() && alloc.healthy.is_none());
     let is_below_count = cluster.healthy_count(&job.key, &group.name) < group.count;
     first_that_applies([
-        (allocs.any(|alloc| starting(alloc)), Obstacle::SiblingStarting),
+        (allocs().any(|alloc| starting(alloc)), Obstacle::SiblingStarting),
         (is_below_count || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
     ])
+    .or_else(|| {
+        Some(Obstacle::SiblingRestarting { alloc: allocs().find(|alloc| alloc.is_restarting())?.alloc_name().into() })
+    })
 }
 
 fn first_that_applies<const N: usize>(rules: [(bool, Obstacle); N]) -> Option<Obstacle> {

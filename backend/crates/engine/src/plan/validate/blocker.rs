@@ -111,9 +111,9 @@ impl MoveBlocker {
                 let has_failed = effect.deployment == Some(DeploymentStatus::Failed);
                 (BlockerCause::SideEffect, if has_failed { OnBlocked::Pause } else { OnBlocked::Wait })
             }
-            Obstacle::SiblingStarting | Obstacle::CannotStartFirst(StartFirstObstacle::GroupStarting) => {
-                (BlockerCause::Health, OnBlocked::Wait)
-            }
+            Obstacle::SiblingStarting
+            | Obstacle::SiblingRestarting { .. }
+            | Obstacle::CannotStartFirst(StartFirstObstacle::GroupStarting) => (BlockerCause::Health, OnBlocked::Wait),
             Obstacle::GroupDegraded | Obstacle::CannotStartFirst(StartFirstObstacle::GroupDegraded) => {
                 (BlockerCause::Health, OnBlocked::Pause)
             }

@@ -48,7 +48,10 @@ pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
         (Status::Warning, headline, format!("{} It will most likely be placed on another node.", describe_row(first)))
     } else if !at_risk.is_empty() {
         let jobs = text::list(at_risk.iter().map(|row| &row.key).unique(), 4);
-        let risk = format!("Nomad places one allocation at a time, and may use the capacity that {jobs} would need.");
+        let risk = match at_risk.iter().all(|row| row.canary) {
+            true => format!("Nomad may not replace a canary of {jobs}."),
+            false => format!("Nomad places one allocation at a time, and may use the capacity that {jobs} would need."),
+        };
         (
             Status::Warning,
             format!("Draining {names} may leave some allocations without a node"),

@@ -27,9 +27,9 @@ impl Presenter<'_> {
             match others.iter().map(|service| &service.job.key).unique().filter(|key| **key != first.job.key).count() {
                 0 => lead,
                 more => format!(
-                    "{lead}, and {} {} count",
+                    "{lead}, and {} {} failing",
                     count(more, "more service"),
-                    singular_or_plural(more, "is below its", "are below their")
+                    singular_or_plural(more, "is", "are")
                 ),
             };
         let down = services

@@ -1,7 +1,7 @@
 //! Says in a few words whether a plan may move a job's allocations.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::Job;
+use plimsoll_cluster::model::{Constraint, Job};
 use plimsoll_engine::plan::{Obstacle, group_mobility};
 use plimsoll_shared::api::pages::{Movable, MoveVerdict};
 
@@ -12,6 +12,9 @@ impl Presenter<'_> {
     pub(super) fn movable(&self, job: &Job) -> Option<Movable> {
         let groups =
             job.active_groups().map(|group| match group_mobility(self.cluster(), job, group, self.plan_options) {
+                Ok(_) if job.constraints.iter().chain(&group.constraints).any(Constraint::names_one_node) => {
+                    (MoveVerdict::No, vec!["constraint names its node"])
+                }
                 Ok(risks) if risks.is_empty() => (MoveVerdict::Yes, Vec::new()),
                 Ok(risks) => (MoveVerdict::WithConsent, risks.iter().map(|risk| risk.label()).collect()),
                 Err(obstacle) if obstacle.is_permanent() => (MoveVerdict::No, vec![label(&obstacle)]),
@@ -38,7 +41,7 @@ fn label(obstacle: &Obstacle) -> &'static str {
         Obstacle::FailedDeployment => "failed deployment",
         Obstacle::Deploying => "deploying",
         Obstacle::SiblingStarting => "starting",
-        Obstacle::GroupDegraded => "not all healthy",
+        Obstacle::SiblingRestarting { .. } | Obstacle::GroupDegraded => "not all healthy",
         _ => "",
     }
 }

@@ -10,7 +10,7 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 
 use crate::Presenter;
-use crate::pages::cells::status_label;
+use crate::pages::cells::status_in_job;
 
 /// What Nomad puts between the ID of a periodic or parameterized job and the suffix of one of its launches.
 const LAUNCH_MARKERS: [&str; 2] = ["/periodic-", "/dispatch-"];
@@ -57,16 +57,19 @@ impl<'a> Presenter<'a> {
     pub(crate) fn job_row(&self, ListedJob { key, jobs, allocs }: &ListedJob) -> JobRow {
         let cluster = self.cluster();
         let job = jobs.first().copied();
-        let (running, others): (Vec<&Alloc>, Vec<_>) = allocs.iter().partition(|alloc| state(alloc) == "running");
+        let (running, others): (Vec<&Alloc>, Vec<_>) =
+            allocs.iter().partition(|alloc| status_in_job(alloc) == "running");
         let nodes = running.iter().map(|alloc| &alloc.node).unique().collect_vec();
         let zones = nodes.iter().filter_map(|id| cluster.nodes.get(*id)).map(|node| &node.datacenter).unique();
         let held = || allocs.iter().filter(|alloc| alloc.holds_resources()).map(|alloc| alloc.size);
         let desired = job.and_then(|job| self.desired_count(job, running.len()));
 
         let groups = jobs.iter().flat_map(|job| job.active_groups().map(move |group| (job, group)));
-        let unplaced = groups.map(|(job, group)| cluster.unplaced_count(job, group)).sum();
+        let unplaced: usize = groups.map(|(job, group)| cluster.unplaced_count(job, group)).sum();
+        // A failed allocation is counted once, and not again for its missing replacement.
+        let unplaced = unplaced.saturating_sub(others.iter().filter(|alloc| !alloc.holds_resources()).count());
         let unexplained = desired.unwrap_or(0).saturating_sub(running.len() + others.len() + unplaced);
-        let problems = others.into_iter().map(state).sorted().dedup_with_count();
+        let problems = others.into_iter().map(status_in_job).sorted().dedup_with_count();
         let problems =
             problems.chain([(unplaced, "not placed"), (unexplained, "missing")]).filter(|(count, _)| *count > 0);
         JobRow {
@@ -86,7 +89,7 @@ impl<'a> Presenter<'a> {
                 used: None,
             },
             desired,
-            problems: problems.map(|(count, state)| format!("{} {state}", text::number(count as i64))).join(", "),
+            problems: problems.map(describe_count).join(", "),
             nodes: nodes.len(),
             zones: self.audience.reads.nodes.then(|| zones.count()),
             movable: job.filter(|_| held().next().is_some()).and_then(|job| self.movable(job)),
@@ -106,9 +109,12 @@ impl<'a> Presenter<'a> {
     }
 }
 
-/// Nomad calls an allocation running while only its sidecar is.
-fn state(alloc: &Alloc) -> &'static str {
-    if alloc.status == AllocStatus::Running && alloc.is_restarting() { "restarting" } else { status_label(alloc) }
+fn describe_count((count, status): (usize, &str)) -> String {
+    let status = match status {
+        "canary" => text::singular_or_plural(count, "canary not promoted", "canaries not promoted"),
+        other => other,
+    };
+    format!("{} {status}", text::number(count as i64))
 }
 
 /// Whether the allocation has not ended, or has failed and has no replacement yet.

@@ -10,19 +10,13 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
 
 use super::{findings_of_kind, findings_report, render_finding, state_after};
+use crate::job_builders::crashed_task;
 use crate::job_builders::edit_job;
-use crate::scenario::{START, Scenario, ScenarioSteps};
+use crate::scenario::{Scenario, ScenarioSteps};
 use crate::{page_at, with_presenter};
 
 fn shop_key() -> JobKey {
     JobKey::new("default", "shop")
-}
-
-fn crash() -> Option<Box<TaskFailure>> {
-    let event = |kind: &str, message: &str| TaskEvent { at: START, kind: kind.into(), message: message.into() };
-    let last = event("Restarting", "in 15s");
-    let fault = Some(event("Terminated", "Exit Code: 1"));
-    Some(Box::new(TaskFailure { task: "app".into(), has_run: true, last, fault }))
 }
 
 /// Runs two allocations of `shop`, and applies `edit` to the first `edited` of them.
@@ -58,10 +52,10 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
         |s| {
             with_shop(s, 2, |alloc| {
                 alloc.status = AllocStatus::Pending;
-                alloc.task_failure = crash();
+                alloc.task_failure = Some(crashed_task());
             })
         },
-        |s| with_shop(s, 2, |alloc| alloc.task_failure = crash()),
+        |s| with_shop(s, 2, |alloc| alloc.task_failure = Some(crashed_task())),
         |s| {
             with_shop(s, 1, |alloc| {
                 alloc.status = AllocStatus::Pending;
