@@ -39,7 +39,7 @@ test("with six of forty nodes empty, fences are small, cost what the plan says, 
   const singleMoveRun = await expectNoViolations(nomad, singleMovePlan, () => applyPlan(lab, nomad, singleMovePlan));
   const [{ fence, evaluations }] = singleMovePlan.moves;
   expect(singleMoveRun.stdout).toContain(
-    `Fencing causes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
+    `Making nodes briefly ineligible causes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
   );
   expect(singleMoveRun.code).toBe(0);
   expect(countEligibilityWrites(singleMoveRun.stderr)).toEqual(2 * fence.length);

@@ -212,7 +212,9 @@ fn the_cost_of_a_plan_counts_each_write_and_each_job_on_a_fenced_node() {
     let plan = stacking_plan(&cluster, PlanOptions { exact: true, ..PlanOptions::default() });
     // One evaluation for the stop, two for `a` (web and ingress), and two for the other fenced node (api and ingress).
     assert!(
-        plan.describe_fence_cost().unwrap().starts_with("Fencing causes 4 eligibility writes and about 5 evaluations"),
+        plan.describe_fence_cost()
+            .unwrap()
+            .starts_with("Making nodes briefly ineligible causes 4 eligibility writes and about 5 evaluations"),
         "{plan:?}"
     );
 }

@@ -121,7 +121,7 @@ async fn the_preflight_describes_the_impact_and_names_the_lock_holder() {
     insta::assert_snapshot!(preflight.touches.join("\n"), @r"
     The run stops 2 allocations of shop/cache, one at a time. That takes about 20 s, or up to 10 min if replacements are slow to become healthy.
     It fences node-03, node-04, node-05, node-06 and 7 more for about 0.2 s per move, or up to 5 s longer if Nomad's scheduler is slow. A fenced node is ineligible. Each fence is chosen again just before its move, and covers at most 64 nodes.
-    Fencing causes 42 eligibility writes and about 25 evaluations in Nomad. Each write adds a node event, and Nomad keeps only the last ten.
+    Making nodes briefly ineligible causes 42 eligibility writes and about 25 evaluations in Nomad. Each write adds a node event, and Nomad keeps only the last ten.
     ");
     let (id, _run) = harness.start(Pace { step: true, ..Pace::default() }).await;
     let first = harness.wait_for_pause().await;
