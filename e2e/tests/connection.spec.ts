@@ -170,7 +170,7 @@ test("with incomplete data, every page shows a notice, and no plan is offered", 
     await expect(page.locator(".lead .mark")).not.toHaveClass(/good/);
     if (path === "/rebalance") await expect(headline(page)).toHaveText("No plan is offered");
   }
-  await expect(page.getByText("full cannot be checked")).toBeVisible();
+  await expect(page.getByRole("region", { name: "System jobs" })).toContainText("full: cannot be checked");
   await saveScreenshots(page, "partial");
   expect(await lab.run(["plan", "--json"], env)).toMatchObject({ code: 2, stdout: "" });
 

@@ -164,7 +164,7 @@ test("equal reasons are grouped, the worst node is the first column, and copied 
 
   await page.goto(`${url}/coverage`);
   await expect(panel(page, "System jobs").getByRole("listitem")).toContainText(["logs", "metrics"]);
-  await expect(panel(page, "Sysbatch jobs")).toContainText(/patch\s*6\/7.*Not completed on worst\./);
+  await expect(panel(page, "Sysbatch jobs")).toContainText(/patch\s*6\/7.*filtered worst: no raw_exec driver/);
   const matrix = panel(page, "Jobs on nodes");
   await expect(matrix.getByRole("columnheader").first()).toHaveText("worst");
   await expect(matrix.getByTitle("logs on sick-3: missing (docker unhealthy)")).toBeVisible();

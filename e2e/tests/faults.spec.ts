@@ -190,7 +190,7 @@ test("the mirror picks up changes that the event stream omits", async ({ lab, pa
   await harness.recoversFrom("a node is purged", async () => {
     const leaving = await lab.addNodes(nomad, "goes");
     await page.goto(`${harness.plimsoll.url}/nodes/goes`);
-    await expect(headline(page)).toHaveText("goes is ready, and no system job is missing");
+    await expect(headline(page)).toHaveText("goes · ready · 1 of 1 system job");
     await leaving.stop();
     await nomad.purgeNode("goes");
     await expect(headline(page)).toHaveText("goes has left the cluster");

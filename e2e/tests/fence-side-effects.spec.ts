@@ -143,20 +143,11 @@ test("among failed, paused, canary, sticky and crashing jobs, a run stops only a
   await nomad.waitForEvaluations();
 
   const fullPlan = await makePlan(lab, nomad, "--goal", "stacking");
-  expect(fullPlan.moves.map((move) => move.job).sort()).toEqual([
-    "by-canary",
-    "by-crashing",
-    "by-failed",
-    "by-paused",
-    "crashing",
-  ]);
-  await expectNoViolations(nomad, fullPlan, async () => {
-    const first = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(fullPlan));
-    await first.waitForOutput(/Waiting: crashing\.main\[1\] has a task that is not running \(main\)/);
-    expect((await first.stop("SIGINT")).code).toBe(3);
-  });
+  expect(fullPlan.moves.map((move) => move.job).sort()).toEqual(["by-canary", "by-crashing", "by-failed", "by-paused"]);
+  const first = await expectNoViolations(nomad, fullPlan, () => applyPlan(lab, nomad, fullPlan));
+  expect(first.code, first.stdout).toBe(0);
   const consent = ["--allow", "by-sticky.main[0]"];
-  const rest = await makePlan(lab, nomad, "--goal", "stacking", "--exclude", "crashing", ...consent);
+  const rest = await makePlan(lab, nomad, "--goal", "stacking", ...consent);
   expect(rest.moves.find((move) => move.job === "by-sticky")?.consent).toEqual(["sticky_neighbour"]);
   const { code, stdout } = await expectNoViolations(nomad, rest, () => applyPlan(lab, nomad, rest, ...consent));
   expect(code, stdout).toBe(0);

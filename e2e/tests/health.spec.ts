@@ -49,7 +49,7 @@ test("on real clients, no allocation is stopped while another of its group has a
   await expectNoViolations(nomad, webPlan, async () => {
     const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(webPlan));
     await run.waitForOutput(
-      /warning +Some moves will wait[^]*Waiting: .*web\.main\[1\] has a task that is not running/,
+      /warning +1 move is blocked for now, and will wait[^]*Waiting: .*web\.main\[1\] has a task that is not running/,
     );
     await run.stop("SIGINT");
   });

@@ -36,17 +36,18 @@ test("open heatmaps are repainted when only a node's load changes", async ({ lab
   await lab.addNodes(nomad, { name: "other", pool: "a" });
   await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
   const painted = () =>
-    page
-      .getByRole("application")
-      .evaluateAll((maps: HTMLCanvasElement[]) =>
-        maps.map((map) => map.getContext("2d")?.getImageData(6, 48, 1, 1).data[0] ?? 0),
-      );
+    page.getByRole("application").evaluateAll((maps: HTMLCanvasElement[]) =>
+      maps.map((map) => {
+        const [red, green, blue] = map.getContext("2d")?.getImageData(6, 48, 1, 1).data ?? [0, 0, 0];
+        return (red + green + blue) / 3;
+      }),
+    );
   await expect(panel(page, "After")).toBeVisible();
   await expect.poll(async () => Math.min(...(await painted()))).toBeGreaterThan(200);
   for (let round = 0; round < 4; round++) {
-    const [red] = await painted();
+    const [lightness] = await painted();
     await nomad.deploy(service(`load-${round}`, 1, 700, { job: { NodePool: "a" } }), 1);
-    await expect.poll(async () => Math.max(...(await painted())), `round ${round}`).toBeLessThan(red);
+    await expect.poll(async () => Math.max(...(await painted())), `round ${round}`).toBeLessThan(lightness);
   }
 });
 

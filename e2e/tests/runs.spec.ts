@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { Run, Runs } from "../support/api-types.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { Nomad, SECOND, readPolicy, service } from "../support/nomad.ts";
-import { headline, notices, panel, saveScreenshots, signIn } from "../support/pages.ts";
+import { headline, notices, panel, plannedMoves, saveScreenshots, signIn } from "../support/pages.ts";
 import { freePorts } from "../support/process.ts";
 import { startProxy } from "../support/proxy.ts";
 import { applyPlan, deployStacked, makePlan, postAsOperator } from "../support/runs.ts";
@@ -105,7 +105,7 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   };
   const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest }) });
   await page.goto(`${url}/${STACKING}`);
-  await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([/^api/, /^web/]);
+  await expect(plannedMoves(page)).toHaveText([/^api/, /^web/]);
   await expect(panel(page, "Not moved")).toContainText(/max_parallel = 0.*vault/);
   await signIn(page);
   await page.getByRole("button", { name: "Apply plan…" }).click();
