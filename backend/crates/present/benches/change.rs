@@ -39,8 +39,11 @@ fn measure(cluster: &Cluster, url: &PageUrl) -> Value {
     let mut state = region_state(cluster.clone());
     let mut cache = ViewCache::default();
     let mut revision = ViewRevision::default().next(page(&mut cache, &state));
-    let ids =
-        cluster.allocs().filter(|alloc| cluster.is_service_or_batch(alloc)).map(|alloc| alloc.id.clone()).take(CHANGES);
+    let ids = cluster
+        .allocs()
+        .filter(|alloc| alloc.holds_resources() && cluster.is_service_or_batch(alloc))
+        .map(|alloc| alloc.id.clone())
+        .take(CHANGES);
     let ids = ids.collect_vec();
     let change = |id| {
         cluster.edit_alloc(&id, |alloc| {
