@@ -2,15 +2,15 @@
 
 import { get } from "node:http";
 import type { Method } from "../support/api-types.ts";
-import { type Lab, expect } from "../support/fixtures.ts";
-import { type Job, type Nomad, SECOND, nomadBinary, service } from "../support/nomad.ts";
-import { deployStable, expectExitCode, liveAllocs } from "../support/pins.ts";
+import { type Lab, expect, expectExitCode } from "../support/fixtures.ts";
+import { CLIENT_ADDRESS, type Job, type Nomad, SECOND, nomadBinary, service } from "../support/nomad.ts";
+import { deployStable, liveAllocs } from "../support/pins.ts";
 
 const PROBE_INTERVAL_MS = 50;
 const NODES = ["node-01", "node-02", "node-03", "node-04"];
 const COUNTS = [1, 3];
 const WEB_SERVER = `
-  require("node:http").createServer((_, reply) => reply.end()).listen(process.env.NOMAD_PORT_http, "127.0.0.1");
+  require("node:http").createServer((_, reply) => reply.end()).listen(process.env.NOMAD_PORT_http, process.argv[1]);
   setTimeout(process.exit, 1_200_000);`;
 
 export interface Availability {
@@ -29,32 +29,34 @@ function webService(count: number): Job {
   return service(name, count, 64, {
     group: {
       Networks: [{ DynamicPorts: [{ Label: "http" }] }],
-      Services: [{ Name: name, Provider: "nomad", PortLabel: "http", Checks }],
+      Services: [{ Name: name, Provider: "nomad", Address: CLIENT_ADDRESS, PortLabel: "http", Checks }],
       Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }],
       ShutdownDelay: SECOND,
       Update: { MinHealthyTime: 2 * SECOND, MaxParallel: 1 },
     },
-    task: { Config: { command: process.execPath, args: ["-e", WEB_SERVER] } },
+    task: { Config: { command: process.execPath, args: ["-e", WEB_SERVER, CLIENT_ADDRESS] } },
   });
 }
 
 /** There is no timeout, so that a busy machine cannot make a working allocation count as down. */
-function answers(port: number): Promise<boolean> {
+function answers(url: string): Promise<boolean> {
   return new Promise((done) => {
-    const request = get({ host: "127.0.0.1", port, agent: false }, (reply) => done(reply.resume().statusCode === 200));
+    const request = get(url, { agent: false }, (reply) => done(reply.resume().statusCode === 200));
     request.on("error", () => done(false));
   });
 }
 
 /** Tries every registered address. A shortfall counts only if the addresses were still the same afterwards. */
 async function isShort(nomad: Nomad, job: Job, count: number): Promise<boolean> {
-  const registeredPorts = async () =>
-    (await nomad.api<{ Port: number }[]>(`service/${job.ID}`)).map(({ Port }) => Port).sort();
-  for (let ports = await registeredPorts(); ;) {
-    if ((await Promise.all(ports.map(answers))).filter(Boolean).length >= count) return false;
-    const portsAfter = await registeredPorts();
-    if (portsAfter.join() === ports.join()) return true;
-    ports = portsAfter;
+  const registeredUrls = async () =>
+    (await nomad.api<{ Address: string; Port: number }[]>(`service/${job.ID}`))
+      .map(({ Address, Port }) => `http://${Address}:${Port}`)
+      .sort();
+  for (let urls = await registeredUrls(); ;) {
+    if ((await Promise.all(urls.map(answers))).filter(Boolean).length >= count) return false;
+    const urlsAfter = await registeredUrls();
+    if (urlsAfter.join() === urls.join()) return true;
+    urls = urlsAfter;
   }
 }
 

@@ -1,9 +1,9 @@
 // Makes many start-first moves among simulated nodes, and compares what Nomad did with the plan.
 
-import { type Lab, expect } from "../support/fixtures.ts";
+import { type Lab, expect, expectExitCode } from "../support/fixtures.ts";
 import { simulateNodes } from "../support/large-cluster.ts";
 import { type AllocStub, type NodeStub, type Nomad, service, systemJob } from "../support/nomad.ts";
-import { START_FIRST, type StoredJob, expectExitCode, specification, waitUntilStable } from "../support/pins.ts";
+import { START_FIRST, type StoredJob, specification, waitUntilStable } from "../support/pins.ts";
 import { applyPlan, makePlan } from "../support/runs.ts";
 
 const PARALLEL_JOBS = 8;

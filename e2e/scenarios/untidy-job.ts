@@ -3,11 +3,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Method } from "../support/api-types.ts";
-import { type Lab, expect } from "../support/fixtures.ts";
+import { type Lab, expect, expectExitCode } from "../support/fixtures.ts";
 import { type Nomad, nomadBinary } from "../support/nomad.ts";
 import {
   type StoredJob,
-  expectExitCode,
   jobPath,
   liveAllocs,
   previewMove,

@@ -174,6 +174,11 @@ export const test = base.extend<{ lab: Lab; browserConsole: BrowserConsole; othe
   },
 });
 
+/** Unlike a bare comparison, this shows the process's output when it fails. */
+export function expectExitCode({ code, stdout, stderr }: ProcessResult, expected: number): void {
+  expect(code, stdout + stderr).toBe(expected);
+}
+
 export async function getJson<T>(url: string): Promise<T> {
   const response = await fetch(url);
   expect(response.status, url).toBe(200);

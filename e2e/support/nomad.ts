@@ -293,6 +293,9 @@ export interface Job {
   [field: string]: unknown;
 }
 
+/** A loopback address that only the tasks of one real client use, so that their dynamic ports are always free. */
+export const CLIENT_ADDRESS = "${meta.unique.loopback}";
+
 interface JobOverrides {
   job?: object;
   group?: object;

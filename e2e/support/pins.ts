@@ -4,7 +4,7 @@ import type { IncomingMessage } from "node:http";
 import type { MoveReport } from "./api-types.ts";
 import { type Lab, expect } from "./fixtures.ts";
 import type { AllocStub, Job, Nomad } from "./nomad.ts";
-import type { Env, ProcessResult } from "./process.ts";
+import type { Env } from "./process.ts";
 
 export const START_FIRST = ["--method", "start-first", "--accept", "overlap"];
 
@@ -64,8 +64,4 @@ export async function previewMove(lab: Lab, env: Env, alloc: string, ...args: st
   const { stdout, stderr } = await lab.run(["move", alloc, "--json", ...args], env);
   expect(stdout, stderr).not.toBe("");
   return JSON.parse(stdout) as MoveReport;
-}
-
-export function expectExitCode({ code, stdout, stderr }: ProcessResult, expected: number): void {
-  expect(code, stdout + stderr).toBe(expected);
 }

@@ -1,7 +1,7 @@
 // Tests the CLI commands, and interrupted runs, on a real Nomad.
 
 import type { Coverage, JobCoverage, Plan } from "../support/api-types.ts";
-import { expect, getJson, test } from "../support/fixtures.ts";
+import { expect, expectExitCode, getJson, test } from "../support/fixtures.ts";
 import { onNode, service, systemJob } from "../support/nomad.ts";
 import { headline, notices, panel, saveScreenshots } from "../support/pages.ts";
 import { startProxy } from "../support/proxy.ts";
@@ -77,7 +77,7 @@ autoscaler
   const applied = await apply(savedPlan, "--yes");
   expect(applied.code, applied.stdout).toBe(0);
   expect(applied.stdout).toContain("Done: autoscaler now runs on full.");
-  expect((await waiting).code).toBe(0);
+  expectExitCode(await waiting, 0);
   expect(await nomad.healthyNodes("cache")).toEqual(["full", "full", "spare-1"]);
   expect(await nomad.ineligibleNodes()).toEqual([]);
   expect((await apply(savedPlan, "--yes")).stderr).toContain("the cluster has changed since the plan was made");
@@ -222,7 +222,7 @@ test("a job or node that is purged while the cluster is being read causes no err
   };
 
   await deployBrief();
-  expect((await runWithChange("/v1/job/brief?", ["check"], purge)).code).toBe(1);
+  expectExitCode(await runWithChange("/v1/job/brief?", ["check"], purge), 1);
   await deployBrief();
   const drained = await runWithChange("/v1/job/brief?", ["what-if", "--drain", "spare-1"], purge);
   expect(drained.code, drained.stdout).toBe(0);
@@ -254,7 +254,7 @@ test("check fails if a node is ineligible and the journals cannot show whether i
   expect(await lab.run(["check"], nomad.env)).toMatchObject({ code: 0, stderr: "" });
   for (const env of envsWithoutJournals) {
     expect(await lab.run(["check"], env)).toMatchObject(fenceUnknown);
-    expect((await lab.run(["check", "--node", "spare-1"], env)).code).toBe(0);
+    expectExitCode(await lab.run(["check", "--node", "spare-1"], env), 0);
   }
   await nomad.api("var/plimsoll/runs/later", { Items: { run: '{"format": 99, "phase": "fencing"}' } });
   expect(await lab.run(["check"], nomad.env)).toMatchObject(fenceUnknown);

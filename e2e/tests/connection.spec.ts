@@ -3,7 +3,7 @@
 import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Coverage } from "../support/api-types.ts";
-import { type Lab, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import { type Lab, expect, expectExitCode, getJson, test, waitUntilReady } from "../support/fixtures.ts";
 import { onNode, readPolicy, systemJob } from "../support/nomad.ts";
 import { headline, notices, saveScreenshots } from "../support/pages.ts";
 import { type Env, freePorts } from "../support/process.ts";
@@ -30,7 +30,7 @@ test("the error for a wrong address, region or token names the environment varia
   await expectRefusal(lab, { ...nomad.env, NOMAD_REGION: "mars" }, "check NOMAD_REGION");
   for (const NOMAD_TOKEN of ["", "nonsense", crypto.randomUUID()])
     await expectRefusal(lab, { ...nomad.env, NOMAD_TOKEN }, "NOMAD_TOKEN");
-  expect((await lab.run(["check"], { ...nomad.env, NOMAD_TOKEN: `${nomad.token}\n` })).code).toBe(0);
+  expectExitCode(await lab.run(["check"], { ...nomad.env, NOMAD_TOKEN: `${nomad.token}\n` }), 0);
 });
 
 test("the error for a wrong certificate names the environment variable", async ({ lab }) => {

@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Coverage } from "../support/api-types.ts";
-import { OPERATOR_KEY, expect, getJson, test } from "../support/fixtures.ts";
+import { OPERATOR_KEY, expect, expectExitCode, getJson, test } from "../support/fixtures.ts";
 import { readPolicy, service, systemJob } from "../support/nomad.ts";
 import { headline, panel, saveScreenshots, signIn } from "../support/pages.ts";
 import { Child, ROOT } from "../support/process.ts";
@@ -41,7 +41,7 @@ test("a crash is reported with its last event, even after garbage collection, an
   await expect.poll(() => nomad.api("system/gc", {}).then(() => nomad.allocs("agent"))).toEqual([]);
   await expect(missing).toContainText(/and has since been garbage-collected\..*Exit Code: 3/);
   await expect(headline(page)).toHaveText("agent 0/1");
-  expect((await lab.run(["check"], nomad.env)).code).toBe(1);
+  expectExitCode(await lab.run(["check"], nomad.env), 1);
 
   writeFileSync(fixFile, "");
   await signIn(page);
@@ -79,7 +79,7 @@ test("a node is not covered if the main task crashes while its sidecar runs", as
   await expect.poll(async () => (await lab.run(["check"], nomad.env)).stdout).toMatch(crashed);
   expect(await nomad.healthyNodes("agent"), "what Nomad calls running").toEqual(["node-01"]);
   writeFileSync(fixFile, "");
-  expect((await lab.run(["check", "--wait"], nomad.env)).code).toBe(0);
+  expectExitCode(await lab.run(["check", "--wait"], nomad.env), 0);
   await expect.poll(coverageJson).toContain('"headline":"1/1"');
 });
 
@@ -256,8 +256,8 @@ test("complete coverage still shows outdated versions, and a node at risk really
   await expect(headline(page)).toHaveText("agent 2/2, 2 outdated, 1 at risk");
   await expect(panel(page, "Outdated")).toContainText("2 nodes: version 0");
   await saveScreenshots(page, "job-at-risk");
-  expect((await lab.run(["check"], nomad.env)).code).toBe(0);
-  expect((await lab.run(["check", "--latest"], nomad.env)).code).toBe(1);
+  expectExitCode(await lab.run(["check"], nomad.env), 0);
+  expectExitCode(await lab.run(["check", "--latest"], nomad.env), 1);
   await nomad.configureScheduler({ PauseEvalBroker: false });
   await expect(headline(page)).toHaveText("agent 1/2");
   await expect.poll(() => nomad.healthyNodes("agent")).toEqual(["a"]);

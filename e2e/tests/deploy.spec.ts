@@ -5,7 +5,7 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { join } from "node:path";
 import { connect } from "node:tls";
-import { OPERATOR_KEY, PLIMSOLL, expect, test } from "../support/fixtures.ts";
+import { OPERATOR_KEY, PLIMSOLL, expect, expectExitCode, test } from "../support/fixtures.ts";
 import { startNginx } from "../support/nginx.ts";
 import { readPolicy, service, systemJob } from "../support/nomad.ts";
 import { completeSignIn, headline, signIn } from "../support/pages.ts";
@@ -87,7 +87,7 @@ test("with its own TLS the cookie is Secure, and a renewed certificate is picked
 }) => {
   const createCertificate = async (name: string) => {
     const script = `mkdir ${name} && cd ${name} && nomad tls ca create && nomad tls cert create -server`;
-    expect((await new Child("bash", ["-c", `cd "$0" && ${script}`, lab.dir]).exited).code).toBe(0);
+    expectExitCode(await new Child("bash", ["-c", `cd "$0" && ${script}`, lab.dir]).exited, 0);
     const file = (stem: string) => join(lab.dir, name, `${stem}.pem`);
     return {
       ca: readFileSync(file("nomad-agent-ca")),

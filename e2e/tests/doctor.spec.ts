@@ -1,6 +1,6 @@
 // Tests that `plimsoll doctor` reports what a token is missing, and that the policy it prints is enough.
 
-import { expect, test } from "../support/fixtures.ts";
+import { expect, expectExitCode, test } from "../support/fixtures.ts";
 import { readPolicy, service } from "../support/nomad.ts";
 import { freePorts } from "../support/process.ts";
 
@@ -54,7 +54,7 @@ test("the printed policy fixes each token, and the policies in deploy need no fi
   expect(code).toBe(1);
   expect(stdout).toMatch(/^WARNING +connection +cannot connect.*\nok +connection.*\nok +version +.*Nomad 1\.11\.3/);
   expect(stdout).toContain('No policy can override the deny rule in namespace "shop"');
-  expect((await lab.run(["doctor"], { ...nomad.env, NOMAD_ADDR: dead })).code).toBe(2);
+  expectExitCode(await lab.run(["doctor"], { ...nomad.env, NOMAD_ADDR: dead }), 2);
   expect((await lab.run(["doctor"], { ...nomad.env, NOMAD_CLIENT_CERT: "", NOMAD_CLIENT_KEY: "" })).stdout).toContain(
     "NOMAD_CLIENT_CERT",
   );

@@ -2,7 +2,7 @@
 
 import { expectNoViolations } from "../scenarios/referee.ts";
 import type { Run, Runs } from "../support/api-types.ts";
-import { expect, test } from "../support/fixtures.ts";
+import { expect, expectExitCode, test } from "../support/fixtures.ts";
 import { type Nomad, SECOND, service, systemJob } from "../support/nomad.ts";
 import { headline, notices, saveScreenshots } from "../support/pages.ts";
 import { startProxy } from "../support/proxy.ts";
@@ -41,7 +41,7 @@ test("with six of forty nodes empty, fences are small, cost what the plan says, 
   expect(singleMoveRun.stdout).toContain(
     `Making nodes briefly ineligible causes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
   );
-  expect(singleMoveRun.code).toBe(0);
+  expectExitCode(singleMoveRun, 0);
   expect(countEligibilityWrites(singleMoveRun.stderr)).toEqual(2 * fence.length);
   expect((await countTriggeredEvaluations(nomad)) - before).toEqual(evaluations);
 
@@ -75,7 +75,7 @@ test("a replacement avoids the node on which the previous allocation failed, as 
   await nomad.waitForEvaluations();
   const savedPlan = await makePlan(lab, nomad);
   expect(savedPlan.moves).toMatchObject([{ to: "b", chance_of_to: 1, fence: ["a"] }]);
-  expect((await applyPlan(lab, nomad, savedPlan)).code).toBe(0);
+  expectExitCode(await applyPlan(lab, nomad, savedPlan), 0);
   expect(await nomad.healthyNodes("web")).toEqual(["a", "b"]);
 });
 
@@ -95,7 +95,7 @@ test("an old fence is lifted only when an operator confirms it", async ({ lab, p
   const unattended = await lab.run(["recover"], env);
   expect(unattended.code, unattended.stderr).toBe(2);
   expect(unattended.stderr).toMatch(/fenced for 6\d min.*--keep-ineligible/);
-  expect((await lab.run(["apply", "-", "--yes"], env, savedPlan)).code).toBe(4);
+  expectExitCode(await lab.run(["apply", "-", "--yes"], env, savedPlan), 4);
   expect(await nomad.ineligibleNodes()).toEqual(fenced);
   await page.goto(url);
   await expect(notices(page)).toContainText("Plimsoll does not lift it automatically");
@@ -104,7 +104,7 @@ test("an old fence is lifted only when an operator confirms it", async ({ lab, p
   const terminal = lab.startAtTerminal(["recover"], env);
   await terminal.waitForOutput(/Type yes to lift the fence, or the names/);
   terminal.type("a\n");
-  expect((await terminal.exited).code).toBe(0);
+  expectExitCode(await terminal.exited, 0);
   expect(await nomad.ineligibleNodes()).toEqual(["a"]);
   expect(fenced.length).toBe(2);
   await expect(notices(page)).toBeEmpty();

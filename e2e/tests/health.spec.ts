@@ -3,15 +3,15 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expectNoViolations } from "../scenarios/referee.ts";
-import { expect, test } from "../support/fixtures.ts";
-import { LAB_DIR, SECOND, service } from "../support/nomad.ts";
+import { expect, expectExitCode, test } from "../support/fixtures.ts";
+import { CLIENT_ADDRESS, LAB_DIR, SECOND, service } from "../support/nomad.ts";
 import { Child, freePorts } from "../support/process.ts";
 import { makePlan } from "../support/runs.ts";
 
 const CHECK = { Type: "http", Path: "/${NOMAD_ALLOC_INDEX}", Interval: SECOND, Timeout: SECOND };
 const withCheckedService = (Provider: string) => ({
   Networks: [{ DynamicPorts: [{ Label: "http" }] }],
-  Services: [{ Name: "api", Provider, PortLabel: "http", Checks: [CHECK] }],
+  Services: [{ Name: "api", Provider, Address: CLIENT_ADDRESS, PortLabel: "http", Checks: [CHECK] }],
 });
 
 test("on real clients, no allocation is stopped while another of its group has a dead task or a failing check", async ({
@@ -20,7 +20,7 @@ test("on real clients, no allocation is stopped while another of its group has a
   const nomad = await lab.startNomad(1);
   const file = (name: string) => join(lab.dir, name);
   ["0", "1"].forEach((index) => writeFileSync(file(index), ""));
-  const serve = ["-m", "http.server", "--bind", "127.0.0.1", "--directory", lab.dir, "${NOMAD_PORT_http}"];
+  const serve = ["-m", "http.server", "--bind", CLIENT_ADDRESS, "--directory", lab.dir, "${NOMAD_PORT_http}"];
   const api = service("api", 2, 100, {
     group: withCheckedService("nomad"),
     task: { Config: { command: "python3", args: serve } },
@@ -66,7 +66,7 @@ test("on real clients, no allocation is stopped while another of its group has a
     .toContain("Waiting: api.main[1] has a Nomad check that is not passing.");
   expect(await nomad.allocs("api")).toHaveLength(2);
   writeFileSync(file("1"), "");
-  expect((await run.exited).code).toBe(0);
+  expectExitCode(await run.exited, 0);
   expect(await nomad.healthyNodes("api")).toEqual(["node-01", "node-02"]);
 });
 
@@ -75,7 +75,9 @@ test("Consul checks count if Consul is reachable, and the pre-flight warns if it
   const port = await freePorts(3);
   const token = crypto.randomUUID();
   const address = `127.0.0.1:${port}`;
-  lab.stopOnCleanup(new Child(join(LAB_DIR, "consul"), [lab.dir, `${port}`, token]));
+  const consul = new Child(join(LAB_DIR, "consul"), [lab.dir, `${port}`, token]);
+  // Consul sometimes keeps running after SIGTERM, and this agent has nothing to save.
+  lab.onCleanup(() => consul.stop("SIGKILL"));
   const withConsul = (name: string) => ({
     name,
     attributes: { "consul.version": "1.20.0", "consul.datacenter": "dc1" },

@@ -1,7 +1,7 @@
 // Tests that the mirror follows changes in Nomad. `faults.spec.ts` tests what happens when Nomad fails.
 
 import type { Coverage } from "../support/api-types.ts";
-import { expect, getJson, test } from "../support/fixtures.ts";
+import { expect, expectExitCode, getJson, test } from "../support/fixtures.ts";
 import { service, systemJob } from "../support/nomad.ts";
 import { headline, notices, panel, saveScreenshots } from "../support/pages.ts";
 import { startProxy } from "../support/proxy.ts";
@@ -116,7 +116,7 @@ test("one unreadable object is reported, and the rest of the cluster is still sh
   );
   await expect(headline(page)).toHaveText("autoscaler 3/4");
   await expect(page.getByRole("link", { name: "Review the move", exact: true })).toHaveCount(0);
-  expect((await lab.run(["check"], env)).code).toBe(2);
+  expectExitCode(await lab.run(["check"], env), 2);
 
   broken = false;
   await expect(notices(page)).toBeEmpty();

@@ -2,12 +2,11 @@
 
 import type { IncomingMessage } from "node:http";
 import type { Runs } from "../support/api-types.ts";
-import { type Lab, expect, getJson, test } from "../support/fixtures.ts";
+import { type Lab, expect, expectExitCode, getJson, test } from "../support/fixtures.ts";
 import { type Job, type Nomad, SECOND, nomadBinary, readPolicy, service } from "../support/nomad.ts";
 import {
   START_FIRST,
   deployStable,
-  expectExitCode,
   isPinned,
   isRegistration,
   liveAllocs,
