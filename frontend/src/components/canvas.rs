@@ -14,11 +14,17 @@ use super::fast_canvas::FastCanvasBackend;
 /// The largest canvas width or height that all browsers support.
 const MAX_CANVAS_SIDE: f64 = 16_000.0;
 
-/// Resizes and clears the canvas, and returns a drawing area whose coordinates are CSS pixels.
+/// Clears the canvas, makes it large enough, and returns a drawing area whose coordinates are CSS pixels.
 pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<FastCanvasBackend, Shift>> {
     let density = window().device_pixel_ratio().min(MAX_CANVAS_SIDE / f64::from(height.max(1))).max(1.0);
-    canvas.set_width((f64::from(width) * density).ceil() as u32);
-    canvas.set_height((f64::from(height) * density).ceil() as u32);
+    let [width, height] = [width, height].map(|side| (f64::from(side) * density).ceil() as u32);
+    // A new size allocates a new bitmap, which takes as long as drawing a map. The style sheet crops a higher one.
+    let is_reusable = canvas.width() == width && (height..=height.saturating_mul(2)).contains(&canvas.height());
+    if !is_reusable {
+        canvas.set_height(height);
+    }
+    // This clears the canvas, even if the width is the same.
+    canvas.set_width(width);
     let context: CanvasRenderingContext2d = canvas.get_context("2d").ok()??.dyn_into().ok()?;
     context.scale(density, density).ok()?;
     Some(FastCanvasBackend::new(CanvasBackend::with_canvas_object(canvas)?, context).into_drawing_area())
