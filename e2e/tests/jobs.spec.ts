@@ -67,4 +67,13 @@ test("every job is listed, sorted, filtered, exported and found", async ({ lab, 
       await expect(page).toHaveURL(`${url}/jobs/default/${job}`);
     }
   });
+
+  await test.step("a parameterized job's page lists its launches, also when they have finished", async () => {
+    await nomad.register(service("report", 1, 50, { ...batch, job: { ...batch.job, ParameterizedJob: {} } }));
+    await page.goto(`${url}/jobs/default/report`);
+    await expect(headline(page)).toHaveText("report runs nothing now");
+    await nomad.api("job/report/dispatch", {});
+    await expect(panel(page, "Allocations").getByRole("rowheader")).toHaveText([/^report\/dispatch-.*complete$/]);
+    await auditPage(page, "job-launches");
+  });
 });

@@ -1,53 +1,43 @@
-//! The pages for a token with limited access: the allocations that it can read, and "forbidden".
+//! A list of allocations: those of a job's launches, or what a token sees that can read jobs but not nodes.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::{AllocList, PlacedAlloc};
-use plimsoll_shared::api::{AllocBlock, Headline, LinkTarget};
+use plimsoll_shared::api::{AllocBlock, LinkTarget};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::PageRoute;
 
 use super::memo_of;
-use crate::components::{Card, PageHeader, activity, headline, link_to, node_link, status_icon, truncated_list};
-use crate::router::Router;
+use crate::components::{Card, PageHeader, activity, link_to, node_link, status_icon, truncated_list};
 
 const MAX_ROWS: usize = 50;
 
-pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
+pub fn page(data: Memo<AllocList>) -> impl IntoView {
     let rows = memo_of(data, |data| data.allocations.clone());
+    let has_activity = memo_of(data, |data| data.activity.is_some());
+    let recent_activity =
+        move || has_activity.get().then(|| activity(memo_of(data, |data| data.activity.clone().unwrap_or_default())));
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <Show when=move || !rows.read().is_empty()>
-            <div class="pair lists">
+            <div class="lists" class:pair=has_activity>
                 <Card title="Allocations">{truncated_list(rows, MAX_ROWS, allocation_table)}</Card>
-                {activity(memo_of(data, |data| data.activity.clone()))}
+                {recent_activity}
             </div>
         </Show>
     }
 }
 
-pub fn forbidden(answer: Memo<Headline>) -> impl IntoView {
-    let router = Router::current();
-    view! {
-        <section class="card access-card">
-            {headline(answer.into())} <Show when=move || router.url().route != PageRoute::Overview>
-                <div class="actions">
-                    <a class="button" href=router.href(PageRoute::Overview)>
-                        "Go to the overview"
-                    </a>
-                </div>
-            </Show>
-        </section>
-    }
-}
-
-fn warning(text: String) -> impl IntoView {
-    view! { <span class="outcome">{status_icon(Status::Warning)} {text}</span> }
+fn outcome(status: Status, text: String) -> impl IntoView {
+    view! { <span class="outcome">{status_icon(status)} {text}</span> }
 }
 
 fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {
     let row = |PlacedAlloc { block: AllocBlock { id, name, status, cpu, memory, .. }, node }| {
-        let status = (status != "running").then(|| warning(status));
+        let status = match &*status {
+            "running" => None,
+            "complete" => Some(outcome(Status::Neutral, status)),
+            _ => Some(outcome(Status::Warning, status)),
+        };
         view! {
             <tr>
                 <th scope="row">{link_to(LinkTarget::Alloc(id), name)} " " {status}</th>

@@ -1,13 +1,14 @@
 //! The pages, one module each, and the dispatch from the server's view to the page that displays it.
 
 mod alloc;
+mod alloc_list;
 mod coverage;
 mod drain;
 mod fit;
+mod forbidden;
 mod job;
 mod job_coverage;
 mod jobs;
-mod limited_access;
 mod node;
 mod overview;
 mod placement;
@@ -49,9 +50,9 @@ pub fn current() -> impl IntoView {
         pages! {
             Blank => |answer| view! { <PageHeader answer=answer /> },
             SignIn => sign_in::page,
-            Forbidden => limited_access::forbidden,
+            Forbidden => forbidden::page,
             Jobs => jobs::page,
-            Allocations => limited_access::allocations,
+            Allocations => alloc_list::page,
             Overview => overview::page,
             Placement => placement::page,
             Coverage => coverage::page,

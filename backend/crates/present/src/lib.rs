@@ -158,6 +158,9 @@ impl<'a> Presenter<'a> {
             PageRoute::Coverage => Ok(Page::Coverage(self.coverage_page())),
             // Both URLs lead to the page for the job's type.
             PageRoute::JobCoverage(key) | PageRoute::Job(key) => match self.cluster().jobs.get(key) {
+                Some(job) if job.is_parent && !job.kind.is_per_node() => {
+                    self.job(key).map(|job| Page::Allocations(self.launches_page(job)))
+                }
                 Some(job) if !job.kind.is_per_node() => self.job_page(key).map(|page| Page::Job(Box::new(page))),
                 _ => self.job_coverage(key, NodeListing::AllWithRemedies).map(Page::JobCoverage),
             },

@@ -62,6 +62,7 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     let budgets = memo_of(detail, |detail| (detail.budgets.clone(), detail.cell.uncertain));
     let cli_difference = memo_of(detail, |detail| detail.cli_difference.clone());
     let drivers = memo_of(detail, |detail| detail.drivers.clone());
+    let is_up = memo_of(detail, |detail| detail.cell.status.is_up());
     let events = memo_of(detail, |detail| detail.events.clone());
     let meta = memo_of(detail, |detail| detail.meta.clone());
     let ui = memo_of(detail, |detail| detail.ui.clone());
@@ -92,10 +93,15 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
             </div>
         }
     };
-    let driver = |DriverRow { name, healthy, message }| {
+    let driver = move |DriverRow { name, healthy, message }| {
+        let (status, message) = match (is_up.get(), healthy) {
+            (false, _) => (Status::Unknown, format!("Last reported: {message}")),
+            (true, true) => (Status::Good, message),
+            (true, false) => (Status::Bad, message),
+        };
         view! {
             <li>
-                {status_icon(if healthy { Status::Good } else { Status::Bad })}
+                {status_icon(status)}
                 <b>{name}</b> <span class="muted">{message}</span>
             </li>
         }

@@ -1,4 +1,4 @@
-//! The list of allocations, for a token that can read jobs but not nodes.
+//! A list of allocations: those of a job's launches, or what a token sees that can read jobs but not nodes.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,8 @@ use crate::api::{Activity, AllocBlock, Headline};
 pub struct AllocList {
     pub answer: Headline,
     pub allocations: Vec<PlacedAlloc>,
-    pub activity: Activity,
+    /// `None` for launches, whose list is their history.
+    pub activity: Option<Activity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

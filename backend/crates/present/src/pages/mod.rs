@@ -14,6 +14,7 @@ pub(crate) mod findings;
 pub(crate) mod fit;
 pub(crate) mod job;
 pub(crate) mod jobs;
+mod launches;
 pub(crate) mod node;
 pub(crate) mod node_coverage;
 mod node_status_difference;

@@ -8,7 +8,7 @@ use plimsoll_shared::api::{
     AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, NodeUsage, ResourceBreakdown,
 };
 use plimsoll_shared::chart::Resource;
-use plimsoll_shared::domain::{ActivityEventKind, CoverageState, Gauge, LogLine, Status};
+use plimsoll_shared::domain::{ActivityEventKind, CoverageState, Gauge, LogLine, SchedulingStatus, Status};
 use plimsoll_shared::text::{self, url_encode};
 
 use super::cells::describe_allocated;
@@ -64,7 +64,16 @@ impl Presenter<'_> {
             jobs => (Status::Bad, format!("It is missing {}. ", text::list(jobs, 3))),
         };
         let load = describe_allocated(cell.memory, cell.cpu, cell.uncertain);
-        let mut detail = format!("{missing}With {}, {load}", text::count(cell.allocs, "allocation"));
+        let allocs = text::count(cell.allocs, "allocation");
+        let mut detail = match cell.status {
+            SchedulingStatus::Down => {
+                "Its client has stopped sending heartbeats, so Nomad counts nothing on it as running.".to_owned()
+            }
+            SchedulingStatus::Disconnected => {
+                format!("Its client has stopped sending heartbeats. Nomad keeps {allocs} there, in case it reconnects.")
+            }
+            _ => format!("{missing}With {allocs}, {load}"),
+        };
         let is_ambiguous = same_name.iter().any(|other| other.cell.status.is_up());
         if !same_name.is_empty() {
             let cause = match is_ambiguous {

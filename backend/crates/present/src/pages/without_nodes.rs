@@ -51,6 +51,9 @@ impl<'a> Presenter<'a> {
 
     fn allocations_of(&self, key: &JobKey) -> Result<AllocList, Headline> {
         let job = self.job(key)?;
+        if job.is_parent {
+            return Ok(self.launches_page(job));
+        }
         let allocations = self.placed_allocs(self.cluster().allocs_of(key).map(|alloc| &**alloc));
         if allocations.is_empty() && job.active_groups().next().is_none() {
             return Err(inactive_job_headline(job));
@@ -75,7 +78,7 @@ impl<'a> Presenter<'a> {
                 detail.into_iter().flatten().join(" "),
             ),
             allocations,
-            activity: self.activity(Some(key), |_, _| true),
+            activity: Some(self.activity(Some(key), |_, _| true)),
         })
     }
 
@@ -91,7 +94,7 @@ impl<'a> Presenter<'a> {
         };
         let detail = "Seeing a node's status, capacity and load requires node read.";
         let answer = Headline::new(self.downgrade_if_incomplete(Status::Neutral), headline, detail);
-        AllocList { answer, allocations, activity: self.activity(None, is_this_node) }
+        AllocList { answer, allocations, activity: Some(self.activity(None, is_this_node)) }
     }
 
     fn placed_allocs(&self, allocs: impl Iterator<Item = &'a Alloc>) -> Vec<PlacedAlloc> {

@@ -124,3 +124,23 @@ fn a_system_jobs_row_tells_exhausted_nodes_from_filtered_ones() {
     not running: node-30: fits now, not placed +0, None, true
     "#);
 }
+
+#[test]
+fn a_parents_page_lists_the_allocations_of_its_launches_even_after_they_have_finished() {
+    let mut cluster = untidy_cluster();
+    deploy(&mut cluster, Job { kind: JobKind::Batch, ..service("default/reports/dispatch-1", 1, 50) }, &["node-06"]);
+    let end = |cluster: &mut Cluster, launch: &str, status, create_index| {
+        let key = JobKey::new("default", launch);
+        let id = cluster.allocs_of(&key).next().unwrap().id.clone();
+        cluster.edit_alloc(&id, |alloc| (alloc.status, alloc.create_index) = (status, create_index));
+        cluster.jobs.remove(&key);
+    };
+    let shown = |cluster: &Cluster| {
+        let Page::Allocations(page) = page_at(&region_state(cluster.clone()), "/jobs/default/report") else { panic!() };
+        format!("{}: {}", page.answer.headline, page.allocations.iter().map(|row| &row.block.status).join(", "))
+    };
+    end(&mut cluster, "report/dispatch-1", AllocStatus::Complete, 100);
+    assert_eq!(shown(&cluster), "report has 1 allocation now: running, complete");
+    end(&mut cluster, "report/dispatch-2", AllocStatus::Failed, 101);
+    assert_eq!(shown(&cluster), "report failed in its newest launch: failed, complete");
+}

@@ -135,7 +135,8 @@ fn nodes_with_the_same_name_are_distinguished_and_a_mistyped_name_gets_suggestio
             .detail
             .ends_with("one of 2 with this name. A replaced node stays listed until Nomad garbage-collects it.")
     );
-    assert_eq!(node_page(&cluster, "0123abcd").answer.headline, "node-01 · down");
+    let down = node_page(&cluster, "0123abcd").answer.to_string();
+    assert!(down.starts_with("node-01 · down. Its client has stopped sending heartbeats"), "{down}");
     assert_eq!(node_page(&cluster, "Node12").similar[0], "node-12");
     assert!(node_page(&cluster, "zebra").similar.is_empty());
 }

@@ -17,7 +17,7 @@ use plimsoll_shared::text::{self, NaturalOrder, count, number};
 use plimsoll_shared::url::{JobColumn, JobOrder, JobsQuery};
 
 use self::row::ListedJob;
-pub(crate) use self::row::is_current;
+pub(crate) use self::row::{is_current, launched_by};
 pub use self::table::jobs_table;
 use crate::{OutputSize, Presenter};
 

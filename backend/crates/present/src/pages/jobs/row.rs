@@ -30,9 +30,11 @@ impl<'a> Presenter<'a> {
         for job in self.cluster().jobs.values().filter(|job| self.audience.sees(&job.key)) {
             by_root.entry(job.root_key()).or_default().push(job);
         }
-        let is_launch = |key: &JobKey| LAUNCH_MARKERS.iter().any(|marker| key.job.contains(marker));
         by_root.extend(
-            self.finished_jobs().into_iter().filter(|key| !is_launch(key)).map(|key| (key.clone(), Vec::new())),
+            self.finished_jobs()
+                .into_iter()
+                .filter(|key| launched_by(key).is_none())
+                .map(|key| (key.clone(), Vec::new())),
         );
         by_root.into_iter().map(|(key, jobs)| self.with_allocs(key, jobs)).collect()
     }
@@ -120,4 +122,10 @@ fn describe_count((count, status): (usize, &str)) -> String {
 /// Whether the allocation has not ended, or has failed and has no replacement yet.
 pub(crate) fn is_current(alloc: &Alloc) -> bool {
     alloc.holds_resources() || (alloc.status == AllocStatus::Failed && alloc.is_current())
+}
+
+/// The ID of the periodic or parameterized job that launched this one, according to its ID.
+pub(crate) fn launched_by(key: &JobKey) -> Option<&str> {
+    let marker = LAUNCH_MARKERS.iter().filter_map(|marker| key.job.rfind(marker)).max()?;
+    Some(&key.job[..marker])
 }
