@@ -159,7 +159,8 @@ export async function saveScreenshots(
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
     // The manual has an empty theme, which leaves the choice to the style sheet.
-    await expect(page.locator("html")).toHaveAttribute("data-theme", new RegExp(`^(${colorScheme})?$`));
+    const theme = new URL(page.url()).pathname.startsWith("/help/") ? "" : colorScheme;
+    await expect(page.locator("html")).toHaveAttribute("data-theme", theme);
     const layoutState = () => {
       const drawn = [...document.querySelectorAll("canvas")].every((canvas) => canvas.width === canvas.clientWidth);
       return { drawn, fits: document.documentElement.scrollWidth <= window.innerWidth };

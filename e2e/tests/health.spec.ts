@@ -51,7 +51,7 @@ test("on real clients, no allocation is stopped while another of its group has a
     await run.waitForOutput(
       /warning +1 move is blocked for now, and will wait[^]*Waiting: .*web\.main\[1\] has a task that is not running/,
     );
-    await run.stop("SIGINT");
+    expectExitCode(await run.stop("SIGINT"), 3);
   });
   expect(await nomad.allocs("web")).toHaveLength(2);
 
