@@ -122,12 +122,18 @@ need_highs() {
   have highs || from_conda highs highs || fail "HiGHS is needed; put highs on PATH, or install micromamba"
 }
 
-need_firefox() {
-  local name
-  for name in ${FIREFOX:+"$FIREFOX"} firefox firefox-esr; do
-    FIREFOX=$(command -v "$name") && export FIREFOX && return
+# Exports the variable named by $1 as the path of the first of the other arguments that is a program.
+export_first_program() {
+  local variable=$1 name path
+  for name in "${@:2}"; do
+    path=$(command -v "$name") && export "$variable=$path" && return
   done
-  from_apt firefox-esr && FIREFOX=$(command -v firefox-esr) && export FIREFOX && return
+  return 1
+}
+
+need_firefox() {
+  export_first_program FIREFOX ${FIREFOX:+"$FIREFOX"} firefox firefox-esr && return
+  from_apt firefox-esr && export_first_program FIREFOX firefox-esr && return
   fail "Firefox is needed; install it (on Debian: sudo apt-get install firefox-esr), or set FIREFOX to its path"
 }
 
@@ -169,11 +175,8 @@ need_node() {
 
 # Sets CHROMIUM to the browser's path. The headless shell comes first: it draws no window around each page.
 need_chromium() {
-  local name
-  for name in ${CHROMIUM:+"$CHROMIUM"} chromium-headless-shell chromium chromium-browser google-chrome; do
-    CHROMIUM=$(command -v "$name") && export CHROMIUM && return
-  done
-  from_apt chromium-headless-shell fonts-liberation && CHROMIUM=$(command -v chromium-headless-shell) &&
-    export CHROMIUM && return
+  export_first_program CHROMIUM ${CHROMIUM:+"$CHROMIUM"} chromium-headless-shell chromium chromium-browser google-chrome &&
+    return
+  from_apt chromium-headless-shell fonts-liberation && export_first_program CHROMIUM chromium-headless-shell && return
   fail "Chromium is needed; install it (on Debian: sudo apt-get install chromium), or set CHROMIUM to its path"
 }

@@ -1,13 +1,14 @@
 //! The types and logic that both the browser and the server use. Nothing here does I/O or reads a clock.
 //!
 //! Each module depends only on those before it in this list:
-//! `ids`, `time`, `text`, `query_string`, `domain`, `api`, `chart`, `url`, `live`.
+//! `ids`, `time`, `order`, `text`, `query_string`, `domain`, `api`, `chart`, `url`, `live`.
 
 pub mod api;
 pub mod chart;
 pub mod domain;
 pub mod ids;
 pub mod live;
+pub mod order;
 pub mod query_string;
 pub mod text;
 pub mod time;

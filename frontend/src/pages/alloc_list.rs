@@ -14,14 +14,13 @@ const MAX_ROWS: usize = 50;
 pub fn page(data: Memo<AllocList>) -> impl IntoView {
     let rows = memo_of(data, |data| data.allocations.clone());
     let has_activity = memo_of(data, |data| data.activity.is_some());
-    let recent_activity =
-        move || has_activity.get().then(|| activity(memo_of(data, |data| data.activity.clone().unwrap_or_default())));
+    let recent_activity = memo_of(data, |data| data.activity.clone().unwrap_or_default());
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <Show when=move || !rows.read().is_empty()>
             <div class="lists" class:pair=has_activity>
                 <Card title="Allocations">{truncated_list(rows, MAX_ROWS, allocation_table)}</Card>
-                {recent_activity}
+                <Show when=move || has_activity.get()>{activity(recent_activity)}</Show>
             </div>
         </Show>
     }

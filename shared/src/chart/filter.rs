@@ -223,9 +223,10 @@ impl Condition {
             Self::FieldIn(field, values) => values.contain(field.value_of(cell)),
             Self::RunsJob(_) | Self::RunsNamespace(_) => cell.matching_jobs.iter().any(|job| self.names_job(job)),
             Self::MissingJob(jobs) => {
-                let is_named = |job: &String| match job.split_once('/') {
-                    Some((_, id)) if jobs.contain(id) => true,
-                    _ => jobs.contain(job) || jobs.contain(&format!("default/{job}")),
+                let is_named = |job: &String| {
+                    jobs.contain(job)
+                        || jobs.contain(&format!("default/{job}"))
+                        || job.split_once('/').is_some_and(|(_, id)| jobs.contain(id))
                 };
                 cell.missing_jobs.iter().any(is_named)
             }

@@ -8,6 +8,7 @@ use super::scene::{NodeGroup, free_capacity};
 use super::{ColourScale, HeatmapMode, Metric, NodeField, Resource, Scene};
 use crate::api::{AllocBlock, JobGrid, LinkTarget, NodeCell};
 use crate::domain::Gauge;
+use crate::order::moved_to_front;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -197,8 +198,7 @@ impl Table {
 
     /// The order of the columns on a page. A CSV file keeps its own, because scripts depend on it.
     pub fn with_main_columns_first(self) -> Self {
-        let (main, others): (Vec<_>, _) = (0..self.columns.len()).partition(|index| self.columns[*index].is_main);
-        let order = [main, others].concat();
+        let order = moved_to_front(0..self.columns.len(), |index| self.columns[*index].is_main);
         let reorder = |row: &Vec<TableValue>| order.iter().filter_map(|index| row.get(*index)).cloned().collect();
         let columns = order.iter().map(|index| self.columns[*index].clone()).collect();
         Self { columns, rows: self.rows.iter().map(reorder).collect() }

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::DrainPage;
+use plimsoll_shared::order::moved_to_front;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::components::{truncated_list, without_node_domain};
@@ -57,8 +58,7 @@ pub fn picker(data: Memo<Box<DrainPage>>, selection: Selection) -> impl IntoView
         let names = data.cells.iter().filter(|_| !text.is_empty()).map(|cell| &cell.name).dedup();
         let matching =
             names.filter(|name| name.to_lowercase().contains(&*text) && !selection.names.read().contains(name));
-        let (exact, others): (Vec<_>, _) = matching.cloned().partition(|name| name.to_lowercase() == *text);
-        [exact, others].concat()
+        moved_to_front(matching.cloned(), |name| name.to_lowercase() == *text)
     });
     let add_first = move |event: SubmitEvent| {
         event.prevent_default();

@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::domain::TemporaryVersions;
+use plimsoll_shared::order::moved_to_front;
 
 use crate::components::truncated_list;
 
@@ -9,8 +10,7 @@ const MAX_JOBS: usize = 12;
 
 pub fn temporary_versions(jobs: Vec<TemporaryVersions>) -> Option<impl IntoView> {
     // Jobs that lose a version come first, so that the "Show all" button does not hide them.
-    let (others, losing): (Vec<_>, _) = jobs.into_iter().partition(|job| job.pushed_out.is_empty());
-    let jobs = [losing, others].concat();
+    let jobs = moved_to_front(jobs, |job| !job.pushed_out.is_empty());
     let history = if jobs.first()?.pushed_out.is_empty() {
         "No old version is pushed out, if Nomad keeps its default of six."
     } else {

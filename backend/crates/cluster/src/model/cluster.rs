@@ -228,15 +228,17 @@ impl Cluster {
     pub fn nodes_named(&self, query: &str) -> Vec<&Node> {
         let all = || self.nodes.values().map(|node| &**node);
         let named = all().filter(|node| node.name == query).collect_vec();
-        let by_id = |node: &&Node| node.id.as_str().starts_with(query) && query.len() >= node.id.short().len();
-        let by_host = |node: &&Node| node.name.split_once('.').is_some_and(|(host, _)| host == query);
-        let hosts = || {
-            Some(all().filter(by_host).collect_vec()).filter(|hosts| hosts.iter().map(|node| &node.name).all_equal())
-        };
-        match if named.is_empty() { all().filter(by_id).collect() } else { named } {
-            none if none.is_empty() => hosts().unwrap_or(none),
-            found => found,
+        if !named.is_empty() {
+            return named;
         }
+        let by_id = all().filter(|node| node.id.as_str().starts_with(query) && query.len() >= node.id.short().len());
+        let by_id = by_id.collect_vec();
+        if !by_id.is_empty() {
+            return by_id;
+        }
+        let by_host = all().filter(|node| node.name.split_once('.').is_some_and(|(host, _)| host == query));
+        let by_host = by_host.collect_vec();
+        if by_host.iter().map(|node| &node.name).all_equal() { by_host } else { Vec::new() }
     }
 
     /// Returns the node's name, or its short ID if the node no longer exists.

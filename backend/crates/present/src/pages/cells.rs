@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, JobKind, Node, Resources};
+use plimsoll_shared::api::pages::PlacedAlloc;
 use plimsoll_shared::api::{AllocBlock, ClusterTotals, NodeCell};
 use plimsoll_shared::domain::Gauge;
 use plimsoll_shared::text::{self, NaturalOrder};
@@ -57,6 +58,10 @@ impl<'a> Presenter<'a> {
                 (alloc, AllocBlock { id, name, job: None, ..alloc_block(alloc) })
             }
         })
+    }
+
+    pub(crate) fn placed_alloc(&self, alloc: &Alloc) -> PlacedAlloc {
+        PlacedAlloc { block: alloc_block(alloc), node: self.cluster().node_name(&alloc.node).to_owned() }
     }
 
     pub(crate) fn totals(&self, cells: &[NodeCell]) -> ClusterTotals {

@@ -5,11 +5,10 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use plimsoll_cluster::model::{AllocStatus, Job};
 use plimsoll_shared::api::Headline;
-use plimsoll_shared::api::pages::{AllocList, PlacedAlloc};
+use plimsoll_shared::api::pages::AllocList;
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::count;
 
-use super::cells::alloc_block;
 use super::jobs::launched_by;
 use crate::Presenter;
 
@@ -26,8 +25,8 @@ impl Presenter<'_> {
             .filter(|alloc| alloc.key.namespace == key.namespace && launched_by(&alloc.key) == Some(&*key.job))
             .collect_vec();
         let running = allocs.iter().filter(|alloc| alloc.holds_resources()).count();
-        let blocked =
-            cluster.jobs.values().filter(|job| job.root_key() == *key && cluster.is_blocked(&job.key)).count();
+        let blocked_jobs = cluster.evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).unique();
+        let blocked = blocked_jobs.filter_map(|job| cluster.jobs.get(job)).filter(|job| job.root_key() == *key).count();
         let newest = allocs.iter().max_by_key(|alloc| alloc.create_index);
         let (status, state) = match running {
             _ if blocked > 0 => {
@@ -46,9 +45,7 @@ impl Presenter<'_> {
             .k_smallest_by_key(MAX_ALLOCS, |alloc| (!alloc.holds_resources(), Reverse(alloc.create_index)));
         AllocList {
             answer: Headline::new(self.downgrade_if_incomplete(status), format!("{key} {state}"), detail),
-            allocations: shown
-                .map(|alloc| PlacedAlloc { block: alloc_block(alloc), node: cluster.node_name(&alloc.node).to_owned() })
-                .collect(),
+            allocations: shown.map(|alloc| self.placed_alloc(alloc)).collect(),
             activity: None,
         }
     }

@@ -10,7 +10,6 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text::count;
 use plimsoll_shared::url::{JobsQuery, PageRoute};
 
-use super::cells::alloc_block;
 use super::jobs::is_current;
 use crate::{OutputSize, Presenter, inactive_job_headline};
 
@@ -101,6 +100,6 @@ impl<'a> Presenter<'a> {
         let node = |alloc: &'a Alloc| self.cluster().node_name(&alloc.node);
         let shown = allocs.filter(|alloc| self.audience.sees(&alloc.key) && is_current(alloc));
         let ordered = shown.sorted_by_key(|&alloc| (&alloc.key, &alloc.group, alloc.index(), node(alloc)));
-        ordered.map(|alloc| PlacedAlloc { block: alloc_block(alloc), node: node(alloc).to_owned() }).collect()
+        ordered.map(|alloc| self.placed_alloc(alloc)).collect()
     }
 }
