@@ -16,7 +16,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The files in `style/`, in cascade order.
-const STYLES: [&str; 19] = [
+const STYLES: [&str; 20] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -35,6 +35,7 @@ const STYLES: [&str; 19] = [
     "node.css",
     "overview.css",
     "moves.css",
+    "maintenance.css",
     "help.css",
 ];
 

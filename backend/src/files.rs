@@ -1,4 +1,4 @@
-//! Reads plan and snapshot files, in whichever encoding an editor or a shell saved them.
+//! Reads plan, snapshot and job files, in whichever encoding an editor or a shell saved them.
 
 #[cfg(test)]
 mod fuzz;
@@ -40,12 +40,24 @@ impl Document for Snapshot {
 
 /// Reads and parses a file. The path `-` means standard input.
 pub fn read<D: Document>(path: &Path) -> Result<D> {
-    let bytes = if path == Path::new("-") {
-        read_up_to_limit(io::stdin())
-    } else {
-        File::open(path).map_err(Into::into).and_then(read_up_to_limit)
-    };
+    let bytes = open(path).and_then(read_up_to_limit);
     bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read the {} {}", D::NAME, path.display()))
+}
+
+/// Reads a text file that may have `limit` bytes as UTF-8.
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    // UTF-16 takes up to twice as many bytes, and a byte-order mark.
+    let most_bytes = 2 * limit + 2;
+    let mut bytes = Vec::new();
+    open(path)?.take(most_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= most_bytes, "it is larger than {} KiB", limit >> 10);
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "it is neither UTF-8 nor UTF-16; save it as UTF-8");
+    Ok(text.into_owned())
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {

@@ -124,6 +124,11 @@ impl Live {
         self.chrome.with(|chrome| chrome.as_ref().map(|chrome| chrome.role))
     }
 
+    /// Whether the user may change the cluster, now or after signing in.
+    pub fn may_act(self) -> bool {
+        self.role().is_some_and(|role| role.may_write() || role == Role::Viewer)
+    }
+
     pub fn is_signed_in(self) -> bool {
         self.chrome
             .read()

@@ -37,6 +37,14 @@ pub fn values(parameters: &impl Serialize, name: &str) -> Vec<String> {
     to_pairs(parameters).into_iter().filter(|(key, _)| key == name).map(|(_, value)| value).collect()
 }
 
+/// A struct with the values of one parameter replaced. An empty list unsets the parameter.
+pub fn with<T: Serialize + DeserializeOwned + Default>(parameters: &T, name: &str, values: &[String]) -> T {
+    let mut pairs = to_pairs(parameters);
+    pairs.retain(|(key, _)| key != name);
+    pairs.extend(values.iter().map(|value| (name.to_owned(), value.clone())));
+    from_pairs(pairs)
+}
+
 /// All the values of one parameter. They deserialize as a list, or as the first value for any other type.
 #[derive(Default)]
 struct Values(Vec<String>);

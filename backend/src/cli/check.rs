@@ -139,7 +139,7 @@ impl CheckArgs {
 }
 
 /// Formats a table with a row for each job, followed by the reasons of each job that has any.
-fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
+pub fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
     let jobs = report.jobs.iter().chain(&report.sysbatch).collect_vec();
     if jobs.is_empty() {
         return vec!["No system jobs were found.".to_owned()];

@@ -15,7 +15,7 @@ use plimsoll_shared::text;
 use tokio::signal::unix::SignalKind;
 
 use super::consent::GivenConsent;
-use super::exit::{EXIT_PROBLEM, print_error};
+use super::exit::{EXIT_PROBLEM, EXIT_STOPPED, print_error};
 use super::plan_text::describe_moves;
 use super::process::wait_for_signal;
 use super::recover::describe_recovered;
@@ -23,7 +23,6 @@ use super::runs::describe_result;
 use super::source::{StateArgs, operator_name};
 use super::{output, progress};
 
-const EXIT_STOPPED: u8 = 3;
 const EXIT_NEEDS_RECOVERY: u8 = 4;
 
 /// How a plan is to be applied.
@@ -54,7 +53,7 @@ impl Execution {
             pace: self.pace,
             unattended: !io::stdin().is_terminal(),
             time_limit: self.time_limit,
-            replaces: None,
+            ..StartOptions::default()
         };
         ensure!(
             !(self.pace.step && options.unattended),
@@ -135,7 +134,7 @@ impl Execution {
     }
 }
 
-fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {
+pub fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {
     let checks = checks.iter().map(|check| {
         let verdict = match check.tone {
             Status::Good => "ok",
@@ -147,5 +146,5 @@ fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<Stri
         format!("   {verdict:<8}{}", check.text)
     });
     let heading = [String::new(), "Pre-flight:".to_owned()];
-    heading.into_iter().chain(checks).chain([String::new()]).chain(touches.clone()).chain([String::new()]).collect()
+    heading.into_iter().chain(checks).chain(output::paragraphs([touches.clone()])).chain([String::new()]).collect()
 }

@@ -10,6 +10,8 @@ use super::output;
 pub const EXIT_PROBLEM: u8 = 1;
 /// The command failed, or could not find out the answer.
 pub const EXIT_UNKNOWN: u8 = 2;
+/// An operator has stopped what the command was doing.
+pub const EXIT_STOPPED: u8 = 3;
 
 /// Prints an error with its causes, and returns `code` as the exit code.
 pub fn print_error(error: &anyhow::Error, code: u8) -> ExitCode {

@@ -108,7 +108,7 @@ impl FitArgs {
     }
 }
 
-fn lines(report: &FitReport) -> Vec<String> {
+pub fn lines(report: &FitReport) -> Vec<String> {
     let mut lines = vec![report.answer.headline.clone(), report.answer.detail.clone()];
     for group in &report.groups {
         lines.push(String::new());

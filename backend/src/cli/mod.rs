@@ -10,6 +10,7 @@ mod findings;
 mod fit;
 mod listen_args;
 mod log;
+mod maintenance;
 mod move_alloc;
 mod output;
 mod plan;
@@ -58,7 +59,8 @@ Examples:
   plimsoll what-if --drain node-03   Would this node's allocations fit elsewhere?
   plimsoll plan --json > plan.json   Find the fewest moves that fix the placement
   plimsoll apply plan.json           Apply those moves
-  plimsoll move 5f3a91c2 --to web-7  Move one allocation";
+  plimsoll move 5f3a91c2 --to web-7  Move one allocation
+  plimsoll drain node-03             Empty a node, after a preview of what that takes down";
 
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
 /// nodes and why, and the fewest moves that fix it.
@@ -85,7 +87,7 @@ enum Command {
     Findings(findings::FindingsArgs),
     /// Print where one more allocation of a job, or of a given size, would fit, and why not elsewhere
     Fit(fit::FitArgs),
-    /// Print whether the allocations on some nodes would fit elsewhere if the nodes were drained or lost
+    /// Print what would happen if nodes were drained, lost or added, or if a job file were run
     WhatIf(what_if::WhatIfArgs),
     /// Print the fewest moves that close gaps, spread stacked allocations or even out load; changes nothing
     Plan(plan::PlanArgs),
@@ -93,6 +95,12 @@ enum Command {
     Apply(apply::ApplyArgs),
     /// List the nodes that one allocation can go to, and move it
     Move(move_alloc::MoveArgs),
+    /// Empty some nodes, and leave them ineligible
+    Drain(maintenance::DrainArgs),
+    /// Make drained nodes eligible again, and wait for their system jobs
+    Return(maintenance::ReturnArgs),
+    /// Drain, patch and return many nodes in turn; or follow and control a drain or a maintenance
+    Maintenance(maintenance::MaintenanceArgs),
     /// List the latest runs, show one, or pause, resume or stop it
     Runs(runs::RunsArgs),
     /// Clean up after an interrupted run: make fenced nodes eligible, and restore pinned jobs
@@ -132,6 +140,9 @@ pub async fn run() -> ExitCode {
         Command::Plan(args) => args.run().await,
         Command::Apply(args) => args.run().await,
         Command::Move(args) => args.run().await,
+        Command::Drain(args) => args.run().await,
+        Command::Return(args) => args.run().await,
+        Command::Maintenance(args) => args.run().await,
         Command::Runs(args) => args.run().await,
         Command::Recover(args) => args.run().await,
         Command::Snapshot(args) => args.run().await,
@@ -164,8 +175,13 @@ fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
 ///
 /// The flags of `serve` are also accepted without a command, because `serve` is the default. Before a command they
 /// would be silently ignored, so only global flags are allowed there.
-fn parse(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Cli, clap::Error> {
+fn parse(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Cli, clap::Error> {
     let mut command = command();
+    // `nomad job run` spells this flag with one hyphen, and operators paste it from there.
+    let args = args.into_iter().map(Into::into).map(|arg: OsString| match arg.to_str() {
+        Some(flag) if flag == "-var" || flag.starts_with("-var=") => format!("-{flag}").into(),
+        _ => arg,
+    });
     let matches = command.try_get_matches_from_mut(args)?;
     if let Some(subcommand) = matches.subcommand_name() {
         let misplaced = command
@@ -183,7 +199,11 @@ fn parse(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<
 
 /// The definition of the command line, with a `PLIMSOLL_*` variable for each flag.
 fn command() -> clap::Command {
-    Cli::command().mut_args(with_env_var).mut_subcommands(|subcommand| subcommand.mut_args(with_env_var))
+    with_env_vars(Cli::command())
+}
+
+fn with_env_vars(command: clap::Command) -> clap::Command {
+    command.mut_args(with_env_var).mut_subcommands(with_env_vars)
 }
 
 /// Lets a flag be set by its variable, as `--read-only` is by `PLIMSOLL_READ_ONLY`. An empty variable counts as unset.
@@ -235,7 +255,8 @@ mod tests {
     fn every_flag_has_help_and_a_variable() {
         let command = command();
         command.clone().debug_assert();
-        for arg in command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments) {
+        let nested = command.get_subcommands().flat_map(clap::Command::get_subcommands);
+        for arg in command.get_subcommands().chain(nested).chain([&command]).flat_map(clap::Command::get_arguments) {
             assert!(arg.get_help().is_some(), "{arg:?}");
             assert_eq!(arg.get_env().is_some(), arg.get_long().is_some(), "{arg:?}");
         }

@@ -130,7 +130,7 @@ fn pause_prompt(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec
 ///
 /// Call this only during a pause. The shell suspends a background job that reads from the terminal, and a
 /// suspended run would leave its nodes fenced.
-fn read_line() -> oneshot::Receiver<Option<String>> {
+pub fn read_line() -> oneshot::Receiver<Option<String>> {
     let (sender, receiver) = oneshot::channel();
     std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
     receiver

@@ -15,7 +15,7 @@ use plimsoll_engine::state::RegionState;
 use plimsoll_nomad::{Client, Connection, MAX_CONCURRENT_REQUESTS, SharedPath};
 use plimsoll_present::{Audience, Presenter};
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::executor::{ClusterApi, Executor, NomadCluster};
+use plimsoll_runtime::executor::{ClusterApi, Executor, NomadCluster, read_maintenances};
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::SyncStatus;
@@ -155,9 +155,15 @@ impl ClusterReader {
         let mut cluster = nomad.read_cluster().await?;
         let (journals, fences) = possible_fences::read_journals(nomad.store(), &mut cluster).await;
         let runs = journals.runs().map(|run| (run.id.clone(), Arc::new(run.clone()))).collect();
-        let analysis = Some(Analysis::new(cluster));
+        // A token that cannot read these still sees the mark on each drained node.
+        let maintenances = read_maintenances(nomad.store()).await.unwrap_or_default();
+        let maintenances =
+            maintenances.into_iter().map(|maintenance| (maintenance.id.clone(), Arc::new(maintenance))).collect();
         let now = Clock::System.now();
-        let state = RegionState { analysis, runs, sync_status: SyncStatus::Streaming, now, ..RegionState::default() };
+        let mut state =
+            RegionState { runs, maintenances, sync_status: SyncStatus::Streaming, now, ..RegionState::default() };
+        state.mark_maintenances(&mut cluster);
+        state.analysis = Some(Analysis::new(cluster));
         Ok((RegionState { leftover_pins: state.unattended_pins(), ..state }, fences))
     }
 

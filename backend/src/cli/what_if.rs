@@ -1,34 +1,60 @@
-//! `plimsoll what-if`: prints what would happen if some nodes were drained or lost.
+//! `plimsoll what-if`: prints what would happen if some nodes were drained, lost or added, or if a job file were run.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use futures::future::OptionFuture;
 use itertools::Itertools;
+use plimsoll_cluster::model::Job;
+use plimsoll_engine::state::RegionState;
+use plimsoll_nomad::JobFile;
+use plimsoll_present::ReasonDetail;
 use plimsoll_shared::api::{DisplacedAlloc, DrainReport};
 use plimsoll_shared::domain::Consent;
 use plimsoll_shared::text;
+use plimsoll_shared::url::DrainQuery;
 
 use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
-use super::output;
-use super::source::SourceArgs;
+use super::source::{ClusterReader, SourceArgs};
+use super::{fit, output};
+use crate::files;
 
 const AFTER_HELP: &str = "\
 Exit code:
   0  Every allocation fits on another node. With --strict: for certain, and no service goes down
-  1  An allocation would be lost, or the drain would hang
+  1  An allocation would be lost or stay blocked, the drain would hang, or the job would not fit
   2  Unknown: Nomad is unreachable, the token sees only part of the cluster, or there is no such
      node
 
-Example:
-  plimsoll what-if --drain node-03 --strict --accept downtime && nomad node drain -enable -yes NODE_ID";
+Examples:
+  plimsoll what-if --drain node-03
+  plimsoll what-if --where meta.zone=b                      Lose a zone
+  plimsoll what-if --add 3 --like node-07
+  plimsoll what-if --job-file web.nomad.hcl --var count=12";
 
 #[derive(Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, group = ArgGroup::new("question").required(true).multiple(true))]
 pub struct WhatIfArgs {
     /// The nodes that would be drained or lost, by name or ID
-    #[arg(long, value_name = "NODE", num_args = 1.., required = true)]
+    #[arg(long, value_name = "NODE", num_args = 1.., group = "question")]
     drain: Vec<String>,
+    /// More such nodes, chosen with the heatmap's filter, such as dc=eu-1
+    #[arg(long = "where", value_name = "FILTER", group = "question")]
+    filter: Option<String>,
+    /// How many nodes would be added [default: 1]
+    #[arg(long, value_name = "N", requires = "like")]
+    add: Option<String>,
+    /// Add nodes like this one
+    #[arg(long, value_name = "NODE", group = "question")]
+    like: Option<String>,
+    /// Whether this job, in HCL or JSON, would fit or cover every node; - for standard input
+    #[arg(long, value_name = "FILE", group = "question", conflicts_with_all = ["strict", "accept"])]
+    job_file: Option<PathBuf>,
+    /// The value of an HCL variable in the job file; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "job_file")]
+    var: Vec<String>,
     /// Also exit with 1 if a service goes down, another job is preempted, or the fit depends on Nomad's choices
     #[arg(long)]
     strict: bool,
@@ -44,9 +70,50 @@ pub struct WhatIfArgs {
 
 impl WhatIfArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let state = self.source.open()?.read().await?;
+        let reader = self.source.open()?;
+        let job =
+            OptionFuture::from(self.job_file.as_deref().map(|path| self.read_job(path, &reader))).await.transpose()?;
+        let state = reader.read().await?;
         output::warn_if_data_is_incomplete(&state);
-        let report = self.source.with_presenter(&state, |presenter| Ok(presenter.drain_report(&self.drain)?))?;
+        let query = DrainQuery {
+            drain: self.drain.clone(),
+            filter: self.filter.clone(),
+            add: self.add.clone(),
+            like: self.like.clone(),
+        };
+        match job {
+            Some(job) => self.report_on_job(&state, job, &query),
+            None => self.report_on_nodes(&state, &query),
+        }
+    }
+
+    async fn read_job(&self, path: &Path, reader: &ClusterReader) -> Result<Job> {
+        let client = match reader {
+            ClusterReader::Live(nomad) => Some(nomad.client()),
+            ClusterReader::Snapshot(_) => None,
+        };
+        let parse = async {
+            let source = files::read_text(path, JobFile::SIZE_LIMIT)?;
+            anyhow::Ok(JobFile::new(&source, self.var.iter().map(String::as_str))?.parse(client).await?)
+        };
+        parse.await.with_context(|| format!("cannot read the job file {}", path.display()))
+    }
+
+    fn report_on_job(&self, state: &RegionState, job: Job, nodes: &DrainQuery) -> Result<ExitCode> {
+        let detail = if self.json { ReasonDetail::Full } else { ReasonDetail::Decisive };
+        let report =
+            self.source.with_presenter(state, |presenter| Ok(presenter.job_file_report(job, nodes, detail)?))?;
+        let warnings = report.warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
+        if self.json {
+            output::json(&report)
+        } else {
+            output::lines([fit::lines(&report.fit), output::paragraphs(warnings)].concat())
+        }?;
+        Ok(ExitCode::from(report.fits.map_or(EXIT_UNKNOWN, |fits| if fits { 0 } else { EXIT_PROBLEM })))
+    }
+
+    fn report_on_nodes(&self, state: &RegionState, query: &DrainQuery) -> Result<ExitCode> {
+        let report = self.source.with_presenter(state, |presenter| Ok(presenter.drain_report(query)?))?;
         let downtime_fails = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Consent::Downtime);
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         if downtime_fails && report.fits == Some(true) {

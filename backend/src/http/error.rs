@@ -9,9 +9,11 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_cluster::acl::TokenOwner;
 use plimsoll_cluster::scheduler_config;
+use plimsoll_engine::maintenance::ReturnRefusal;
 use plimsoll_engine::plan::PlanRejection;
 use plimsoll_engine::reevaluate::ReevaluationError;
-use plimsoll_runtime::executor::{CommandError, ConfigureError, EvaluateError, StartError};
+use plimsoll_nomad::JobFileError;
+use plimsoll_runtime::executor::{CommandError, ConfigureError, EvaluateError, MaintenanceError, StartError};
 use plimsoll_runtime::token_cache::TokenCheckError;
 use plimsoll_shared::api::ErrorBody;
 use plimsoll_shared::domain::SyncStatus;
@@ -121,6 +123,35 @@ impl From<StartError> for ApiError {
             StartError::ShuttingDown | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<MaintenanceError> for ApiError {
+    fn from(error: MaintenanceError) -> Self {
+        let status = match error {
+            MaintenanceError::Start(error) => return error.into(),
+            MaintenanceError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            MaintenanceError::Unknown(_) | MaintenanceError::NotReturned(ReturnRefusal::Unknown(_)) => {
+                StatusCode::NOT_FOUND
+            }
+            MaintenanceError::Unreadable(..)
+            | MaintenanceError::Refused(..)
+            | MaintenanceError::TakenOver(_)
+            | MaintenanceError::NotReturned(_) => StatusCode::CONFLICT,
+            MaintenanceError::StillIneligible(_) => StatusCode::BAD_GATEWAY,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<JobFileError> for ApiError {
+    fn from(error: JobFileError) -> Self {
+        let status = match error {
+            JobFileError::Nomad(ref cause) => nomad_error_status(cause),
+            JobFileError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        Self::new(status, format!("cannot read the job file: {error}"))
     }
 }
 

@@ -70,6 +70,7 @@ pub fn router(app: Arc<App>) -> Router {
 fn is_enabled(app: &App, route: &Route) -> bool {
     match route.permission {
         Permission::Operator => !app.auth.is_read_only,
+        Permission::Viewer => true,
         _ => route.method == Method::GET || app.auth.offers_sign_in(),
     }
 }

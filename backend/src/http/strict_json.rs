@@ -24,7 +24,8 @@ impl<T: DeserializeOwned + JsonSchema, S: Send + Sync> FromRequest<S> for Strict
         let Json(body) = Json::from_bytes(text.get().as_bytes())?;
         let Json(fields) = Json::<BTreeMap<String, IgnoredAny>>::from_bytes(text.get().as_bytes())?;
         let schema = schemars::schema_for!(T).to_value();
-        match fields.keys().find(|field| schema["properties"].get(field).is_none()) {
+        let variants = schema["oneOf"].as_array().into_iter().flatten().chain([&schema]);
+        match fields.keys().find(|field| variants.clone().all(|variant| variant["properties"].get(field).is_none())) {
             None => Ok(Self(body)),
             Some(field) => {
                 let message = format!("the body has an unknown field, {field}; send it as it was previewed");

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_shared::url::PageRoute;
+use plimsoll_shared::url::{DrainQuery, PageRoute};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{ApiError, ApiResult};
@@ -27,8 +27,11 @@ pub enum Pool {
 impl Pool {
     pub fn for_page(route: &PageRoute) -> Self {
         match route {
-            PageRoute::Drain(nodes) if nodes.is_empty() => Self::Views,
-            PageRoute::Drain(_) | PageRoute::Move(..) | PageRoute::Rebalance(_) => Self::Planner,
+            PageRoute::Drain(query) if *query == DrainQuery::default() => Self::Views,
+            PageRoute::MaintenancePlan(query) if query.node.is_empty() && query.filter.is_none() => Self::Views,
+            PageRoute::Drain(_) | PageRoute::MaintenancePlan(_) | PageRoute::Move(..) | PageRoute::Rebalance(_) => {
+                Self::Planner
+            }
             _ => Self::Views,
         }
     }

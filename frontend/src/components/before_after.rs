@@ -32,12 +32,13 @@ pub fn before_after(
     }
 }
 
-/// The cells, with those in `changed` replaced.
+/// The cells, with those in `changed` replaced or added.
 pub fn with_changes(cells: Memo<NodeCells>, changed: Memo<Vec<NodeCell>>) -> Memo<NodeCells> {
     Memo::new(move |_| {
-        let mut changed: HashMap<_, _> = changed.get().into_iter().map(|cell| (cell.id.clone(), cell)).collect();
-        NodeCells::new(
-            cells.read().iter().map(|cell| changed.remove(&cell.id).unwrap_or_else(|| cell.clone())).collect(),
-        )
+        let changed = changed.read();
+        let mut unused: HashMap<_, _> = changed.iter().map(|cell| (&cell.id, cell)).collect();
+        let mut all: Vec<_> = cells.read().iter().map(|cell| unused.remove(&cell.id).unwrap_or(cell).clone()).collect();
+        all.extend(changed.iter().filter(|cell| unused.contains_key(&cell.id)).cloned());
+        NodeCells::new(all)
     })
 }

@@ -85,7 +85,7 @@ fn form() -> impl IntoView {
 }
 
 /// A card for each outcome: fits, exhausted, filtered and so on. `requester` is how sentences refer to the group.
-fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> impl IntoView {
+pub fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> impl IntoView {
     let group = StoredValue::new(group);
     let requester = StoredValue::new(requester);
     let nodes_with = move |status| {

@@ -8,7 +8,9 @@ mod fit;
 mod forbidden;
 mod job;
 mod job_coverage;
+mod job_file;
 mod jobs;
+mod maintenance;
 mod node;
 mod overview;
 mod placement;
@@ -60,6 +62,9 @@ pub fn current() -> impl IntoView {
             Job => job::page,
             WhatIf => fit::what_if,
             Drain => drain::page,
+            JobFile => job_file::page,
+            MaintenancePlan => maintenance::plan::page,
+            Maintenance => maintenance::page,
             Node => node::page,
             Alloc => alloc::page,
             Move => rebalance::manual::page,

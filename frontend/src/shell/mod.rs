@@ -7,7 +7,7 @@ mod search;
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::{Status, SyncStatus};
-use plimsoll_shared::url::{JobsQuery, PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{DrainQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
 
 use self::account::{Account, SignInDialog};
 use self::banners::Banners;
@@ -130,7 +130,8 @@ fn Tabs() -> impl IntoView {
             {tab("Coverage", PageRoute::Coverage)}
             {tab("Jobs", PageRoute::Jobs(JobsQuery::default()))}
             {tab("Rebalance", PageRoute::Rebalance(PlanQuery::default()))}
-            {tab("What if", PageRoute::Drain(Vec::new()))}
+            {tab("Maintenance", PageRoute::MaintenancePlan(MaintenanceQuery::default()))}
+            {tab("What if", PageRoute::Drain(DrainQuery::default()))}
             {tab("Scheduler", PageRoute::Scheduler([].into()))}
         </nav>
     }

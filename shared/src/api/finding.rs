@@ -67,6 +67,7 @@ pub enum FindingKind {
     Imbalance,
     Headroom,
     Drift,
+    Maintenance,
     IdleNode,
     SuspectUsage,
 }

@@ -10,7 +10,9 @@ mod finding;
 mod fit;
 mod headline;
 mod job;
+mod job_file;
 mod link_target;
+mod maintenance;
 pub mod markdown;
 mod node;
 pub mod pages;
@@ -36,7 +38,12 @@ pub use self::finding::{
 pub use self::fit::{BlockedJob, FitReport, FitStatus, GroupFit, NodeFit};
 pub use self::headline::Headline;
 pub use self::job::{JobNode, SpreadReport, SpreadShare};
+pub use self::job_file::{JobFileReport, JobFileRequest};
 pub use self::link_target::LinkTarget;
+pub use self::maintenance::{
+    ConsentNeed, ConsentSubject, DrainedAllocRow, MaintenanceChoice, MaintenanceList, MaintenanceNode,
+    MaintenancePreview, MaintenanceReport, MaintenanceState,
+};
 pub use self::node::{AllocRow, DriverRow, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
 pub use self::placement::{AllocBlock, ClusterTotals, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
 pub use self::reason::{

@@ -32,6 +32,9 @@ pub struct NodeDetail {
     /// Why `nomad node status` shows other allocated amounts. Absent if it shows the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cli_difference: Option<String>,
+    /// The rebalance that refills the node, if it is back from a drain and still has no service allocation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refill: Option<super::PageLink>,
     pub gaps: Vec<NodeGap>,
     /// The allocations, with those that use the most first.
     pub allocations: Vec<AllocRow>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, AllocUsage, Headline, NodePage, NodeUsage};
-use crate::domain::{Gauge, SchedulingStatus};
+use crate::domain::{Gauge, MaintenanceStage, SchedulingStatus};
 use crate::ids::{AllocId, JobKey, NodeId};
 use crate::text::NaturalOrder;
 
@@ -29,6 +29,8 @@ pub struct NodeCell {
     pub class: String,
     #[serde(rename = "standing")]
     pub status: SchedulingStatus,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance: Option<MaintenanceStage>,
     pub cpu: Gauge,
     pub memory: Gauge,
     pub disk: Gauge,

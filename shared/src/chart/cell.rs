@@ -157,6 +157,9 @@ impl<B: DrawingBackend> CellPainter<'_, B> {
                 format!("missing {}", text::count(missing.len(), "job")),
                 text::count(missing.len(), "gap"),
             ],
+            _ if let Some(stage) = cell.maintenance => {
+                vec![stage.label().to_owned(), cell.status.into_str().to_owned()]
+            }
             SchedulingStatus::Ready if self.scale.is_lower_bound(cell) => Vec::new(),
             SchedulingStatus::Ready => {
                 let metric = self.scale.metric;

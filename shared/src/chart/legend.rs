@@ -9,7 +9,7 @@ use super::namespaces::NamespaceColours;
 use super::painter::{DrawResult, Painter, text_width, truncate_to_width};
 use super::{ColourScale, HeatmapMode, HeatmapRenderer, Rect, Scene, Theme};
 use crate::api::NodeCell;
-use crate::domain::SchedulingStatus;
+use crate::domain::{MaintenanceStage, SchedulingStatus};
 
 const SWATCH_SIZE: i32 = 14;
 const GRADIENT_WIDTH: i32 = 120;
@@ -27,6 +27,7 @@ pub enum Swatch {
     },
     MissingJob,
     NodeStatus(SchedulingStatus),
+    Maintenance(MaintenanceStage),
     NoData,
     LowerBound,
     StartingOrStopping,
@@ -57,6 +58,10 @@ impl Legend {
             any_cell(&|cell| test(cell.status)).then(|| (Swatch::NodeStatus(status), label.to_owned()))
         };
         let entry_if = |applies: bool, swatch: Swatch, label: &str| applies.then(|| (swatch, label.to_owned()));
+        let stage_entry = |stage: MaintenanceStage| {
+            let is_shown = mode == HeatmapMode::Nodes && any_cell(&|cell| cell.maintenance == Some(stage));
+            entry_if(is_shown, Swatch::Maintenance(stage), stage.label())
+        };
         let node_without_value = shown.iter().find(|cell| cell.status.is_up() && scale.value(cell).is_none());
         let is_unsettled = |cell: &NodeCell| cell.blocks.iter().flatten().any(|block| !block.settled);
         let symbols = [
@@ -76,6 +81,9 @@ impl Legend {
             }),
             status_entry(SchedulingStatus::Draining, "draining", |status| status == SchedulingStatus::Draining),
             status_entry(SchedulingStatus::Down, "down or disconnected", |status| !status.is_up()),
+            stage_entry(MaintenanceStage::Waiting),
+            stage_entry(MaintenanceStage::InProgress),
+            stage_entry(MaintenanceStage::Done),
             node_without_value
                 .map(|cell| (Swatch::NoData, scale.metric.no_value_reason(cell).replace("suspect", "no data"))),
             entry_if(any_cell(&|cell| cell.uncertain), Swatch::LowerBound, "may be fuller"),
@@ -160,6 +168,9 @@ impl Swatch {
                     painter.outline(rect.grown(-1), palette.muted, 1)?;
                 }
                 painter.status_symbol(status, rect.grown(-3), palette.text)
+            }
+            Self::Maintenance(stage) => {
+                painter.maintenance_bar(stage, Rect { y: y - 5, height: SWATCH_SIZE + 1, ..rect })
             }
             Self::NoData => painter.no_data_frame(rect, true),
             Self::LowerBound | Self::StartingOrStopping => {

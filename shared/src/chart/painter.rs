@@ -8,7 +8,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::Rect;
 pub(super) use super::palette::text_colour_on;
 use super::palette::{Palette, Theme};
-use crate::domain::SchedulingStatus;
+use crate::domain::{MaintenanceStage, SchedulingStatus};
 use crate::text;
 
 const FONT: &str = "system-ui, sans-serif";
@@ -72,6 +72,22 @@ impl<B: DrawingBackend> Painter<'_, B> {
         }
         let centre = (right - size / 4 - 1, top + size / 3 + 1);
         self.text("!", centre, (13, FontStyle::Bold), self.palette.surface, HPos::Center)
+    }
+
+    /// Draws a progress bar along the bottom edge of a node that a maintenance includes. Its track and its fill are the
+    /// opposite ends of the theme's lightness, so it shows on any colour.
+    pub fn maintenance_bar(&self, stage: MaintenanceStage, rect: Rect) -> DrawResult<B> {
+        let height = (rect.height / 4).clamp(3, 6);
+        let track = Rect { y: rect.bottom() - height, height, ..rect };
+        let width = match stage {
+            MaintenanceStage::Skipped => return Ok(()),
+            MaintenanceStage::Waiting => 0,
+            MaintenanceStage::InProgress => rect.width / 2,
+            MaintenanceStage::Done => rect.width,
+        };
+        self.fill(Rect { y: track.y - 1, height: height + 1, ..track }, self.palette.surface)?;
+        self.fill(track, self.palette.line)?;
+        if width == 0 { Ok(()) } else { self.fill(Rect { width, ..track }, self.palette.text) }
     }
 
     /// Draws diagonal hatching, which marks an uncertain value.

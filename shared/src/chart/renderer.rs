@@ -63,11 +63,13 @@ impl HeatmapRenderer<'_> {
             HitTarget::Group(_) => None,
             HitTarget::Node(id) => {
                 let cell = *cells.get(id)?;
-                Some(match layout.mode {
+                let drawn = match layout.mode {
                     HeatmapMode::Nodes => cell_painter.cell(cell, rect, node_emphasis(cell)),
                     HeatmapMode::Allocations => cell_painter.tile(cell, rect, node_emphasis(cell)),
                     HeatmapMode::Jobs => cell_painter.column_head(cell, rect),
-                })
+                };
+                let stage = cell.maintenance.filter(|_| layout.mode == HeatmapMode::Nodes);
+                Some(drawn.and_then(|()| stage.map_or(Ok(()), |stage| painter.maintenance_bar(stage, rect))))
             }
             HitTarget::Alloc(node, alloc) => {
                 let block = cells.get(node)?.block(alloc)?;

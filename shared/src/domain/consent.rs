@@ -105,6 +105,24 @@ impl Consent {
         }
     }
 
+    /// Whether the risk is downtime or lost data, which a page has the operator confirm by typing.
+    pub fn is_grave(self) -> bool {
+        matches!(self, Self::Downtime | Self::LocalMounts)
+    }
+
+    /// One sentence about a risk that several jobs have.
+    pub fn plan_wide_warning(self, jobs: &str) -> String {
+        match self {
+            Self::Downtime => format!("The plan means downtime for {jobs}."),
+            Self::Overlap => format!("For a moment, {jobs} will run twice."),
+            Self::StaticPort => format!("Callers may expect the static port of {jobs} at its old address."),
+            Self::Volume => format!("The volume of {jobs} must have the same data on the new node."),
+            Self::LocalMounts | Self::CsiVolume | Self::Device | Self::StickyNeighbour => {
+                Self::warning(&[self], None, jobs)
+            }
+        }
+    }
+
     /// One sentence that lists all the risks of moving an allocation.
     pub fn warning(risks: &[Self], data: Option<HostData>, alloc: &str) -> String {
         format!("{alloc} {}.", risks.iter().map(|consent| consent.risk(data)).join("; it "))

@@ -24,12 +24,22 @@ pub enum Goal {
     Pack,
     /// The move that an operator has asked for, with `plimsoll move` or a page's Move action.
     Manual,
+    /// The moves off a node that a drain or a maintenance has made ineligible.
+    Drain,
 }
 
 impl Goal {
     /// Every goal, in order of priority.
-    pub const ALL: [Self; Self::COUNT] =
-        [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack, Self::Manual];
+    pub const ALL: [Self; Self::COUNT] = [
+        Self::Coverage,
+        Self::Unblock,
+        Self::Stacking,
+        Self::Drift,
+        Self::Balance,
+        Self::Pack,
+        Self::Manual,
+        Self::Drain,
+    ];
     /// The goals that can be chosen for a rebalance.
     pub const SELECTABLE: [Self; 6] =
         [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
@@ -43,6 +53,7 @@ impl Goal {
             Self::Balance => "balance",
             Self::Pack => "pack",
             Self::Manual => "manual",
+            Self::Drain => "drain",
         }
     }
 
@@ -50,7 +61,7 @@ impl Goal {
     pub fn frees_capacity(self) -> bool {
         match self {
             Self::Coverage | Self::Unblock => true,
-            Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual => false,
+            Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual | Self::Drain => false,
         }
     }
 
@@ -58,7 +69,9 @@ impl Goal {
     pub fn closes_gaps(self) -> bool {
         match self {
             Self::Coverage => true,
-            Self::Unblock | Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual => false,
+            Self::Unblock | Self::Stacking | Self::Drift | Self::Balance | Self::Pack | Self::Manual | Self::Drain => {
+                false
+            }
         }
     }
 
@@ -68,7 +81,7 @@ impl Goal {
         match self {
             Self::Coverage | Self::Unblock | Self::Stacking | Self::Drift => true,
             Self::Balance => uses_spread,
-            Self::Pack | Self::Manual => false,
+            Self::Pack | Self::Manual | Self::Drain => false,
         }
     }
 
@@ -81,6 +94,7 @@ impl Goal {
             Self::Balance => "Bring each node's load close to the average",
             Self::Pack => "Empty as many nodes as possible",
             Self::Manual => "Move one allocation, as requested",
+            Self::Drain => "Empty a node that is being drained",
         }
     }
 }

@@ -41,7 +41,7 @@ impl PlanMetrics {
             Goal::Stacking => self.stacked + self.off_spread,
             Goal::Drift => self.drifted,
             Goal::Balance => self.outside_tolerance.unwrap_or(0),
-            Goal::Pack | Goal::Manual => 0,
+            Goal::Pack | Goal::Manual | Goal::Drain => 0,
         }
     }
 

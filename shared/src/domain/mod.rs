@@ -6,6 +6,7 @@ mod consent;
 mod coverage;
 mod evaluation;
 mod goal;
+mod maintenance;
 mod method;
 mod metrics;
 mod node;
@@ -28,6 +29,10 @@ pub use self::evaluation::{
     Effect, EffectKind, JobReevaluation, ReevaluationPreview, ReevaluationResult, SubmittedEvaluation,
 };
 pub use self::goal::{Goal, Objective};
+pub use self::maintenance::{
+    DrainEffect, MaintenanceCommand, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, MaintenanceStage,
+    NamedNode,
+};
 pub use self::method::Method;
 pub use self::metrics::PlanMetrics;
 pub use self::node::{Gauge, SchedulingStatus};

@@ -1,7 +1,9 @@
 //! Page URLs. The URL holds all of a page's state, and [`PageUrl`] is the only code that parses or formats it.
 
+mod drain_query;
 mod fit_query;
 mod jobs_query;
+mod maintenance_query;
 mod move_query;
 mod plan_query;
 mod scope_check;
@@ -12,8 +14,10 @@ use std::fmt;
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
+pub use self::drain_query::DrainQuery;
 pub use self::fit_query::FitQuery;
 pub use self::jobs_query::{JobColumn, JobOrder, JobsQuery};
+pub use self::maintenance_query::MaintenanceQuery;
 pub use self::move_query::MoveQuery;
 pub use self::plan_query::PlanQuery;
 pub use self::scope_check::{conflicting_values_error, find_scope_error};
@@ -22,7 +26,7 @@ use crate::chart::HeatmapQuery;
 use crate::domain::Setting;
 use crate::ids::{AllocId, JobKey, RunId};
 use crate::query_string;
-use crate::text::{is_on, parameter, parameters, url_encode};
+use crate::text::{is_on, parameter, url_encode};
 
 /// A parsed page URL: the route and all of its parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,8 +65,13 @@ pub enum PageRoute {
     /// The page that moves one allocation.
     Move(AllocId, MoveQuery),
     WhatIf(FitQuery),
-    /// The what-if page for draining or losing these nodes.
-    Drain(Vec<String>),
+    /// The what-if page for draining, losing or adding nodes.
+    Drain(DrainQuery),
+    /// The what-if page for a job file. The file is never part of a URL, because it may hold secrets.
+    JobFile,
+    /// The preview of a drain or a rolling maintenance. Without parameters, it shows the one in progress, if there is one.
+    MaintenancePlan(MaintenanceQuery),
+    Maintenance(RunId),
     Rebalance(PlanQuery),
     Runs,
     Run(RunId),
@@ -84,7 +93,8 @@ impl PageRoute {
             Self::Placement | Self::Node(_) => Self::Placement,
             Self::Jobs(_) | Self::Job(_) | Self::Alloc(_) => Self::Jobs(JobsQuery::default()),
             Self::Coverage | Self::JobCoverage(_) => Self::Coverage,
-            Self::WhatIf(_) | Self::Drain(_) => Self::Drain(Vec::new()),
+            Self::WhatIf(_) | Self::Drain(_) | Self::JobFile => Self::Drain(DrainQuery::default()),
+            Self::MaintenancePlan(_) | Self::Maintenance(_) => Self::MaintenancePlan(MaintenanceQuery::default()),
             Self::Rebalance(_) | Self::Move(..) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
             Self::Scheduler(_) => Self::Scheduler(BTreeMap::new()),
             Self::Invalid { .. } | Self::NotFound => return None,
@@ -99,7 +109,8 @@ impl PageRoute {
             Self::Node(_) | Self::Job(_) | Self::Alloc(_) => "heatmap#nodes-jobs-and-allocations",
             Self::Coverage | Self::JobCoverage(_) => "coverage",
             Self::Jobs(_) => "jobs",
-            Self::WhatIf(_) | Self::Drain(_) => "what-if",
+            Self::WhatIf(_) | Self::Drain(_) | Self::JobFile => "what-if",
+            Self::MaintenancePlan(_) | Self::Maintenance(_) => "maintenance",
             Self::Rebalance(_) | Self::Move(..) => "rebalance",
             Self::Runs | Self::Run(_) => "runs",
             Self::Scheduler(_) => "scheduler",
@@ -114,6 +125,7 @@ impl PageRoute {
             (Self::Jobs(_), Self::Jobs(_))
             | (Self::WhatIf(_), Self::WhatIf(_))
             | (Self::Drain(_), Self::Drain(_))
+            | (Self::MaintenancePlan(_), Self::MaintenancePlan(_))
             | (Self::Rebalance(_), Self::Rebalance(_)) => true,
             _ => self == other,
         }
@@ -132,6 +144,9 @@ impl PageRoute {
             | Self::Move(..)
             | Self::WhatIf(_)
             | Self::Drain(_)
+            | Self::JobFile
+            | Self::MaintenancePlan(_)
+            | Self::Maintenance(_)
             | Self::Runs
             | Self::Run(_)
             | Self::Scheduler(_)
@@ -162,8 +177,11 @@ impl PageUrl {
                 fit_query if fit_query != FitQuery::default() || parameter("ask").is_some() => {
                     PageRoute::WhatIf(fit_query)
                 }
-                _ => PageRoute::Drain(drained_nodes(query)),
+                _ => PageRoute::Drain(query_string::parse(query)),
             },
+            ["what-if", "job"] => PageRoute::JobFile,
+            ["maintenance"] => PageRoute::MaintenancePlan(query_string::parse(query)),
+            ["maintenance", id] => PageRoute::Maintenance(id.into()),
             ["nodes", name] => PageRoute::Node(name.to_owned()),
             ["allocations", id] => PageRoute::Alloc(id.into()),
             ["allocations", id, "move"] => PageRoute::Move(id.into(), MoveQuery::parse(query)),
@@ -271,10 +289,16 @@ impl fmt::Display for PageUrl {
                 }
                 f.write_str("/what-if")?;
             }
-            PageRoute::Drain(nodes) => {
-                query = nodes.iter().map(|name| pair("drain", name)).collect();
+            PageRoute::Drain(drain_query) => {
+                query = query_string::to_pairs(drain_query);
                 f.write_str("/what-if")?;
             }
+            PageRoute::JobFile => f.write_str("/what-if/job")?,
+            PageRoute::MaintenancePlan(maintenance_query) => {
+                query = query_string::to_pairs(maintenance_query);
+                f.write_str("/maintenance")?;
+            }
+            PageRoute::Maintenance(id) => write!(f, "/maintenance/{}", url_encode(id.as_str()))?,
             PageRoute::Node(name) => write!(f, "/nodes/{}", url_encode(name))?,
             PageRoute::Alloc(id) => write!(f, "/allocations/{}", url_encode(id.as_str()))?,
             PageRoute::Move(id, move_query) => {
@@ -304,11 +328,6 @@ impl fmt::Display for PageUrl {
         let query = query.iter().map(|(name, value)| format!("{name}={}", url_encode(value))).join("&");
         if query.is_empty() { Ok(()) } else { write!(f, "?{query}") }
     }
-}
-
-/// The node names in the `drain` parameters of a what-if query.
-fn drained_nodes(query: &str) -> Vec<String> {
-    parameters(query, "drain").collect()
 }
 
 /// The settings to preview, from the scheduler page's query.

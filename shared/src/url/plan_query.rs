@@ -52,10 +52,7 @@ impl PlanQuery {
 
     /// This query with the values of one parameter replaced. An empty list unsets the parameter.
     pub fn with(&self, name: &str, values: &[String]) -> Self {
-        let mut pairs = query_string::to_pairs(self);
-        pairs.retain(|(key, _)| key != name);
-        pairs.extend(values.iter().map(|value| (name.to_owned(), value.clone())));
-        query_string::from_pairs(pairs)
+        query_string::with(self, name, values)
     }
 }
 

@@ -50,9 +50,13 @@ impl SideEffect {
 
     /// Returns the first side effect of evaluating a node or of making it eligible.
     pub fn of_node(analysis: &Analysis, node: &Node) -> Option<Self> {
+        Self::all_of_node(analysis, node).next()
+    }
+
+    pub fn all_of_node<'a>(analysis: &'a Analysis, node: &'a Node) -> impl Iterator<Item = Self> + use<'a> {
         let cluster = analysis.cluster();
         let unblocked = cluster.blocked_jobs().filter(|job| targeting_reasons(job, node).is_empty());
-        jobs_evaluated_with_node(analysis, node).chain(unblocked).find_map(|job| Self::of(analysis, job))
+        jobs_evaluated_with_node(analysis, node).chain(unblocked).filter_map(|job| Self::of(analysis, job))
     }
 
     /// Whether the side effect goes away by itself when the job's deployment finishes.

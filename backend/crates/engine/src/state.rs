@@ -15,6 +15,7 @@ use plimsoll_shared::time::Timestamp;
 use crate::history::activity::ActivityLog;
 use crate::history::gaps::GapHistory;
 use crate::history::timeline::TimelineBuffer;
+use crate::maintenance::{HEARTBEAT_TIMEOUT, Maintenance};
 use crate::run::Run;
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,7 @@ pub struct RegionState {
     /// Every namespace that has had jobs. The activity log, the gap history and the runs may still name those jobs.
     pub past_namespaces: Arc<BTreeSet<String>>,
     pub runs: OrdMap<RunId, Arc<Run>>,
+    pub maintenances: OrdMap<RunId, Arc<Maintenance>>,
     /// Why the journals could not all be read, as a clause. If set, `runs` may be missing a run that left a fence.
     pub journal_read_error: Option<String>,
     /// Whether a fence has been in place for longer than any move takes.
@@ -71,10 +73,11 @@ impl BackgroundTask {
 }
 
 impl RegionState {
-    /// Analyses a new revision of the cluster, with the runs' fences added. Returns whether anything changed.
+    /// Analyses a new revision of the cluster, with the runs' fences and the maintenances' stages added. Returns whether anything changed.
     /// `was_connected` means that Plimsoll has been connected since the previous revision.
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, was_connected: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
+        self.mark_maintenances(&mut cluster);
         let changed = self.analysis.as_ref().is_none_or(|previous| *previous.cluster() != cluster);
         let was_connected =
             was_connected && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
@@ -94,6 +97,15 @@ impl RegionState {
             self.activity = self.activity.advance(old.cluster(), new.cluster(), now, was_connected);
         }
         changed
+    }
+
+    pub fn mark_maintenances(&self, cluster: &mut Cluster) {
+        let stages = self.unfinished_maintenances().flat_map(Maintenance::stages);
+        cluster.set_maintenance_stages(stages.map(|(node, stage)| (node.id.clone(), stage)));
+    }
+
+    pub fn unfinished_maintenances(&self) -> impl Iterator<Item = &Maintenance> {
+        self.maintenances.values().map(|maintenance| &**maintenance).filter(|maintenance| !maintenance.is_over())
     }
 
     /// Finds the pinned jobs whose run is over, has crashed, or has no journal that can be read.
@@ -116,13 +128,15 @@ impl RegionState {
         present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
     }
 
-    /// When the next grace period of a gap ends. Views change at that time even if the cluster does not.
+    /// When the next grace period of a gap ends, or the heartbeat of a maintenance expires. Views change at that time even if the cluster does not.
     pub fn next_grace_expiry(&self) -> Option<Timestamp> {
         let gaps = self
             .analysis
             .as_ref()?
             .tracked_jobs()
             .flat_map(|(_, coverage)| coverage.nodes(CoverageState::Missing).values());
-        gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()
+        let heartbeats = self.unfinished_maintenances().filter_map(|maintenance| maintenance.driver.as_ref()?.seen_at);
+        let ends = gaps.filter_map(|verdict| verdict.grace_ends).chain(heartbeats.map(|at| at + HEARTBEAT_TIMEOUT));
+        ends.filter(|end| *end > self.now).min()
     }
 }

@@ -22,7 +22,12 @@ impl Client {
     pub async fn token(&self) -> Result<Token> {
         let policies = self.policies().await?;
         if matches!(policies, Policies::AclsOff) {
-            return Ok(Token { owner: self.token_owner(), rights: TokenRights::All, expires: Some(None) });
+            return Ok(Token {
+                owner: self.token_owner(),
+                rights: TokenRights::All,
+                acls_are_off: true,
+                expires: Some(None),
+            });
         }
         // This read fails for a workload identity, which is not an ACL token.
         let own_token = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.none_if_refused()?;
@@ -31,7 +36,12 @@ impl Client {
         } else {
             self.rights(policies).await
         };
-        Ok(Token { owner: self.token_owner(), rights, expires: own_token.map(|own_token| own_token.expires()) })
+        Ok(Token {
+            owner: self.token_owner(),
+            rights,
+            acls_are_off: false,
+            expires: own_token.map(|own_token| own_token.expires()),
+        })
     }
 
     /// Returns whether ACLs are enabled. Fails if Nomad's answer shows neither that they are on nor that they are off.

@@ -1,9 +1,10 @@
 //! The requests that change nodes, allocations and jobs. The only other writes are in `scheduler`, `variables` and
 //! `sign_outs`.
 
+use plimsoll_cluster::model::DrainMark;
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::text::url_encode;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::reads::READ_JOB;
 use crate::wire::wire;
@@ -29,6 +30,21 @@ impl Client {
         let body = json!({"Eligibility": if eligible { "eligible" } else { "ineligible" }});
         let request = self.put(&format!("node/{}/eligibility", url_encode(node.as_str())), NODE_WRITE, &body);
         Ok(request.read::<WriteResponse>().await?.index)
+    }
+
+    /// Starts or updates a drain. It has no deadline, so Nomad never stops anything by force unless `force` says so.
+    pub async fn drain(&self, node: &NodeId, mark: &DrainMark, force: bool) -> Result<()> {
+        let deadline = if force { -1 } else { 0 };
+        self.update_drain(node, &json!({"DrainSpec": {"Deadline": deadline}, "Meta": mark.to_meta()})).await
+    }
+
+    /// Ends a drain, and leaves the node ineligible.
+    pub async fn cancel_drain(&self, node: &NodeId) -> Result<()> {
+        self.update_drain(node, &json!({"DrainSpec": null, "MarkEligible": false})).await
+    }
+
+    async fn update_drain(&self, node: &NodeId, body: &Value) -> Result<()> {
+        self.put(&format!("node/{}/drain", url_encode(node.as_str())), NODE_WRITE, body).send().await.map(drop)
     }
 
     /// Returns the Raft index of the write.

@@ -32,10 +32,12 @@ use self::pages::chrome;
 pub use self::pages::coverage::NodeListing;
 pub use self::pages::fit::ReasonDetail;
 pub use self::pages::jobs::jobs_table;
+pub use self::pages::maintenance::maintenance_report;
 pub use self::pages::placement::OutputSize;
 pub use self::pages::plan::{InvalidOption, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
 pub use self::wording::advice::shell_quote;
+pub use self::wording::maintenance::describe_event as describe_maintenance_event;
 pub use self::wording::run::{describe_event, describe_reason, describe_remark};
 
 /// Builds the view of one URL for one audience, without a cache. Also returns the readings that it needs polled.
@@ -171,7 +173,13 @@ impl<'a> Presenter<'a> {
             PageRoute::Node(name) => Ok(Page::Node(self.node_page(name))),
             PageRoute::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
             PageRoute::Move(id, query) => self.move_page(id, query).map(|page| Page::Move(Box::new(page))),
-            PageRoute::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
+            PageRoute::Drain(query) => Ok(Page::Drain(Box::new(self.drain_page(query)))),
+            PageRoute::JobFile => {
+                let detail = "Paste a job in HCL or JSON. It is not registered, stored or logged.";
+                Ok(Page::JobFile(Headline::new(Status::Neutral, "Would this job fit, or cover every node?", detail)))
+            }
+            PageRoute::MaintenancePlan(query) => self.maintenance_plan_page(query),
+            PageRoute::Maintenance(id) => self.maintenance_page(id),
             PageRoute::Rebalance(query) => Ok(Page::Rebalance(Box::new(self.preview(query)))),
             PageRoute::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             PageRoute::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
 use plimsoll_engine::history::timeline::TimelineBuffer;
+use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::run::Run;
 use plimsoll_engine::state::{BackgroundTask, RegionState};
 use plimsoll_nomad::ServerInfo;
@@ -170,6 +171,29 @@ impl Region {
     pub fn remove_run(&self, id: &RunId) {
         self.recompute(|state| {
             state.runs.remove(id);
+            self.reanalyse(state);
+            true
+        });
+    }
+
+    /// Stores a maintenance unless a newer version is stored. A heartbeat wakes viewers only if the last one had expired.
+    pub fn put_maintenance(&self, maintenance: &Maintenance) {
+        let version = |of: &Maintenance| (of.revision, of.driver.as_ref().and_then(|driver| driver.seen_at));
+        self.recompute(|state| {
+            let current = state.maintenances.get(&maintenance.id).cloned();
+            if current.as_ref().is_some_and(|current| version(current) >= version(maintenance)) {
+                return false;
+            }
+            state.maintenances.insert(maintenance.id.clone(), Arc::new(maintenance.clone()));
+            self.reanalyse(state);
+            current
+                .is_none_or(|current| current.revision < maintenance.revision || !current.is_driven(self.clock.now()))
+        });
+    }
+
+    pub fn remove_maintenance(&self, id: &RunId) {
+        self.recompute(|state| {
+            state.maintenances.remove(id);
             self.reanalyse(state);
             true
         });

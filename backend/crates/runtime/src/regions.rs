@@ -40,6 +40,12 @@ impl RegionHandle {
         self.sampler.iter().for_each(|sampler| sampler.request(probes));
     }
 
+    /// A client with this token, or else with the server's. `None` without a real Nomad.
+    pub fn client_for(&self, token: Option<&SecretId>) -> Option<Client> {
+        let client = self.cluster_api.as_ref()?.client();
+        Some(token.map_or_else(|| client.clone(), |token| client.on_behalf_of(token)))
+    }
+
     /// Returns the executor. If `token` is set, the executor writes with that token instead of the server's.
     pub fn executor_for(&self, token: Option<&SecretId>) -> Option<Arc<Executor>> {
         let executor = self.executor.as_ref()?;

@@ -6,7 +6,9 @@
 mod badge;
 mod csv;
 mod heatmap;
+mod job_file;
 mod live;
+mod maintenance;
 mod metrics;
 mod reads;
 mod session;
@@ -19,12 +21,16 @@ use axum::Json;
 use axum::extract::State;
 use plimsoll_present::AclResource;
 use plimsoll_shared::api::{
-    AllocPage, CoverageReport, Credential, DrainReport, FindingsReport, FitReport, JobCoverage, MoveReport, NodePage,
-    RunList, RunPage, RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
+    AllocPage, CoverageReport, Credential, DrainReport, FindingsReport, FitReport, JobCoverage, JobFileReport,
+    JobFileRequest, MaintenanceList, MaintenancePreview, MaintenanceReport, MoveReport, NodePage, RunList, RunPage,
+    RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
 };
 use plimsoll_shared::chart::HeatmapParams;
-use plimsoll_shared::domain::{Plan, Preflight, ReevaluationPreview, ReevaluationResult, SchedulerChange, Setting};
-use plimsoll_shared::url::{FitQuery, JobsQuery, MoveQuery, PlanQuery};
+use plimsoll_shared::domain::{
+    MaintenanceCommand, MaintenanceRequest, NamedNode, Plan, Preflight, ReevaluationPreview, ReevaluationResult,
+    SchedulerChange, Setting,
+};
+use plimsoll_shared::url::{DrainQuery, FitQuery, JobsQuery, MaintenanceQuery, MoveQuery, PlanQuery};
 use serde_json::Value;
 
 use super::app::App;
@@ -36,7 +42,10 @@ use super::route::{Route, delete, get, post};
 const SIGN_IN_BODY_LIMIT: usize = 4 << 10;
 
 pub fn all() -> Vec<Route> {
-    [read_routes(), write_routes(), export_routes(), server_routes()].into_iter().flatten().collect()
+    [read_routes(), write_routes(), maintenance_routes(), export_routes(), server_routes()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub fn openapi_description(base_path: &str) -> Value {
@@ -78,9 +87,15 @@ fn read_routes() -> Vec<Route> {
         get("/api/v1/fit", reads::size_fit, "Where an allocation of a given size would fit")
             .query::<FitQuery>()
             .returns::<FitReport>(),
-        get("/api/v1/what-if", reads::what_if, "Whether the allocations on some nodes would fit elsewhere")
-            .query::<reads::DrainParams>()
+        get("/api/v1/what-if", reads::what_if, "What would happen if some nodes were lost, or added")
+            .query::<DrainQuery>()
             .returns::<DrainReport>(),
+        post("/api/v1/what-if/job", job_file::what_if, "Whether a job file would fit, or would cover every node")
+            .requires(Permission::Viewer)
+            .query::<DrainQuery>()
+            .accepts::<JobFileRequest>()
+            .body_limit(job_file::BODY_LIMIT)
+            .returns::<JobFileReport>(),
         get("/api/v1/evaluation", reads::evaluation, "Preview a new evaluation of system jobs")
             .query::<reads::EvaluationParams>()
             .returns::<ReevaluationPreview>(),
@@ -113,6 +128,37 @@ fn write_routes() -> Vec<Route> {
             .query::<writes::DryRunParams>()
             .accepts::<SchedulerChange>()
             .returns::<SchedulerChangeResult>(),
+    ]
+}
+
+fn maintenance_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/maintenance-preview", maintenance::preview, "Preview a drain or a rolling maintenance")
+            .query::<MaintenanceQuery>()
+            .returns::<MaintenancePreview>(),
+        post(
+            "/api/v1/maintenance-preflight",
+            maintenance::preflight,
+            "Run a maintenance's pre-flight checks, without changing anything",
+        )
+        .accepts::<MaintenanceRequest>()
+        .returns::<Preflight>(),
+        get("/api/v1/maintenance", maintenance::list, "The latest drains and maintenances, newest first")
+            .returns::<MaintenanceList>(),
+        post("/api/v1/maintenance", maintenance::start, "Start a drain or a rolling maintenance, as previewed")
+            .accepts::<MaintenanceRequest>()
+            .returns::<RunStarted>()
+            .status(201),
+        get("/api/v1/maintenance/{id}", maintenance::report, "One drain or maintenance").returns::<MaintenanceReport>(),
+        post(
+            "/api/v1/maintenance/{id}",
+            maintenance::command,
+            "Pause, resume or stop a maintenance, or say that a node is done or skipped",
+        )
+        .accepts::<MaintenanceCommand>()
+        .status(202),
+        post("/api/v1/nodes/{name}/return", maintenance::return_to_service, "Make a drained node eligible again")
+            .returns::<NamedNode>(),
     ]
 }
 

@@ -12,7 +12,7 @@ use plimsoll_shared::api::{
 };
 use plimsoll_shared::domain::{Plan, ReevaluationPreview, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
-use plimsoll_shared::url::{FitQuery, MoveQuery, PlanQuery, requested_settings};
+use plimsoll_shared::url::{DrainQuery, FitQuery, MoveQuery, PlanQuery, requested_settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -103,14 +103,9 @@ pub async fn alloc_move(
     report.await
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-pub struct DrainParams {
-    drain: Vec<String>,
-}
-
-pub async fn what_if(context: ReadContext, PageQuery(params): PageQuery<DrainParams>) -> ApiResult<Json<DrainReport>> {
-    let report = context
-        .compute_on_planner(move |presenter| presenter.drain_report(&params.drain).map_err(ApiError::bad_request));
+pub async fn what_if(context: ReadContext, PageQuery(query): PageQuery<DrainQuery>) -> ApiResult<Json<DrainReport>> {
+    let report =
+        context.compute_on_planner(move |presenter| presenter.drain_report(&query).map_err(ApiError::bad_request));
     Ok(Json(report.await?))
 }
 

@@ -28,8 +28,8 @@ type QueryResult<T> = ApiResult<Query<T>>;
 
 /// The name of an authorized operator, and the executor that makes their writes in the requested region.
 pub struct WriteContext {
-    name: String,
-    executor: Arc<Executor>,
+    pub(super) name: String,
+    pub(super) executor: Arc<Executor>,
 }
 
 impl FromRequestParts<Arc<App>> for WriteContext {
@@ -63,7 +63,7 @@ impl WriteContext {
             let message = format!("parallel must be a number from 1 to {}", Pace::MAX_PARALLEL);
             return Err(ApiError::bad_request(message));
         }
-        Ok(StartOptions { owner: self.name.clone(), pace, unattended, time_limit: None, replaces })
+        Ok(StartOptions { owner: self.name.clone(), pace, unattended, replaces, ..StartOptions::default() })
     }
 }
 

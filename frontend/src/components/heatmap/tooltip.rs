@@ -85,12 +85,13 @@ fn node_details(cell: &NodeCell, scene: &Scene) -> impl IntoView + use<> {
         .map(|job| labelled_value(job.to_string(), text::alloc_count(cell.highlighted_allocs)));
     let measured =
         cell.usage.as_deref().filter(|_| metric.is_measured()).map(|usage| usage_details(usage, metric.resource()));
+    let stage = cell.maintenance.map(|stage| (" ", view! { <span class="tag">{stage.label()}</span> }));
     let missing_jobs = (!cell.missing_jobs.is_empty()).then(|| {
         let jobs = text::list(&cell.missing_jobs, 3);
         view! { <p class="missing-jobs">{status_icon(Status::Bad)} "Missing " {jobs}</p> }
     });
     view! {
-        <h2>{cell.name.clone()} " " <span class="tag">{cell.status.into_str()}</span></h2>
+        <h2>{cell.name.clone()} " " <span class="tag">{cell.status.into_str()}</span> {stage}</h2>
         <p class="muted">
             {format!("{} · pool {} · {}", cell.datacenter, cell.pool, text::count(cell.allocs, "allocation"))}
         </p>

@@ -1,20 +1,20 @@
-//! The what-if page for node loss, `/what-if?drain=…`: what happens if some nodes are drained or go down.
+//! The what-if page for nodes, `/what-if?drain=…`: what happens if some nodes are drained, go down or are added.
 
-mod picker;
+mod capacity;
+
+use std::mem::discriminant;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::DrainPage;
 use plimsoll_shared::api::{DisplacedAlloc, DownGroup, LinkTarget};
-use plimsoll_shared::chart::{Scene, Selectable};
-use plimsoll_shared::domain::Status;
+use plimsoll_shared::domain::{MaintenanceKind, Status};
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::{FitQuery, PageRoute};
+use plimsoll_shared::url::{DrainQuery, FitQuery, MaintenanceQuery, PageRoute};
 
-use self::picker::{Selection, picker};
 use super::memo_of;
 use crate::components::{
-    Card, Heatmap, HeatmapControls, Highlights, PageHeader, breakable, legend, link_to, list_card, node_link,
-    small_scene, status_message, truncated_list, with_changes,
+    Card, MapSize, PageHeader, Selection, breakable, link_to, list_card, node_link, node_picker, selection_map,
+    status_message, truncated_list, with_changes,
 };
 use crate::router::Router;
 
@@ -43,15 +43,19 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let alloc_list = |allocs: Memo<Vec<_>>| move || move || truncated_list(allocs.get(), MAX_ROWS, with_remarks);
     let service_list = |groups: Memo<Vec<_>>| move || move || services(groups.get());
     let destinations = move || move || truncated_list(placed.get(), MAX_ROWS, table);
-    let selection = Selection::new(data);
+    let selection = Selection::new(memo_of(data, |data| data.report.as_ref().map(|report| report.nodes.clone())));
+    let cells = memo_of(data, |data| data.cells.clone());
+    let after = with_changes(cells, memo_of(data, |data| data.changed.clone()));
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <div class="map-first what-if">
-            {map(data, selection)}
+            {selection_map("Placement after the drain", after, selection, MapSize::RestOfScreen)}
             <div class="stack">
                 <Card title="If these nodes are drained or lost" tools=what_if_switch>
-                    {picker(data, selection)}
+                    {node_picker(cells, selection)}
+                    {capacity::zones(memo_of(data, |data| data.zones.clone()), selection)}
                     {warnings}
+                    {drain_link(selection)}
                 </Card>
                 {list_card(lost, "Lost allocations", "", alloc_list(lost))}
                 {list_card(at_risk, "Delayed or at risk", "", alloc_list(at_risk))}
@@ -63,43 +67,39 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
                     service_list(go_down),
                 )}
                 {list_card(placed, "Where the allocations would fit", "Nomad may pick other nodes.", destinations)}
+                {capacity::added_nodes(cells)}
             </div>
         </div>
     }
 }
 
-/// The switch between the two what-if pages.
+/// The switch between the what-if pages.
 pub fn what_if_switch() -> impl IntoView {
     let router = Router::current();
-    let is_drain = move || matches!(router.url().route, PageRoute::Drain(_));
+    let option = move |label, route: PageRoute| {
+        let kind = discriminant(&route);
+        view! {
+            <a href=router.href(route) aria-current=move || (discriminant(&router.url().route) == kind).then_some("true")>
+                {label}
+            </a>
+        }
+    };
     view! {
         <div class="segments" role="group" aria-label="Question">
-            <a href=router.href(PageRoute::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
-                "Drain nodes"
-            </a>
-            <a
-                href=router.href(PageRoute::WhatIf(FitQuery::default()))
-                aria-current=move || (!is_drain()).then_some("true")
-            >
-                "Add a job"
-            </a>
+            {option("Drain nodes", PageRoute::Drain(DrainQuery::default()))}
+            {option("Add a job", PageRoute::WhatIf(FitQuery::default()))}
+            {option("Job file", PageRoute::JobFile)}
         </div>
     }
 }
 
-/// The cluster as the drain would leave it. A click adds a node or a whole group to the drain, or takes it out.
-fn map(data: Memo<Box<DrainPage>>, selection: Selection) -> impl IntoView {
-    let cells = with_changes(memo_of(data, |data| data.cells.clone()), memo_of(data, |data| data.changed.clone()));
-    let scene = small_scene(cells, move || Highlights {
-        selectable: Selectable::NodesAndGroups,
-        ..Highlights::rings(Scene::ids_of(&cells.read(), &selection.names.read()))
-    });
-    let toggle = move |names: Vec<String>| selection.toggle(&names);
-    view! {
-        <Card title="Placement after the drain" tools=HeatmapControls>
-            <Heatmap scene=scene on_select=toggle />
-            {legend(scene, Some("chosen"))}
-        </Card>
+/// Leads from the answer to the preview of a real drain.
+fn drain_link(selection: Selection) -> impl IntoView {
+    let router = Router::current();
+    move || {
+        let names = Some(selection.names.get()).filter(|names| !names.is_empty())?;
+        let href = router.href(PageRoute::MaintenancePlan(MaintenanceQuery::of(MaintenanceKind::Drain, names)));
+        Some(view! { <div class="controls"><a class="button small" href=href>"Drain…"</a></div> })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The node page, `/nodes/{name}`: missing system jobs, capacity, measured use, allocations, drivers and events.
 
+mod actions;
 mod allocations;
 mod load;
 
@@ -10,6 +11,7 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::{self, number};
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
+pub use self::actions::NodeActions;
 pub use self::allocations::alloc_table;
 pub use self::load::load_bars;
 use self::load::reading_remarks;
@@ -83,16 +85,8 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         query.filter = detail.read_untracked().cell.id.short().to_owned();
     });
     let map_url = router::with_base_path(PageUrl { region: untrack(|| Router::current().url()).region, ..map_url });
-    let name = detail.read_untracked().cell.name.clone();
-    let actions = move || {
-        view! {
-            <div class="controls">
-                {drain_link(name.clone())} <a class="button small" href=map_url.clone()>
-                    "Show on map"
-                </a>
-            </div>
-        }
-    };
+    let show_on_map = move || view! { <a class="button small" href=map_url.clone()>"Show on map"</a> };
+    let actions = memo_of(detail, NodeActions::of);
     let driver = move |DriverRow { name, healthy, message }| {
         let (status, message) = match (is_up.get(), healthy) {
             (false, _) => (Status::Unknown, format!("Last reported: {message}")),
@@ -115,6 +109,7 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         }
     };
     view! {
+        <div class="controls node-actions">{move || actions.get().buttons()}</div>
         <div class="gaps">{move || gaps.get().into_iter().map(gap_card).collect_view()}</div>
         <div class="columns">
             <div class="stack">
@@ -122,7 +117,7 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
                     {move || load_bars(&detail.read())} {move || reading_remarks(&detail.read())}
                     {move || cli_difference.get().map(|text| status_message(Status::Neutral, text))}
                 </Card>
-                <Card title="Allocations" tools=actions>
+                <Card title="Allocations" tools=show_on_map>
                     {move || alloc_table(&detail.read())}
                 </Card>
                 <Card title="Capacity">{move || capacity_table(budgets.get())}</Card>
@@ -142,14 +137,6 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
                 </Show>
             </div>
         </div>
-    }
-}
-
-pub fn drain_link(name: String) -> impl IntoView {
-    view! {
-        <a class="button small" href=Router::current().href(PageRoute::Drain(vec![name]))>
-            "What if it is drained?"
-        </a>
     }
 }
 

@@ -8,7 +8,7 @@ use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::components::{close_button, gap_summary, nomad_link, status_icon, without_node_domain};
 use crate::pages::memo_of;
-use crate::pages::node::{alloc_table, drain_link, load_bars};
+use crate::pages::node::{NodeActions, alloc_table, load_bars};
 use crate::router::Router;
 
 pub fn panel(data: Memo<Box<PlacementPage>>) -> impl IntoView {
@@ -17,6 +17,7 @@ pub fn panel(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let node = memo_of(data, |data| data.selected.as_ref()?.nodes.first().cloned());
     let gaps = memo_of(node, |node| node.iter().flat_map(|node| node.gaps.clone()).collect::<Vec<_>>());
     let links = memo_of(node, |node| node.as_ref().map(|NodeDetail { cell, ui, .. }| (cell.name.clone(), ui.clone())));
+    let node_actions = memo_of(node, |node| node.as_ref().map(NodeActions::of));
     let close = move || router.navigate(PageUrl { node: None, ..router.url() });
     let escape = window_event_listener(ev::keydown, move |event| {
         if event.code() == "Escape" && document().query_selector("dialog[open]").ok().flatten().is_none() {
@@ -29,10 +30,10 @@ pub fn panel(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let actions = move |(name, ui): (String, String)| {
         view! {
             <div class="controls">
-                <a class="button small" href=router.href(PageRoute::Node(name.clone()))>
+                <a class="button small" href=router.href(PageRoute::Node(name))>
                     "Open the node"
                 </a>
-                {drain_link(name)}
+                {move || node_actions.get().map(NodeActions::buttons)}
                 {nomad_link(ui, "button small")}
             </div>
         }

@@ -3,6 +3,8 @@
 use leptos::prelude::*;
 use plimsoll_shared::api::PlacementPage;
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeField, Scene, SortOrder, Theme};
+use plimsoll_shared::domain::MaintenanceKind;
+use plimsoll_shared::url::{MaintenanceQuery, PageRoute};
 
 use super::super::memo_of;
 use crate::components::{Choice, filter_field, heatmap_export_url, segment, select_field, table_switch};
@@ -71,7 +73,7 @@ pub fn toolbar(data: Memo<Box<PlacementPage>>, scene: Memo<Scene>) -> impl IntoV
                 "name, job=web, memory>90",
                 HeatmapQuery::MAX_FILTER_LENGTH,
                 |url, text| url.with_heatmap(|query| query.filter = text),
-            )} <div class="controls">{table_switch()} {svg_link(scene)}</div>
+            )} <div class="controls">{table_switch()} {svg_link(scene)} {drain_link(query)}</div>
         </div>
     }
 }
@@ -89,6 +91,17 @@ fn modes(scene: Memo<Scene>) -> impl IntoView {
         <div class="segments" role="group" aria-label="View">
             {HeatmapMode::ALL.iter().map(mode).collect_view()}
         </div>
+    }
+}
+
+/// Previews a drain of the nodes that the filter leaves on the map.
+fn drain_link(query: Memo<HeatmapQuery>) -> impl IntoView {
+    let router = Router::current();
+    move || {
+        let filter = Some(query.read().filter.trim().to_owned()).filter(|filter| !filter.is_empty())?;
+        let drain =
+            MaintenanceQuery { filter: Some(filter), ..MaintenanceQuery::of(MaintenanceKind::Drain, Vec::new()) };
+        Some(view! { <a class="button small" href=router.href(PageRoute::MaintenancePlan(drain))>"Drain these…"</a> })
     }
 }
 

@@ -13,10 +13,10 @@ use plimsoll_shared::url::PageRoute;
 
 use super::consent::ConsentRequest;
 use super::moves::shared_pin_note;
-use super::preflight::PreflightState;
+use super::pace::RunOptions;
 use super::tags::{all_risk_tags, method_tag};
 use crate::api::{self, LatestRequest};
-use crate::components::{Dialog, WizardStep, error_message, progress_message, status_message};
+use crate::components::{Dialog, PreflightState, WizardStep, error_message, progress_message, status_message};
 use crate::live::Live;
 use crate::router::Router;
 use crate::session::SignIn;
@@ -29,6 +29,7 @@ pub struct Confirmation {
     /// The subjects of the consent requests that the user has accepted in this dialog.
     accepted: RwSignal<BTreeSet<Option<AllocId>>>,
     preflight: PreflightState,
+    options: RunOptions,
     sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
 }
@@ -60,6 +61,7 @@ impl Confirmation {
             consent_requests,
             accepted: RwSignal::default(),
             preflight: PreflightState::new(),
+            options: RunOptions::default(),
             sending: RwSignal::new(false),
             error: RwSignal::new(None),
         }
@@ -76,7 +78,7 @@ impl Confirmation {
         let sign_in = SignIn::current();
         let open_dialog = move |_| {
             self.reviewed_plan.set(plan.get());
-            self.preflight.replaces.set(live.paused_run());
+            self.options.replaces.set(live.paused_run());
             self.accepted.write().clear();
             self.error.set(None);
             self.open.set(true);
@@ -115,14 +117,18 @@ impl Confirmation {
             self.reviewed_plan.get().filter(|_| self.open.get() && disabled_reason.read().is_none())
         });
         let changes = self.changes(plan);
-        self.preflight.run_on_change(plan_to_check, changes);
+        let router = Router::current();
+        self.preflight.run_on_change(move || {
+            changes.track();
+            Some((self.options.url(router, "preflight"), plan_to_check.get()?))
+        });
         let changed = "The preview has changed since you opened this dialog. The plan below is the one you reviewed.";
         let has_changed = Memo::new(move |_| changes.read().has_changed);
         let methods = Memo::new(move |_| Methods::of(self.reviewed_plan.read().as_ref()));
         let paces = move || {
             let moves = self.moves();
             let has_shared_pin = !moves.iter().filter_map(|planned| planned.pin).all_unique();
-            (moves.len() > 1).then(|| self.preflight.paces(has_shared_pin, sending))
+            (moves.len() > 1).then(|| self.options.paces(has_shared_pin, sending))
         };
         view! {
             <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(disabled_reason)>
@@ -198,7 +204,7 @@ impl Confirmation {
                 return;
             }
             let plan = self.reviewed_plan.get();
-            let url = self.preflight.url(router, "runs");
+            let url = self.options.url(router, "runs");
             sending.set(true);
             self.error.set(None);
             requests.send(async move { api::post_json(&url, &plan).await }, move |response| match response {

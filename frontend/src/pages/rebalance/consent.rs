@@ -8,6 +8,8 @@ use plimsoll_shared::domain::{Consent, Move};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text;
 
+use crate::components::consent_field;
+
 /// One thing that the operator must accept before the run starts.
 #[derive(Clone, PartialEq)]
 pub struct ConsentRequest {
@@ -28,7 +30,7 @@ impl ConsentRequest {
     }
 
     fn for_move(planned: &Move) -> Self {
-        let is_grave = planned.consent.iter().any(|risk| matches!(risk, Consent::Downtime | Consent::LocalMounts));
+        let is_grave = planned.consent.iter().any(|risk| risk.is_grave());
         Self {
             subject: Some(planned.alloc.clone()),
             warning: planned.consent_warning(&planned.label()),
@@ -40,7 +42,7 @@ impl ConsentRequest {
         let risks: BTreeSet<Consent> = moves.iter().flat_map(|planned| planned.consent.iter().copied()).collect();
         let describe = |risk: &Consent| {
             let jobs = moves.iter().filter(|planned| planned.consent.contains(risk)).map(|planned| &planned.key);
-            describe_plan_wide(*risk, &text::list(jobs.unique(), 6))
+            risk.plan_wide_warning(&text::list(jobs.unique(), 6))
         };
         (!risks.is_empty()).then(|| Self {
             subject: None,
@@ -57,43 +59,6 @@ impl ConsentRequest {
             let mut given = given.write();
             _ = if accepts { given.insert(subject.clone()) } else { given.remove(&subject) };
         };
-        match word {
-            Some(word) => view! {
-                <label class="field">
-                    <span>{warning} " To accept that, type " <b>{word.clone()}</b> "."</span>
-                    <input
-                        autocomplete="off"
-                        autocapitalize="off"
-                        spellcheck="false"
-                        disabled=disabled
-                        on:input=move |event| set_consent(event_target_value(&event).trim() == word)
-                    />
-                </label>
-            }
-            .into_any(),
-            None => view! {
-                <label class="check">
-                    <input
-                        type="checkbox"
-                        disabled=disabled
-                        on:change=move |event| set_consent(event_target_checked(&event))
-                    />
-                    <span>{warning} {prompt}</span>
-                </label>
-            }
-            .into_any(),
-        }
-    }
-}
-
-fn describe_plan_wide(risk: Consent, jobs: &str) -> String {
-    match risk {
-        Consent::Downtime => format!("The plan means downtime for {jobs}."),
-        Consent::Overlap => format!("For a moment, {jobs} will run twice."),
-        Consent::StaticPort => format!("Callers may expect the static port of {jobs} at its old address."),
-        Consent::Volume => format!("The volume of {jobs} must have the same data on the new node."),
-        Consent::LocalMounts | Consent::CsiVolume | Consent::Device | Consent::StickyNeighbour => {
-            Consent::warning(&[risk], None, jobs)
-        }
+        consent_field(warning, word, prompt, disabled, set_consent)
     }
 }

@@ -97,10 +97,7 @@ impl RunControls {
 
     pub fn buttons(self) -> impl IntoView {
         let live = Live::current();
-        let is_shown = Memo::new(move |_| {
-            let may_act = live.role().is_some_and(|role| role.may_write() || role == Role::Viewer);
-            may_act && self.data.read().report.summary.outcome.is_none()
-        });
+        let is_shown = Memo::new(move |_| live.may_act() && self.data.read().report.summary.outcome.is_none());
         view! {
             <Show when=move || is_shown.get()>
                 <div class="run-controls">

@@ -10,6 +10,8 @@ pub struct DrainPage {
     /// `None` if no node is named, or if a named node does not exist.
     pub report: Option<DrainReport>,
     pub cells: NodeCells,
-    /// The cells that the drain would change, with their new values.
+    /// The cells that would change, with their new values, and those of the added nodes.
     pub changed: Vec<NodeCell>,
+    /// For each datacenter and zone, the filter that chooses its nodes.
+    pub zones: Vec<String>,
 }

@@ -9,6 +9,7 @@ mod coverage;
 mod drain;
 mod job;
 mod jobs;
+mod maintenance;
 mod matrix;
 mod overview;
 mod plan;
@@ -22,6 +23,7 @@ pub use self::coverage::{CoveragePage, CoverageRow, GapKind, GapLine};
 pub use self::drain::DrainPage;
 pub use self::job::JobPage;
 pub use self::jobs::{JobRow, JobTotals, JobsPage, Movable, MoveVerdict, NamespaceRow};
+pub use self::maintenance::{MaintenancePage, MaintenancePlanPage};
 pub use self::matrix::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
 pub use self::overview::OverviewPage;
 pub use self::plan::{PlanPreview, ScopeChoices};
@@ -55,12 +57,16 @@ pub enum Page {
     Job(Box<JobPage>),
     WhatIf(FitReport),
     Drain(Box<DrainPage>),
+    /// The form for a job file. Its answer comes from the API.
+    JobFile(Headline),
     Node(NodePage),
     Alloc(Box<AllocPage>),
     Move(Box<MovePage>),
     Rebalance(Box<PlanPreview>),
     Runs(RunList),
     Run(Box<RunPage>),
+    MaintenancePlan(Box<MaintenancePlanPage>),
+    Maintenance(Box<MaintenancePage>),
     Scheduler(Box<SchedulerPage>),
 }
 
@@ -75,6 +81,8 @@ impl Page {
             Self::Drain(page) => &page.cells,
             Self::Rebalance(page) => &page.cells,
             Self::Run(page) => &page.cells,
+            Self::MaintenancePlan(page) => &page.cells,
+            Self::Maintenance(page) => &page.cells,
             _ => return None,
         })
     }
@@ -88,6 +96,8 @@ impl Page {
             Self::Drain(page) => &mut page.cells,
             Self::Rebalance(page) => &mut page.cells,
             Self::Run(page) => &mut page.cells,
+            Self::MaintenancePlan(page) => &mut page.cells,
+            Self::Maintenance(page) => &mut page.cells,
             _ => return None,
         })
     }

@@ -10,6 +10,8 @@ use super::{AclRules, PolicyLevel};
 pub struct Token {
     pub owner: TokenOwner,
     pub rights: TokenRights,
+    /// Nomad has no ACLs, so everybody who can reach it has every right.
+    pub acls_are_off: bool,
     /// When the token expires: `Some(None)` if never, and `None` if Nomad does not say, as for a workload identity.
     pub expires: Option<Option<Timestamp>>,
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use plimsoll_shared::domain::CoverageState;
 use plimsoll_shared::time::Timestamp;
 
-use super::{CoverageCause, CoverageVerdict, STARTUP_GRACE_PERIOD};
+use super::{CoverageCause, CoverageVerdict, MAINTENANCE_GRACE_PERIOD, STARTUP_GRACE_PERIOD};
 use crate::fit::{Load, PlacementRequest, Reason};
 use crate::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, NodeStatus};
 
@@ -56,7 +56,7 @@ impl<'a> CoverageChecker<'a> {
         } else if covered.is_empty() {
             CoverageVerdict::new(CoverageState::Excluded, self.collect_causes(excluded, Reason::is_exclusion))
         } else {
-            self.covered_verdict(covered, unavailable)
+            self.covered_verdict(covered, unavailable.filter(|_| !self.cluster.is_in_maintenance(node)))
         }
     }
 
@@ -106,8 +106,8 @@ impl<'a> CoverageChecker<'a> {
             Reason::Pending { task_failure, .. } => task_failure.as_ref().is_none_or(|failure| failure.fault.is_none()),
             other => *other == Reason::NotPlaced,
         };
-        let grace_ends =
-            grace_start.filter(|_| verdict.reasons().all(is_normal_start)).map(|start| start + STARTUP_GRACE_PERIOD);
+        let grace = if self.cluster.is_in_maintenance(node) { MAINTENANCE_GRACE_PERIOD } else { STARTUP_GRACE_PERIOD };
+        let grace_ends = grace_start.filter(|_| verdict.reasons().all(is_normal_start)).map(|start| start + grace);
         CoverageVerdict { grace_ends, missing_at, ..verdict }
     }
 

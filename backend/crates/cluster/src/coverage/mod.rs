@@ -15,6 +15,8 @@ use crate::fit::{Reason, UnknownCause};
 
 /// A gap that nothing blocks counts as "starting" for this long after a job, node or allocation appears.
 pub const STARTUP_GRACE_PERIOD: Duration = Duration::from_secs(120);
+/// The grace period on a node that is returning from maintenance, where every image may have to be pulled again.
+const MAINTENANCE_GRACE_PERIOD: Duration = Duration::from_secs(900);
 
 /// The coverage of one job on one node.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 //! Nomad does not mark them. A constraint counts as implied only if its text matches a known one and the group uses
 //! the feature that causes it.
 
-use crate::model::{Constraint, Group, GroupFeature, Target};
+use crate::model::{Constraint, Group, GroupFeature, Job, NomadRelease, Target};
 
 /// What an implied constraint requires of a node, and which part of the job requires it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,3 +75,26 @@ const MIN_CLIENT_VERSIONS: [(&str, GroupFeature, &str); 5] = [
     (">= 1.8.0-dev", GroupFeature::TransparentProxy, "its transparent proxy"),
     (">= 1.8.0-dev", GroupFeature::Schedule, "its schedule block"),
 ];
+
+/// Adds the constraints that Nomad would add to a job that has not been registered. Those for signals, secrets providers,
+/// Consul partitions and named Vault or Consul clusters are left out.
+pub fn add_implied_constraints(job: &mut Job, release: NomadRelease) {
+    for group in &mut job.groups {
+        let semver = |attribute: &str, bound| Constraint::new(&format!("${{attr.{attribute}}}"), "semver", bound);
+        let by_feature = [
+            (GroupFeature::Vault, semver("vault.version", ">= 0.6.1")),
+            (GroupFeature::ConsulService, semver("consul.version", ">= 1.8.0")),
+            (GroupFeature::Connect, Constraint::new("${attr.consul.grpc}", ">", "0")),
+            (GroupFeature::TransparentProxy, semver("plugins.cni.version.consul-cni", ">= 1.4.2")),
+            (GroupFeature::NomadService, Constraint::new("${attr.nomad.service_discovery}", "=", "true")),
+        ];
+        let versions = MIN_CLIENT_VERSIONS.map(|(bound, feature, _)| (feature, semver("nomad.version", bound)));
+        let used = by_feature.into_iter().chain(versions).filter(|(feature, _)| group.has(*feature));
+        let plugins =
+            BRIDGE_PLUGINS.iter().filter(|_| group.network.mode == "bridge" && release.requires_cni_plugins());
+        let plugins = plugins.map(|plugin| semver(&format!("plugins.cni.version.{plugin}"), ">= 0.4.0"));
+        let implied: Vec<_> =
+            used.map(|(_, rule)| rule).chain(plugins).filter(|rule| !group.constraints.contains(rule)).collect();
+        group.constraints.extend(implied);
+    }
+}

@@ -24,7 +24,7 @@ use plimsoll_shared::ids::AllocId;
 pub use self::capacity::has_collisions;
 use self::distinct::PropertyUsage;
 pub use self::distinct::{DistinctKind, DistinctRule};
-pub use self::implied::ImpliedRequirement;
+pub use self::implied::{ImpliedRequirement, add_implied_constraints};
 pub use self::load::Load;
 pub use self::preemption::{MIN_PRIORITY_DELTA, Preemption};
 pub use self::reason::{CsiFault, DriverFault, HostVolumeFault, Reason, UnknownCause};

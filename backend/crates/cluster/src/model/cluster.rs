@@ -6,6 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use itertools::Itertools;
+use plimsoll_shared::domain::MaintenanceStage;
 use plimsoll_shared::domain::SchedulingStatus;
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,8 @@ pub struct Cluster {
     pub volumes: Arc<Volumes>,
     /// The nodes that runs have fenced, according to their journals.
     fences: OrdMap<NodeId, FenceWrite>,
+    /// The nodes that unfinished maintenances name, according to their records.
+    pub(super) maintenance_stages: OrdMap<NodeId, MaintenanceStage>,
     allocs: Allocs,
     by_node: OrdMap<NodeId, Allocs>,
     by_job: OrdMap<JobKey, Allocs>,
@@ -61,6 +64,11 @@ pub struct RegionInfo {
 }
 
 impl RegionInfo {
+    /// Whether some server does not evaluate system jobs for a node that becomes eligible.
+    pub fn skips_node_evaluations(&self) -> bool {
+        self.servers.iter().filter_map(|version| NomadRelease::parse(version)).any(NomadRelease::skips_node_evaluations)
+    }
+
     /// Returns the release of the oldest server. During an upgrade any server may schedule, so a new rule is
     /// reliable only once all servers have it.
     pub fn oldest_release(&self) -> NomadRelease {
@@ -107,7 +115,7 @@ pub enum Visibility {
 /// What differs between two states of a cluster, so that derived results can be updated incrementally.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct ClusterChanges {
-    /// The nodes whose record, fence or allocations changed.
+    /// The nodes whose record, fence, maintenance stage or allocations changed.
     pub nodes: BTreeSet<NodeId>,
     pub jobs: BTreeSet<JobKey>,
     /// The jobs that have a new, changed or removed allocation.
@@ -241,6 +249,11 @@ impl Cluster {
         if by_host.iter().map(|node| &node.name).all_equal() { by_host } else { Vec::new() }
     }
 
+    /// Like [`Self::nodes_named`], but without the nodes that are down if another with that name is not.
+    pub fn nodes_in_use_named(&self, query: &str) -> Vec<&Node> {
+        self.nodes_named(query).into_iter().min_set_by_key(|node| node.status == NodeStatus::Down)
+    }
+
     /// Returns the node's name, or its short ID if the node no longer exists.
     pub fn node_name<'a>(&'a self, id: &'a NodeId) -> &'a str {
         self.nodes.get(id).map_or(id.short(), |node| &node.name)
@@ -348,6 +361,7 @@ impl Cluster {
     pub fn changes_since(&self, old: &Self) -> ClusterChanges {
         let nodes = changed_keys(&old.nodes, &self.nodes)
             .chain(changed_keys(&old.fences, &self.fences))
+            .chain(changed_keys(&old.maintenance_stages, &self.maintenance_stages))
             .chain(changed_keys(&old.by_node, &self.by_node));
         ClusterChanges {
             nodes: nodes.cloned().collect(),

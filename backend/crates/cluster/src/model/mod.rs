@@ -11,6 +11,7 @@ mod device;
 mod fence;
 mod job;
 mod job_versions;
+mod maintenance;
 mod meta;
 mod node;
 mod pin;
@@ -31,6 +32,7 @@ pub use self::job::{
     Affinity, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, PendingEvaluation, Periodic, Port, Spread,
     Task, TaskNetwork, Update,
 };
+pub use self::maintenance::{DrainMark, DrainedBy};
 pub use self::meta::{MoveMeta, OPT_OUT, opts_out};
 pub use self::node::{
     Core, DriverStatus, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NodeTransition,

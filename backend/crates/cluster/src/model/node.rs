@@ -7,7 +7,7 @@ use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CsiPlugin, DeviceSet, Dimension, HostVolume, Resources};
+use super::{CsiPlugin, DeviceSet, Dimension, DrainedBy, HostVolume, Resources};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
@@ -45,6 +45,8 @@ pub struct Node {
     /// When the last drain started and ended. Nomad keeps this after it has dropped the drain's events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_drain: Option<[Timestamp; 2]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drained_by: Option<Box<DrainedBy>>,
 }
 
 impl Node {

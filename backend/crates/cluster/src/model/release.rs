@@ -78,6 +78,11 @@ impl NomadRelease {
         self.includes_change([1, 11, 2], &[])
     }
 
+    /// Whether a group with a bridge network is constrained to nodes that have the CNI plugins.
+    pub fn requires_cni_plugins(self) -> bool {
+        self.includes_change([1, 8, 0], &[])
+    }
+
     /// Whether reserved CPU is subtracted once. Older releases subtracted it from the enabled cores' total, and then
     /// subtracted it again.
     pub fn reserves_cpu_once(self) -> bool {

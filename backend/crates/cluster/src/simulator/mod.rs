@@ -1,8 +1,9 @@
 //! A seeded simulation of Nomad's scheduler and clients, for the demo and the fault tests.
 //!
-//! It covers eligibility, stops, scoring, starts, health and deployments. Time passes only in [`Simulator::advance`].
+//! It covers eligibility, drains, stops, scoring, starts, health and deployments. Time passes only in [`Simulator::advance`].
 
 mod deployment;
+mod drain;
 mod pin;
 pub mod readings;
 
@@ -128,23 +129,36 @@ impl Simulator {
 
     /// Sets a node's eligibility. Returns the write's index, 0 if nothing changed, or `None` for an unknown node.
     pub fn set_eligible(&mut self, id: &NodeId, eligible: bool) -> Option<u64> {
-        let mut node = Node::clone(self.cluster().nodes.get(id)?);
-        if node.eligible == eligible {
+        if self.cluster().nodes.get(id)?.eligible == eligible {
             return Some(0);
         }
-        let WriteIndex { index, at } = self.next_write_index();
         let (kind, word) =
             if eligible { (NodeEventKind::Eligible, "eligible") } else { (NodeEventKind::Ineligible, "ineligible") };
-        node.eligible = eligible;
-        node.events.push(NodeEvent { index, at, kind, message: format!("Node marked as {word} for scheduling") });
-        node.events.drain(..node.events.len().saturating_sub(Node::MAX_EVENTS));
-        self.edit(|cluster| cluster.put_node(node));
+        let message = format!("Node marked as {word} for scheduling");
+        let index = self.change_node(id, kind, &message, |node| node.eligible = eligible)?;
         if eligible {
             for old in std::mem::take(&mut self.blocked) {
                 self.replace(old);
             }
             self.evaluate_node(id);
         }
+        Some(index)
+    }
+
+    /// Changes a node, and adds an event for that. Returns the write's index.
+    fn change_node(
+        &mut self,
+        id: &NodeId,
+        kind: NodeEventKind,
+        message: &str,
+        change: impl FnOnce(&mut Node),
+    ) -> Option<u64> {
+        let mut node = Node::clone(self.cluster().nodes.get(id)?);
+        let WriteIndex { index, at } = self.next_write_index();
+        change(&mut node);
+        node.events.push(NodeEvent { index, at, kind, message: message.to_owned() });
+        node.events.drain(..node.events.len().saturating_sub(Node::MAX_EVENTS));
+        self.edit(|cluster| cluster.put_node(node));
         Some(index)
     }
 
@@ -263,6 +277,7 @@ impl Simulator {
                 Scheduled::Alloc(id, change) => self.change_alloc(&id, change),
                 Scheduled::Evaluation(job) => self.reconcile(&job),
             }
+            self.continue_drains();
         }
         self.now = self.now.max(now);
     }

@@ -134,10 +134,11 @@ impl Aliases {
     fn node(&mut self, node: &mut Node) {
         let Node {
             id, name, datacenter, pool, class, attributes, meta, drivers, network_modes, addresses, interfaces,
-            host_volumes, csi_plugins, events,
+            host_volumes, csi_plugins, events, drained_by,
             status: _, eligible: _, draining: _, total: _, reserved: _, cores: _, max_allocs: _, dynamic_ports: _,
             devices: _, create_index: _, last_drain: _,
         } = node;
+        *drained_by = None;
         self.node_id(id);
         *name = self.value(NameKind::Node, name);
         *datacenter = self.value(NameKind::Datacenter, datacenter);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Algorithm, Alloc, Job, Node, NodeEventKind};
+use plimsoll_cluster::model::{Algorithm, Alloc, Job, Node, NodeEventKind, NodeStatus};
 use plimsoll_cluster::scheduler_config;
 use plimsoll_shared::domain::{CoverageState, SchedulingStatus, Setting};
 use plimsoll_shared::ids::JobKey;
@@ -26,6 +26,7 @@ pub use self::hot_nodes::{SaturatedHost, host_probes_due, saturated_hosts};
 use self::root_cause::CauseFinder;
 pub use self::root_cause::{ImbalanceCause, MoveCause};
 pub use self::usage::{SuspectReading, probes_due, suspect_readings};
+use crate::maintenance::Maintenance;
 use crate::plan::{
     DetectedProblems, DriftedAlloc, ImbalancedNodes, IneffectiveSpread, MoveLimits, NoHeadroom, OffSpread, Outlier,
     SingleDatacenterGroup, StackedGroup, detect_problems,
@@ -56,6 +57,8 @@ pub enum RawFinding<'a> {
     Headroom(NoHeadroom),
     /// Ineligible nodes that run only system jobs, each with the time it became ineligible, if its events have that.
     IdleNodes(Vec<(&'a Node, Option<Timestamp>)>),
+    /// The nodes that are in maintenance, and the maintenances that have not ended. One of the lists may be empty.
+    Maintenance(Vec<&'a Node>, Vec<&'a Maintenance>),
     SchedulerPaused,
     PoolOverrides(Vec<(&'a str, Algorithm)>),
     UnsupportedSettings(Vec<(Setting, String)>),
@@ -87,6 +90,7 @@ pub fn quick_findings<'a>(
         finding_if_any(unmatched.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),
         failed_sysbatch(state, analysis, is_visible).map(RawFinding::FailedSysbatch),
         finding_if_any(opportunities, RawFinding::Preemption),
+        maintenance_finding(state, analysis),
         finding_if_any(idle_nodes(analysis), RawFinding::IdleNodes),
         finding_if_any(cluster.region_info.overriding_pools().collect(), RawFinding::PoolOverrides),
         finding_if_any(unsupported_settings(analysis), RawFinding::UnsupportedSettings),
@@ -143,6 +147,19 @@ fn finding_if_any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> RawFinding<'a>) -
     (!cases.is_empty()).then(|| finding(cases))
 }
 
+fn maintenance_finding<'a>(state: &'a RegionState, analysis: &'a Analysis) -> Option<RawFinding<'a>> {
+    let cluster = analysis.cluster();
+    let nodes = cluster.nodes.values().map(|node| &**node).filter(|node| cluster.is_in_maintenance(node));
+    // A node that was drained in order to be removed stays listed until Nomad garbage-collects it.
+    let is_named = |node: &Node| {
+        state.unfinished_maintenances().flat_map(Maintenance::stages).any(|(named, _)| named.id == node.id)
+    };
+    let nodes = nodes.filter(|node| node.status != NodeStatus::Down || is_named(node));
+    let nodes = nodes.sorted_by_key(|node| &node.name).collect_vec();
+    let unfinished = state.unfinished_maintenances().collect_vec();
+    (!nodes.is_empty() || !unfinished.is_empty()).then_some(RawFinding::Maintenance(nodes, unfinished))
+}
+
 /// The ineligible nodes that run only system jobs. The one that has been ineligible longest comes first.
 fn idle_nodes(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let cluster = analysis.cluster();
@@ -150,7 +167,8 @@ fn idle_nodes(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let ineligible = cluster
         .nodes
         .values()
-        .filter(|node| cluster.is_complete() && cluster.scheduling_status(node) == SchedulingStatus::Ineligible);
+        .filter(|node| cluster.is_complete() && cluster.scheduling_status(node) == SchedulingStatus::Ineligible)
+        .filter(|node| !cluster.is_in_maintenance(node));
     let idle = ineligible.filter(|node| !analysis.load(&node.id).allocs().any(is_service_or_batch)).map(|node| {
         let last_change = node.events.iter().rfind(|event| event.kind != NodeEventKind::Other);
         (&**node, last_change.filter(|event| event.kind != NodeEventKind::Eligible).map(|event| event.at))

@@ -5,10 +5,13 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{Load, Reason};
 use plimsoll_cluster::model::{Alloc, JobKind, Resources};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
+use super::goals;
+use super::options::PlanOptions;
 use super::scheduler_model::SchedulerModel;
 use super::state::{AllocIx, Amounts, NodeIx, SearchState};
 
@@ -27,6 +30,12 @@ pub struct NoHeadroom {
     pub unplaceable: Vec<Arc<Alloc>>,
     /// The total size of their replacements, which can be of another job version and so of another size.
     pub needed: Resources,
+}
+
+pub fn pools_that_cannot_lose_a_node(analysis: &Analysis) -> Vec<String> {
+    let options = PlanOptions { goals: Some([].into()), ..PlanOptions::default() };
+    let pools = pools_without_headroom(&mut goals::search_state(analysis, &options));
+    pools.iter().filter_map(|found| Some(analysis.cluster().nodes.get(&found.node)?.pool.clone())).collect()
 }
 
 /// Finds the pools that could not lose their largest node, even with the tightest packing.
@@ -198,7 +207,7 @@ fn pack_exhaustively(
 
 /// Whether free capacity is all that the allocation needs to be replaced. That is false if it is tied to its node, or
 /// if the rest of its job keeps it off every other node. No headroom would help then, and the job's author chose that.
-fn needs_only_capacity(state: &SearchState, alloc: AllocIx) -> bool {
+pub(super) fn needs_only_capacity(state: &SearchState, alloc: AllocIx) -> bool {
     let request = &state.group_of(alloc).request;
     let only_capacity_could_fail = |node: NodeIx| {
         let node = state[node].node;

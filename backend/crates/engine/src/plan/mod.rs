@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `offer`, `manual` | The decision that would let a plan fix more; the one move that an operator has picked |
+//! | `offer`, `manual`, `guided_drain` | The decision that would let a plan fix more; the one move that an operator has picked; the moves that empty a node |
 //! | `rounds` | The outer loop: plans again on the result until no goal finds a move |
 //! | `proposal` | The result, and the stored [`Plan`] made from it |
 //! | `swap` | Other moves that serve a plan as well |
@@ -21,6 +21,7 @@ mod draft_move;
 mod drain;
 mod explain;
 mod goals;
+mod guided_drain;
 mod headroom;
 mod manual;
 mod method;
@@ -51,7 +52,8 @@ pub use self::drain::{AllocForecast, AllocOutcome, DrainDelay, DrainForecast, fo
 pub use self::explain::immovable::{ConsentOffer, PinnedAllocs};
 pub use self::explain::purpose::MovePurpose;
 pub use self::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
-pub use self::headroom::NoHeadroom;
+pub use self::guided_drain::{AllocProblem, DrainInput, DrainPlan, DrainedAlloc, Fallback, plan_drain};
+pub use self::headroom::{NoHeadroom, pools_that_cannot_lose_a_node};
 pub use self::manual::{Destination, DestinationFit, ManualMove, ManualMoveError, NodeRefusal, plan_move};
 pub use self::metrics::{comparable_node_sets, imbalance, measure};
 pub use self::obstacle::{Obstacle, StartFirstObstacle};

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use plimsoll_cluster::model::{Algorithm, Cluster, JobKind};
-use plimsoll_shared::domain::{Consent, Goal, Method, Objective, Scope};
+use plimsoll_shared::domain::{Consent, Goal, Method, Objective, SchedulingStatus, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey};
 
 #[derive(Clone, Debug)]
@@ -117,6 +117,12 @@ fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
 
 impl PlanOptions {
     pub const TOLERANCE_RANGE: RangeInclusive<f64> = 0.1..=100.0;
+
+    /// Only a drain moves allocations off an ineligible node.
+    pub(super) fn may_move_off(&self, source: SchedulingStatus) -> bool {
+        let is_drain = || self.goals.as_ref().is_some_and(|goals| goals.contains(&Goal::Drain));
+        source.is_schedulable() || (source == SchedulingStatus::Ineligible && is_drain())
+    }
 
     pub fn objective(&self, cluster: &Cluster) -> Objective {
         Objective {

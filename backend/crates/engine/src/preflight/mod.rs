@@ -3,6 +3,7 @@
 mod cluster;
 mod health;
 mod impact;
+mod maintenance;
 mod rehearsal;
 mod token;
 
@@ -16,6 +17,7 @@ use plimsoll_shared::time::Timestamp;
 
 pub use self::health::groups_to_read;
 use self::impact::RunImpact;
+pub use self::maintenance::{MaintenanceInput, maintenance_preflight};
 pub use self::rehearsal::{Rehearsals, jobs_to_rehearse};
 use crate::plan::Approved;
 use crate::run::Run;
@@ -46,7 +48,10 @@ pub fn preflight(approved: &Approved, input: &PreflightInput) -> Preflight {
     let cluster = analysis.cluster();
     let impact = RunImpact::of(approved, analysis, pace);
     let checks = [
-        vec![token::rights(token, approved.plan(), cluster, state_namespace), token::expiry(token, &impact, now)],
+        vec![
+            token::rights(token, &token::Writes::of(approved.plan()), cluster, state_namespace),
+            token::expiry(token, &impact, now),
+        ],
         vec![check_cluster_state(input), check_lock(input)],
         vec![cluster::drains(approved, cluster), cluster::deployments(approved)],
         cluster::moves(approved),

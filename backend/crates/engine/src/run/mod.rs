@@ -235,6 +235,11 @@ impl Run {
         self.phase == Phase::Ended
     }
 
+    /// The name stored in the lock while the run holds it. Messages continue it with "holds the lock".
+    pub fn lock_holder_name(&self) -> String {
+        format!("the run {}, started by {},", self.id, self.owner)
+    }
+
     pub fn is_paused(&self) -> bool {
         self.pause.is_some() && self.ending.is_none() && !self.has_active_fence()
     }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{
-    Core, DriverStatus, HostVolume, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NomadRelease,
-    Resources,
+    Core, DrainedBy, DriverStatus, HostVolume, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus,
+    NomadRelease, Resources,
 };
 use plimsoll_shared::ids::NodeId;
 
@@ -47,6 +47,7 @@ wire! {
     struct LastDrain {
         started_at: Time,
         updated_at: Time,
+        meta: Map<String>,
     }
     struct WireDriver {
         detected: bool,
@@ -220,6 +221,7 @@ impl Wire for WireNode {
             events: self.events.iter().map(WireEvent::to_model).collect(),
             create_index: self.create_index,
             last_drain: self.last_drain.started_at.0.zip(self.last_drain.updated_at.0).map(Into::into),
+            drained_by: DrainedBy::from_meta(&self.last_drain.meta).map(Box::new),
         };
         Ok(NodeRecord { node, index: self.modify_index, legacy_total_cpu })
     }

@@ -50,6 +50,9 @@ impl AclResource {
             | PageRoute::Move(..)
             | PageRoute::WhatIf(_)
             | PageRoute::Drain(_)
+            | PageRoute::JobFile
+            | PageRoute::MaintenancePlan(_)
+            | PageRoute::Maintenance(_)
             | PageRoute::Rebalance(_)
             | PageRoute::Invalid { .. }
             | PageRoute::NotFound => Self::Nodes,

@@ -29,6 +29,7 @@ impl<'a> Presenter<'a> {
             pool: node.pool.clone(),
             class: node.class.clone(),
             status: analysis.cluster().scheduling_status(node),
+            maintenance: analysis.cluster().maintenance_stage(node),
             cpu: gauge(|amounts| amounts.cpu),
             memory: gauge(|amounts| amounts.memory),
             disk: gauge(|amounts| amounts.disk),

@@ -4,15 +4,20 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Dimension, Node, Resources};
+use plimsoll_engine::maintenance::refill_tolerance;
 use plimsoll_shared::api::{
-    AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, NodeUsage, ResourceBreakdown,
+    AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, NodeUsage, PageLink, ResourceBreakdown,
 };
 use plimsoll_shared::chart::Resource;
-use plimsoll_shared::domain::{ActivityEventKind, CoverageState, Gauge, LogLine, SchedulingStatus, Status};
+use plimsoll_shared::domain::{
+    ActivityEventKind, CoverageState, Gauge, Goal, LogLine, MaintenanceStage, SchedulingStatus, Scope, Status,
+};
 use plimsoll_shared::text::{self, url_encode};
+use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::cells::describe_allocated;
 use super::coverage::MAX_PLANS_PER_PAGE;
+use super::findings::maintenance::describe_drain;
 use super::usage::UsageDepth;
 use crate::Presenter;
 
@@ -56,7 +61,9 @@ impl Presenter<'_> {
             expected if expected == 0 || !cell.status.is_schedulable() => String::new(),
             expected => format!(" · {covered} of {}", text::count(expected, "system job")),
         };
-        let headline = format!("{name} · {}{system_jobs}", cell.status.into_str());
+        let maintenance =
+            if cell.maintenance == Some(MaintenanceStage::InProgress) { " · in maintenance" } else { "" };
+        let headline = format!("{name} · {}{maintenance}{system_jobs}", cell.status.into_str());
         let (status, missing) = match &cell.missing_jobs[..] {
             _ if !cell.status.is_schedulable() => (Status::Warning, String::new()),
             _ if self.audience.reads_no_jobs() => (Status::Neutral, String::new()),
@@ -74,6 +81,9 @@ impl Presenter<'_> {
             }
             _ => format!("{missing}With {allocs}, {load}"),
         };
+        if let Some(drain) = self.cluster().nodes.get(&cell.id).and_then(|node| describe_drain(node)) {
+            detail = format!("It {drain} {detail}");
+        }
         let is_ambiguous = same_name.iter().any(|other| other.cell.status.is_up());
         if !same_name.is_empty() {
             let cause = match is_ambiguous {
@@ -85,6 +95,27 @@ impl Presenter<'_> {
         }
         let status = if is_ambiguous { status.min(Status::Warning) } else { status };
         Headline::new(self.downgrade_if_incomplete(status), headline, detail)
+    }
+
+    /// The preview of the rebalance that refills a node which has returned from a drain.
+    pub fn refill_query(&self, node: &Node) -> PlanQuery {
+        let pool = self
+            .cluster()
+            .nodes
+            .values()
+            .map(|other| &**other)
+            .filter(|other| other.pool == node.pool && other.is_schedulable());
+        let tolerance = refill_tolerance(self.analysis, pool.collect_vec().into_iter());
+        let scope = Scope { node: Some(node.name.clone()), ..Scope::default() };
+        PlanQuery { tolerance: Some(tolerance.to_string()), ..PlanQuery::for_goals(&[Goal::Balance], scope) }
+    }
+
+    fn refill_link(&self, node: &Node) -> Option<PageLink> {
+        let cluster = self.cluster();
+        let is_empty = !self.analysis.load(&node.id).allocs().any(|alloc| cluster.is_service_or_batch(alloc));
+        let is_back =
+            node.is_schedulable() && node.last_drain_mark().is_some() && cluster.maintenance_stage(node).is_none();
+        (is_back && is_empty).then(|| self.page_link("Refill it…", PageRoute::Rebalance(self.refill_query(node))))
     }
 
     fn similar_node_names(&self, input: &str) -> Vec<String> {
@@ -136,6 +167,7 @@ impl Presenter<'_> {
                 breakdown(Dimension::Cpu, |amounts| amounts.cpu),
                 breakdown(Dimension::Disk, |amounts| amounts.disk),
             ],
+            refill: self.refill_link(node),
             gaps: gaps.collect(),
             cli_difference: self.node_status_difference(node),
             allocations: allocations

@@ -84,7 +84,13 @@ impl Presenter<'_> {
     }
 
     /// Adds the per-node data that the query needs. The default query needs none, so the cells stay shared.
-    fn add_tags(&self, cells: &mut NodeCells, query: &HeatmapQuery, filter: &NodeFilter, highlighted: Option<&JobKey>) {
+    pub(crate) fn add_tags(
+        &self,
+        cells: &mut NodeCells,
+        query: &HeatmapQuery,
+        filter: &NodeFilter,
+        highlighted: Option<&JobKey>,
+    ) {
         let tags = query.tags();
         let comparison_groups =
             if query.metric == Metric::Distance { plan::comparable_node_sets(self.analysis) } else { HashMap::new() };
@@ -167,7 +173,7 @@ impl Presenter<'_> {
     }
 
     /// A node's value for a `meta.*` or `attr.*` key. It is redacted here, so a filter cannot be used to guess it.
-    fn tag_value(&self, node: &Node, key: &str) -> Option<String> {
+    pub(crate) fn tag_value(&self, node: &Node, key: &str) -> Option<String> {
         let target = match key.split_once('.')? {
             ("meta", name) => Target::Meta(name),
             (_, name) => Target::Attribute(name),

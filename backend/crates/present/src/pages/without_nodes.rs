@@ -28,6 +28,9 @@ impl<'a> Presenter<'a> {
             | PageRoute::WhatIf(_)
             | PageRoute::Move(..)
             | PageRoute::Drain(_)
+            | PageRoute::JobFile
+            | PageRoute::MaintenancePlan(_)
+            | PageRoute::Maintenance(_)
             | PageRoute::Rebalance(_)
             | PageRoute::Runs
             | PageRoute::Run(_)

@@ -117,6 +117,10 @@ impl Presenter<'_> {
         let is_deploying = self.cluster().is_deploying(&job.key);
         let (outdated_status, rollout) =
             if is_deploying { (Status::Busy, " A deployment is in progress.") } else { (Status::Warning, "") };
+        let (in_maintenance, unavailable): (Vec<_>, Vec<_>) = nodes
+            .unavailable
+            .iter()
+            .partition(|id| self.cluster().nodes.get(**id).is_some_and(|node| self.cluster().is_in_maintenance(node)));
         let problems = [
             describe(&nodes.missing, missing_status, &|names| format!("{missing_prefix} {names}.")),
             describe(&nodes.unknown, Status::Unknown, &|names| {
@@ -125,10 +129,12 @@ impl Presenter<'_> {
             describe(&nodes.starting, Status::Busy, &|names| {
                 format!("Starting on {names}; that may take {}.", text::format_duration(STARTUP_GRACE_PERIOD))
             }),
-            describe(&nodes.unavailable, Status::Warning, &|names| {
+            describe(&unavailable, Status::Warning, &|names| {
                 format!("Not on {names}, where Nomad cannot place allocations now.")
             })
             .filter(|_| nodes.missing.is_empty()),
+            describe(&in_maintenance, Status::Good, &|names| format!("Not on {names}, for maintenance."))
+                .filter(|_| nodes.missing.is_empty() && coverage.expected() > 0),
             describe(&nodes.outdated, outdated_status, &|names| {
                 format!("Older than version {} on {names}.{rollout}", job.version)
             }),

@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod coverage_summary;
+pub(crate) mod maintenance;
 pub(crate) mod nomad_keys;
 pub(crate) mod reasons;
 pub(crate) mod run;

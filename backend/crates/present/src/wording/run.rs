@@ -233,11 +233,11 @@ fn metric_name(metric: ProblemMetric) -> &'static str {
     }
 }
 
-fn names(nodes: &Sample<String>) -> String {
+pub(super) fn names(nodes: &Sample<String>) -> String {
     list(nodes, String::clone)
 }
 
-fn list<T>(sample: &Sample<T>, describe: impl Fn(&T) -> String) -> String {
+pub(super) fn list<T>(sample: &Sample<T>, describe: impl Fn(&T) -> String) -> String {
     let omitted = sample.count.saturating_sub(sample.first.len());
     text::list_parts(sample.first.iter().map(describe).collect(), omitted, sample.first.len()).concat()
 }

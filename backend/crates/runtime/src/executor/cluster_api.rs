@@ -10,8 +10,8 @@ use futures::{StreamExt, stream};
 use plimsoll_cluster::acl::Token;
 use plimsoll_cluster::health::{AllocHealth, GroupKey, HealthByGroup};
 use plimsoll_cluster::model::{
-    Alloc, Cluster, Deployment, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem, SchedulerConfiguration,
-    WriteIndex,
+    Alloc, Cluster, Deployment, DrainMark, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem,
+    SchedulerConfiguration, WriteIndex,
 };
 use plimsoll_engine::preflight::Rehearsals;
 use plimsoll_engine::run::{JobAllocs, PinnedJob};
@@ -47,6 +47,11 @@ pub trait ClusterApi: Send + Sync {
 
     /// Returns the Raft index of the write, or zero if the node already had that eligibility.
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
+    /// Makes a node eligible for an operator. Unlike lifting a fence, this never falls back to Plimsoll's own token.
+    async fn open(&self, id: &NodeId) -> Result<()>;
+    /// Starts or updates a drain that has no deadline. With `force`, it stops everything at once.
+    async fn drain(&self, id: &NodeId, mark: &DrainMark, force: bool) -> Result<()>;
+    async fn cancel_drain(&self, id: &NodeId) -> Result<()>;
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64>;
     /// Registers a pin, unless a rehearsal shows that it or its restore would not go as planned.
     async fn pin(&self, job: &JobKey, pin: &Pin) -> Result<Result<(), RehearsalProblem>>;
@@ -127,7 +132,7 @@ pub enum LockResult {
     HeldBy(String),
 }
 
-/// Identifies one of a run's Variables.
+/// Identifies one of a run's Variables, or a maintenance's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VariableKey {
     pub run: RunId,
@@ -142,6 +147,8 @@ pub enum VariableKind {
     Command,
     /// The main part of the journal.
     Header,
+    /// The record of a maintenance. The key has the maintenance's ID in place of a run's.
+    Maintenance,
 }
 
 impl VariableKind {
@@ -164,6 +171,7 @@ impl VariableKey {
         let (folder, rest) = path.strip_prefix(Self::PREFIX)?.split_once('/')?;
         let (run, kind) = match (folder, rest.split_once('/')) {
             ("runs", None) => (rest, VariableKind::Header),
+            ("maintenance", None) => (rest, VariableKind::Maintenance),
             ("orders", None) => (rest, VariableKind::Command),
             ("sheets", Some((run, number))) => (run, VariableKind::Chunk(number.parse().ok()?)),
             _ => return None,
@@ -179,6 +187,7 @@ impl fmt::Display for VariableKey {
         let run = url_encode(self.run.as_str());
         match self.kind {
             VariableKind::Header => write!(f, "{prefix}runs/{run}"),
+            VariableKind::Maintenance => write!(f, "{prefix}maintenance/{run}"),
             VariableKind::Command => write!(f, "{prefix}orders/{run}"),
             VariableKind::Chunk(number) => write!(f, "{prefix}sheets/{run}/{number}"),
         }

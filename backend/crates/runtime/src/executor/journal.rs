@@ -189,7 +189,10 @@ impl JournalCache {
 }
 
 /// Reads the given Variables, leaving out any that have been deleted.
-async fn read_all(store: &dyn VariableStore, keys: Vec<VariableKey>) -> Result<BTreeMap<VariableKey, StoredVariable>> {
+pub(super) async fn read_all(
+    store: &dyn VariableStore,
+    keys: Vec<VariableKey>,
+) -> Result<BTreeMap<VariableKey, StoredVariable>> {
     let mut found = BTreeMap::new();
     for batch in keys.chunks(MAX_CONCURRENT_REQUESTS) {
         let variables = try_join_all(batch.iter().map(|key| store.read(key))).await?;

@@ -1,4 +1,4 @@
-//! Watches the journals in Nomad, so that every replica shows every run, including runs driven by other processes.
+//! Watches the journals in Nomad, so that every replica shows every run and maintenance, including those driven by other processes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use plimsoll_shared::ids::RunId;
 use tokio::time::sleep;
 
 use super::variables::list_keys;
-use super::{JournalCache, VariableStore};
+use super::{JournalCache, MaintenanceCache, VariableStore};
 use crate::region::Region;
 
 /// A write to any Variable in the cluster ends the blocking query, and some clusters write Variables constantly.
@@ -42,6 +42,7 @@ pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
 #[derive(Default)]
 struct JournalWatcher {
     cache: JournalCache,
+    maintenances: MaintenanceCache,
     /// The runs whose journals cannot be read, and may have left a fence.
     unreadable: BTreeSet<RunId>,
 }
@@ -62,6 +63,7 @@ impl JournalWatcher {
                 self.unreadable.insert(run);
             }
         }
+        self.maintenances.refresh(variables, &listed, region).await?;
         Ok(index)
     }
 }

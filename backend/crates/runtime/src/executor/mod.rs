@@ -1,4 +1,4 @@
-//! The executor makes every write to a cluster: runs, re-evaluations and changes to the scheduler configuration.
+//! The executor makes every write to a cluster: runs, maintenances, re-evaluations and changes to the scheduler configuration.
 //! Everything that can stop an allocation happens under one lock per region.
 
 mod audit;
@@ -12,6 +12,7 @@ mod fence;
 mod journal;
 mod journal_watcher;
 mod lease;
+mod maintenance;
 mod nomad;
 mod pins;
 mod recovery;
@@ -27,7 +28,6 @@ use std::sync::atomic::AtomicBool;
 
 use plimsoll_cluster::acl::TokenOwner;
 use plimsoll_engine::plan::MoveLimits;
-use plimsoll_engine::run::Run;
 use plimsoll_shared::ids::RunId;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
@@ -45,6 +45,9 @@ pub use self::fence::{OldFence, OldFenceDecision, OldFenceDecisions};
 pub use self::journal::{JournalCache, JournalHeaders};
 pub use self::journal_watcher::watch_journals;
 use self::lease::{InterruptSender, Lease};
+pub use self::maintenance::{
+    HandOverCommand, MaintenanceCache, MaintenanceError, MaintenanceTask, Takeover, read_maintenances,
+};
 pub use self::nomad::NomadCluster;
 pub use self::recovery_loop::recovery_loop;
 pub use self::simulated::SimulatedCluster;
@@ -101,9 +104,4 @@ impl Executor {
         let region = self.region.state().analysis.map(|analysis| analysis.cluster().region_info.region.clone());
         Audit { by: by.to_owned(), run: None, region }
     }
-}
-
-/// The name stored in the lock while a run holds it. Messages continue it with "holds the lock".
-fn lock_holder_name(run: &Run) -> String {
-    format!("the run {}, started by {},", run.id, run.owner)
 }

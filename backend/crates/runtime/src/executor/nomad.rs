@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use plimsoll_cluster::acl::{Token, TokenOwner};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
 use plimsoll_cluster::model::{
-    Alloc, Cluster, Deployment, Job, Node, NomadRelease, Pin, PinMarker, RegionInfo, RehearsalProblem,
+    Alloc, Cluster, Deployment, DrainMark, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem,
     SchedulerConfiguration,
 };
 use plimsoll_cluster::side_effects::has_stalled_update;
@@ -139,6 +139,18 @@ impl ClusterApi for NomadCluster {
         }
     }
 
+    async fn open(&self, id: &NodeId) -> Result<()> {
+        self.write_client.set_eligible(id, true).await.map(drop)
+    }
+
+    async fn drain(&self, id: &NodeId, mark: &DrainMark, force: bool) -> Result<()> {
+        self.write_client.drain(id, mark, force).await
+    }
+
+    async fn cancel_drain(&self, id: &NodeId) -> Result<()> {
+        self.write_client.cancel_drain(id).await
+    }
+
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
         self.write_client.stop_alloc(job, id).await
     }
@@ -162,8 +174,7 @@ impl ClusterApi for NomadCluster {
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
-        let servers = self.store.lock().await.cluster().region_info.servers.clone();
-        if servers.iter().filter_map(|version| NomadRelease::parse(version)).any(NomadRelease::skips_node_evaluations) {
+        if self.store.lock().await.cluster().region_info.skips_node_evaluations() {
             return self.evaluate_job(key).await.map(drop);
         }
         self.write_client.evaluate_node(node_id).await

@@ -10,12 +10,14 @@ use plimsoll_shared::text;
 use super::fence::{self, HarmfulLifts};
 use super::journal::{JournalWriter, load_chunks};
 use super::lease::RECOVERY_HOLDER;
+use super::maintenance::RUN_ID_SUFFIX;
 use super::{
     Audit, Executor, JournalHeaders, Lease, OldFenceDecision, OldFenceDecisions, StartError, VariableKind, pins,
 };
 
 /// How many runs have their journals kept.
 pub(super) const MAX_RUNS_KEPT: usize = 20;
+const MAX_MAINTENANCE_RUNS_KEPT: usize = 5;
 
 impl Executor {
     /// Ends the runs whose process has crashed, lifts their fences, restores their jobs, and returns those runs.
@@ -110,9 +112,15 @@ impl Executor {
     /// Deletes the oldest journals to allow one more run, and the Variables of runs that never got a header.
     pub(super) async fn prune(&self, audit: &Audit) {
         let store = self.api.store();
-        let listed = store.list().await.unwrap_or_default();
-        let headers = listed.keys().filter(|key| key.kind == VariableKind::Header);
-        let kept: BTreeSet<_> = headers.rev().take(MAX_RUNS_KEPT - 1).map(|key| &key.run).collect();
+        let mut listed = store.list().await.unwrap_or_default();
+        listed.retain(|key, _| key.kind != VariableKind::Maintenance);
+        // A maintenance starts a run for each node, which must not push out the runs that operators have started.
+        let newest = |of_maintenance: bool| {
+            let headers = listed.keys().rev().filter(|key| key.kind == VariableKind::Header).map(|key| &key.run);
+            headers.filter(move |run| run.as_str().ends_with(RUN_ID_SUFFIX) == of_maintenance)
+        };
+        let kept: BTreeSet<_> =
+            newest(false).take(MAX_RUNS_KEPT - 1).chain(newest(true).take(MAX_MAINTENANCE_RUNS_KEPT)).collect();
         for key in listed.keys().filter(|key| !kept.contains(&key.run)) {
             if audit.write("prune", key, store.delete(key)).await.is_err() {
                 return;

@@ -1,4 +1,4 @@
-//! The background loop that detects crashed runs and recovers them.
+//! The background loop that recovers crashed runs, and takes over maintenances that no process is driving.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,6 +24,7 @@ pub async fn recovery_loop(region: Arc<Region>, executor: Option<Arc<Executor>>)
     let mut last_unfenced = Instant::now();
     let mut next_attempt = Instant::now();
     let mut next_restore = Instant::now();
+    let mut next_takeover = Instant::now();
     let mut unattended_before = BTreeSet::new();
     loop {
         let state = region.state();
@@ -71,6 +72,12 @@ pub async fn recovery_loop(region: Arc<Region>, executor: Option<Arc<Executor>>)
                     next_restore = Instant::now() + RESTORE_RETRY_INTERVAL;
                 }
             }
+        }
+        if let Some(executor) = executor.as_ref().filter(|_| Instant::now() >= next_takeover)
+            && let Err(error) = executor.take_over_maintenances(&state).await
+        {
+            tracing::warn!("cannot take over a maintenance: {error}");
+            next_takeover = Instant::now() + RESTORE_RETRY_INTERVAL;
         }
         sleep(CHECK_INTERVAL).await;
     }

@@ -14,9 +14,7 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::JournalWriter;
-use super::{
-    Audit, Executor, JournalHeaders, Lease, OldFenceDecisions, SHUTTING_DOWN, StartError, commands, lock_holder_name,
-};
+use super::{Audit, Executor, JournalHeaders, Lease, OldFenceDecisions, SHUTTING_DOWN, StartError, commands};
 use crate::random::random_hex;
 use crate::tasks::{blocking, supervise};
 
@@ -32,6 +30,8 @@ pub struct StartOptions {
     pub time_limit: Option<Duration>,
     /// A paused run to stop before this one starts.
     pub replaces: Option<RunId>,
+    /// A maintenance chooses its run's ID, so that it can record the run before it starts.
+    pub id: Option<RunId>,
 }
 
 struct CheckedPlan {
@@ -52,6 +52,12 @@ impl Drop for ActiveRunGuard<'_> {
 }
 
 impl Executor {
+    /// An ID that starts with the time, as in 20261225-094833, so that IDs sort by age.
+    pub(super) fn new_id(&self, suffix: &str) -> Result<RunId, getrandom::Error> {
+        let time: String = self.clock.now().rfc3339().replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
+        Ok(RunId::from(&format!("{time}-{}{suffix}", random_hex::<2>()?)))
+    }
+
     /// Checks a plan against a new read of the cluster, without writing anything.
     pub async fn preflight(&self, plan: Plan, start_options: &StartOptions) -> Result<Preflight, StartError> {
         Ok(self.check_plan(plan, start_options).await?.preflight)
@@ -70,7 +76,7 @@ impl Executor {
         let replaced_run = active_run.filter(|run| run.is_paused() && replaces == Some(&run.id));
         let approved = match (approved, active_run) {
             (Err(PlanRejection::Stale(_)), Some(active_run)) if replaced_run.is_none() => {
-                Err(StartError::Busy(lock_holder_name(active_run)))?
+                Err(StartError::Busy(active_run.lock_holder_name()))?
             }
             (Err(PlanRejection::Stale(_)), None) if let Some(node) = analysis.cluster().fenced_nodes().next() => {
                 Err(StartError::StillFenced(node.name.clone()))?
@@ -131,9 +137,7 @@ impl Executor {
             return Err(StartError::NotReady(preflight.into()));
         }
         let now = self.clock.now();
-        // The ID starts with the time, as in 20261225-094833, so that IDs sort by age.
-        let time: String = now.rfc3339().replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
-        let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
+        let id = start_options.id.clone().map_or_else(|| self.new_id(""), Ok)?;
         let options = RunOptions {
             pace: start_options.pace,
             unattended: start_options.unattended,
@@ -149,7 +153,7 @@ impl Executor {
         }
         let lock_timeout = if replaced_run.is_some() { HANDOVER_TIMEOUT } else { Duration::ZERO };
         let mut lease =
-            Lease::acquire(self.api.clone(), &lock_holder_name(&run), Audit::of(&run), lock_timeout).await?;
+            Lease::acquire(self.api.clone(), &run.lock_holder_name(), Audit::of(&run), lock_timeout).await?;
         let journal = match self.open_journal(&mut run, &mut lease).await {
             Ok(journal) => journal,
             Err(error) => {

@@ -22,6 +22,9 @@ use super::scheduler_model::Trial;
 use super::search::simulate;
 use super::state::{AllocIx, NodeIx, SearchState};
 
+/// How many times a drain is simulated at most.
+pub(super) const MAX_TRIALS: usize = 1_000;
+
 pub struct DrainForecast {
     /// The allocations on the drained nodes, those that their replacements would preempt, and those at risk of that.
     pub allocs: Vec<AllocForecast>,
@@ -82,6 +85,10 @@ impl AllocOutcome {
 
 /// Forecasts a drain of `nodes`. Nodes that are already draining are included, as their allocations need capacity too.
 pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> DrainForecast {
+    forecast_in_trials(analysis, nodes, MAX_TRIALS)
+}
+
+pub(super) fn forecast_in_trials(analysis: &Analysis, nodes: &BTreeSet<NodeId>, max_trials: usize) -> DrainForecast {
     let drained = analysis.edit(|cluster| {
         for node in nodes.iter().filter_map(|id| analysis.cluster().nodes.get(id)) {
             cluster.put_node(Node { draining: true, eligible: false, ..Node::clone(node) });
@@ -102,7 +109,7 @@ pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> DrainFor
     missing.iter().for_each(|alloc| state.put(*alloc, None));
     let missing = blocked::blocked_now(&mut state, missing);
     displaced.iter().for_each(|alloc| state.put(*alloc, None));
-    let summary = simulate_replacements(cluster, &mut state, &displaced, missing);
+    let summary = simulate_replacements(cluster, &mut state, &displaced, missing, max_trials);
     summary.likeliest.placements.iter().for_each(|(alloc, node)| state.put(*alloc, *node));
 
     let mut after = cluster.clone();
@@ -138,6 +145,7 @@ fn simulate_replacements(
     state: &mut SearchState,
     displaced: &[AllocIx],
     missing: Vec<AllocIx>,
+    max_trials: usize,
 ) -> TrialSummary {
     let mut to_place = Vec::new();
     let mut of_failed_version = Vec::new();
@@ -152,7 +160,7 @@ fn simulate_replacements(
     }
     // Nomad places a failed version like any other, so it takes up capacity.
     to_place.extend(of_failed_version);
-    trials::summarize_trials(state, &to_place, &WaitingAllocs { missing, behind_canary })
+    trials::summarize_trials(state, &to_place, &WaitingAllocs { missing, behind_canary }, max_trials)
 }
 
 /// Replaces one allocation in `after` as the trial did, if the full placement check agrees, and returns the outcome.

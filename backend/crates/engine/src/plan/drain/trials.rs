@@ -8,8 +8,6 @@ use super::blocked::WaitingAllocs;
 use crate::plan::scheduler_model::{SchedulerModel, Trial};
 use crate::plan::state::{AllocIx, GroupIx, SearchState};
 
-/// How many times a drain is simulated at most.
-const MAX_TRIALS: usize = 1_000;
 /// How many nodes all the trials together may examine.
 const TRIAL_BUDGET_LIMIT: usize = 4_000_000;
 
@@ -40,9 +38,14 @@ struct TrialGroup {
 type TrialGroups = BTreeMap<Losses, TrialGroup>;
 
 /// Runs the trials for allocations that are not on any node. The state is not changed.
-pub fn summarize_trials(state: &mut SearchState, allocs: &[AllocIx], waiting: &WaitingAllocs) -> TrialSummary {
+pub fn summarize_trials(
+    state: &mut SearchState,
+    allocs: &[AllocIx],
+    waiting: &WaitingAllocs,
+    max_trials: usize,
+) -> TrialSummary {
     let mut scheduler = SchedulerModel::new(true);
-    let groups = run_trials(state, &mut scheduler, allocs, &[]);
+    let groups = run_trials(state, &mut scheduler, allocs, &[], max_trials);
     // Nomad may or may not place blocked jobs first, so those trials only add to what is at risk.
     let preempts = groups.keys().any(|[_, preempted]| !preempted.is_empty());
     let mut competitors = waiting.competitors(state, &mut scheduler, preempts);
@@ -52,7 +55,7 @@ pub fn summarize_trials(state: &mut SearchState, allocs: &[AllocIx], waiting: &W
     let with_competitors = if competitors.is_empty() {
         TrialGroups::new()
     } else {
-        run_trials(state, &mut scheduler, allocs, &competitors)
+        run_trials(state, &mut scheduler, allocs, &competitors, max_trials)
     };
 
     // The likeliest trial is the most common one among those that lose the median number of allocations.
@@ -82,12 +85,13 @@ fn run_trials(
     scheduler: &mut SchedulerModel,
     allocs: &[AllocIx],
     competitors: &[AllocIx],
+    max_trials: usize,
 ) -> TrialGroups {
     let all = [allocs, competitors].concat();
     let mut groups = TrialGroups::new();
     let mut trial = scheduler.place_best_case(state, &all);
     scheduler.nodes_examined = 0;
-    for trial_number in 1..=MAX_TRIALS {
+    for trial_number in 1..=max_trials {
         for competitor in competitors {
             trial.placements.remove(competitor);
             trial.preemptions.remove(competitor);
@@ -99,7 +103,7 @@ fn run_trials(
             groups.entry(trial_losses).or_insert(TrialGroup { count: 0, example: trial, affected: Default::default() });
         group.count += 1;
         group.affected.iter_mut().zip(affected).for_each(|(all, lost_here)| all.extend(lost_here));
-        if scheduler.nodes_examined > TRIAL_BUDGET_LIMIT || trial_number == MAX_TRIALS {
+        if scheduler.nodes_examined > TRIAL_BUDGET_LIMIT || trial_number == max_trials {
             break;
         }
         trial = scheduler.place_randomly(state, &all);

@@ -2,6 +2,7 @@
 
 mod balance;
 mod coverage;
+mod drain;
 mod drift;
 mod manual;
 mod pack;
@@ -43,6 +44,7 @@ fn spec(goal: Goal) -> &'static GoalSpec {
         Goal::Balance => &balance::SPEC,
         Goal::Pack => &pack::SPEC,
         Goal::Manual => &manual::SPEC,
+        Goal::Drain => &drain::SPEC,
     }
 }
 

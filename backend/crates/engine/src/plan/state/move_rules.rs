@@ -141,7 +141,7 @@ impl<'a> MoveRules<'a> {
             (opts_out(&node.meta), Obstacle::OptedOut),
             (alloc.canary || alloc.job_version != Some(self.job.version), Obstacle::Outdated),
             (!alloc.is_running(), Obstacle::NotRunning),
-            (!self.cluster.scheduling_status(node).is_schedulable(), Obstacle::SourceUnschedulable),
+            (!self.options.may_move_off(self.cluster.scheduling_status(node)), Obstacle::SourceUnschedulable),
         ])
     }
 

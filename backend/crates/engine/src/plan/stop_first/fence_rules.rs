@@ -66,7 +66,11 @@ impl<'a> FenceRules<'a> {
         };
         for group in job.active_groups().filter(|group| group.has(GroupFeature::StickyDisk)) {
             let allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| has_data(alloc));
-            self.sticky_disk_nodes.extend(allocs.map(|alloc| &alloc.node));
+            // A fence changes nothing on a node that is ineligible anyway.
+            let is_schedulable = |id: &&NodeId| {
+                cluster.nodes.get(*id).is_some_and(|node| cluster.scheduling_status(node).is_schedulable())
+            };
+            self.sticky_disk_nodes.extend(allocs.map(|alloc| &alloc.node).filter(is_schedulable));
         }
     }
 }

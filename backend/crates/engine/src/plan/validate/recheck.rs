@@ -134,7 +134,7 @@ fn dry_run<'a>(state: &mut SearchState, moves: &'a [Move]) -> Vec<DryRunMove<'a>
     let allocs: HashMap<_, _> = allocs.map(|alloc| (state[alloc].alloc.id.clone(), alloc)).collect();
     let nodes: HashMap<_, _> = state.nodes().map(|node| (&state[node].node.id, node)).collect();
     let try_move = |state: &mut SearchState, planned: &Move| {
-        check_not_stale(state.analysis.cluster(), planned)?;
+        check_not_stale(state.analysis.cluster(), state.options, planned)?;
         let Some(&alloc) = allocs.get(&planned.alloc) else {
             return Err(MoveBlocker::from_obstacle(planned, &Obstacle::UnknownJob));
         };
@@ -197,7 +197,7 @@ fn check_may_move(state: &SearchState, planned: &Move, alloc: AllocIx) -> Result
     }
 }
 
-fn check_not_stale(cluster: &Cluster, planned: &Move) -> Result<(), MoveBlocker> {
+fn check_not_stale(cluster: &Cluster, options: &PlanOptions, planned: &Move) -> Result<(), MoveBlocker> {
     let Move { key, from, job_version, .. } = planned;
     let (alloc, node) = (planned.alloc_name(), from.clone());
     let stale = |action, reason| Err(MoveBlocker::new(BlockerCause::Stale, action, reason));
@@ -211,7 +211,7 @@ fn check_not_stale(cluster: &Cluster, planned: &Move) -> Result<(), MoveBlocker>
         return stale(OnBlocked::Skip, BlockReason::AllocGone { alloc, node });
     }
     if let Some(status) = cluster.nodes.get(&planned.from_id).map(|node| cluster.scheduling_status(node))
-        && !status.is_schedulable()
+        && !options.may_move_off(status)
     {
         return stale(OnBlocked::Pause, BlockReason::SourceUnavailable { alloc, node, status });
     }

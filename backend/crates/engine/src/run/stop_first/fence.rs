@@ -7,7 +7,7 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::HealthByGroup;
 use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEventKind};
 use plimsoll_cluster::periodic;
-use plimsoll_shared::domain::{FenceCost, Outcome};
+use plimsoll_shared::domain::{FenceCost, Goal, Outcome};
 use plimsoll_shared::ids::NodeId;
 
 use plimsoll_shared::time::Timestamp;
@@ -101,13 +101,22 @@ impl Run {
         if let Some(why) = error.map(|error| Reason::FenceFailed { error }).or(is_slow.then_some(Reason::FenceSlow)) {
             return self.halt(why, now);
         }
-        if let Some(source) = self.fence.first().filter(|source| source.write == FenceWrite::NotOurs) {
+        if let Some(source) = self.fence.first().filter(|source| !self.is_source_closed(source)) {
             self.pause_for_job(&job, Reason::SourceIneligible { node: source.name.clone() }, now);
             return self.begin_lifting(now);
         }
         let nodes = self.nodes_fenced_by_run().map(|fenced| fenced.name.clone()).collect();
         self.record_event(now, Event::Fenced { nodes });
         self.enter(Phase::Stopping, now);
+    }
+
+    /// Whether the run knows why a move's source is ineligible: it has fenced the node, or it is part of the node's drain.
+    pub(super) fn is_source_closed(&self, source: &FencedNode) -> bool {
+        source.write != FenceWrite::NotOurs || self.is_drained(&source.node)
+    }
+
+    fn is_drained(&self, node: &NodeId) -> bool {
+        self.moves.iter().any(|record| record.planned.goal == Goal::Drain && record.planned.from_id == *node)
     }
 
     /// The nodes of the latest fence that the run has, or may have, made ineligible itself.
@@ -151,6 +160,8 @@ impl Run {
     fn report_lift(&mut self, results: &[Result<LiftOutcome, String>], node_count: usize, now: Timestamp) {
         let names_with = |outcome: LiftOutcome| {
             let matching = self.fence.iter().zip(results).filter(|(_, result)| result.as_ref() == Ok(&outcome));
+            let matching =
+                matching.filter(|(fenced, _)| outcome != LiftOutcome::NotOurs || !self.is_drained(&fenced.node));
             Sample::of(matching.map(|(fenced, _)| fenced.name.clone()), MAX_NAMES)
         };
         let too_old = names_with(LiftOutcome::TooOld);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::HealthByGroup;
-use plimsoll_cluster::model::FenceWrite;
 use plimsoll_cluster::periodic;
 use plimsoll_shared::domain::{Move, Stage};
 use plimsoll_shared::ids::{AllocId, NodeId};
@@ -120,7 +119,7 @@ impl Run {
             .collect_vec();
         while let Some(index) = self.transient.stop_first.shared_moves.pop_front() {
             let is_ours = |planned: &Move| {
-                self.fence.iter().any(|fenced| fenced.node == planned.from_id && fenced.write != FenceWrite::NotOurs)
+                self.fence.iter().any(|fenced| fenced.node == planned.from_id && self.is_source_closed(fenced))
             };
             let validated = self.validate_move_after(&placements, index, &fence, &analysis);
             // A validated fence lists the source and any nodes to add. A shared move must not need any added.

@@ -1,5 +1,6 @@
-//! The drain what-if: what would happen to the allocations if some nodes were drained or lost.
+//! The what-if about nodes: what would happen to the allocations if some nodes were drained, lost or added.
 
+mod added;
 mod headline;
 mod rows;
 mod warnings;
@@ -7,35 +8,54 @@ mod warnings;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Alloc, Node};
 use plimsoll_engine::plan::{DrainForecast, forecast_drain};
 use plimsoll_shared::api::pages::DrainPage;
 use plimsoll_shared::api::{DownGroup, DrainOutcome, DrainReport, Headline};
 use plimsoll_shared::domain::Status;
-use plimsoll_shared::text::NaturalOrder;
+use plimsoll_shared::url::DrainQuery;
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Simulates a drain of the named nodes. Fails if no node is named, or a name matches no node.
-    pub fn drain_report(&self, names: &[String]) -> Result<DrainReport, Headline> {
-        self.simulate_drain(names).map(|(report, _)| report)
+    /// Simulates a drain of the chosen nodes, after adding any new ones. Fails if the query chooses nothing, or has a mistake.
+    pub fn drain_report(&self, query: &DrainQuery) -> Result<DrainReport, Headline> {
+        self.simulate(query).map(|(report, _)| report)
     }
 
-    pub(crate) fn drain_page(&self, names: &[String]) -> DrainPage {
-        let cells = self.cells();
-        match self.simulate_drain(names) {
-            Ok((report, forecast)) => {
-                let answer = report.answer.clone();
-                let changed = self.changed_cells(&forecast.after);
-                DrainPage { answer, report: Some(report), cells, changed }
+    pub(crate) fn drain_page(&self, query: &DrainQuery) -> DrainPage {
+        let (answer, report, changed) = match self.simulate(query) {
+            Ok((report, after)) => (report.answer.clone(), Some(report), self.changed_cells(&after)),
+            Err(answer) => (answer, None, Vec::new()),
+        };
+        DrainPage { answer, report, cells: self.cells(), changed, zones: self.zone_filters() }
+    }
+
+    /// Returns the report, and the cluster afterwards.
+    pub(crate) fn simulate(&self, query: &DrainQuery) -> Result<(DrainReport, Analysis), Headline> {
+        let nodes =
+            self.select_nodes(&query.drain, query.filter.as_deref(), |name| Ok(self.cluster().nodes_named(name)))?;
+        match self.added_nodes(query)? {
+            None if nodes.is_empty() => {
+                let detail =
+                    "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
+                Err(Headline::new(Status::Neutral, "Which nodes would be drained?", detail))
             }
-            Err(answer) => DrainPage { answer, report: None, cells, changed: Vec::new() },
+            None => Ok(self.simulate_drain(&nodes)),
+            Some((like, added)) if nodes.is_empty() => Ok((self.added_nodes_report(like, &added), added.after)),
+            Some((like, added)) => {
+                let (report, after) = self.with_analysis(&added.after).simulate_drain(&nodes);
+                let DrainReport { added, answer: of_adding, .. } = self.added_nodes_report(like, &added);
+                Ok((
+                    DrainReport { added, warnings: [vec![of_adding.to_string()], report.warnings].concat(), ..report },
+                    after,
+                ))
+            }
         }
     }
 
-    fn simulate_drain(&self, names: &[String]) -> Result<(DrainReport, DrainForecast), Headline> {
-        let nodes = self.resolve_node_names(names)?;
+    fn simulate_drain(&self, nodes: &[&Node]) -> (DrainReport, Analysis) {
         let ids: BTreeSet<_> = nodes.iter().map(|node| node.id.clone()).collect();
         let forecast = forecast_drain(self.analysis, &ids);
         let allocations = self.displaced_rows(&ids, &forecast);
@@ -48,6 +68,7 @@ impl Presenter<'_> {
             answer: Headline::new(Status::Unknown, "", ""),
             region: self.cluster().region_info.region.clone(),
             nodes: nodes.iter().map(|node| node.name.clone()).dedup().collect(),
+            added: Vec::new(),
             fits: (!is_unknown && !tight).then_some(!fails),
             tight,
             hangs,
@@ -55,7 +76,7 @@ impl Presenter<'_> {
             downtime: forecast.downtime.iter().map(|alloc| self.down_group(alloc, &forecast)).collect(),
             warnings: self.drain_warnings(&ids, &forecast),
         };
-        Ok((DrainReport { answer: headline::drain_headline(&report, self.is_complete()), ..report }, forecast))
+        (DrainReport { answer: headline::drain_headline(&report, self.is_complete()), ..report }, forecast.after)
     }
 
     fn down_group(&self, alloc: &Alloc, forecast: &DrainForecast) -> DownGroup {
@@ -67,29 +88,5 @@ impl Presenter<'_> {
         let siblings = forecast.allocs.iter().filter(|entry| entry.alloc.belongs_to(&alloc.key, &alloc.group));
         let stays_down = siblings.filter(|entry| !entry.alloc.canary).all(|entry| entry.outcome.is_loss());
         DownGroup { key, group, label, stays_down }
-    }
-
-    /// Finds each node by name or ID prefix. Text that matches neither is tried as a comma-separated list.
-    fn resolve_node_names(&self, names: &[String]) -> Result<Vec<&Node>, Headline> {
-        let find = |input: &str| self.cluster().nodes_named(input);
-        let split = names.iter().flat_map(|input| match find(input).is_empty() {
-            true => input.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
-            false => vec![input.as_str()],
-        });
-        let mut nodes = Vec::new();
-        for name in split {
-            let matching = find(name);
-            if matching.is_empty() {
-                let detail = "Give a node's name or its ID. It may have been purged, or belong to another region.";
-                return Err(Headline::new(Status::Unknown, format!("There is no node named {name}"), detail));
-            }
-            nodes.extend(matching);
-        }
-        if nodes.is_empty() {
-            let detail =
-                "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
-            return Err(Headline::new(Status::Neutral, "Which nodes would be drained?", detail));
-        }
-        Ok(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| NaturalOrder(&node.name)).collect())
     }
 }

@@ -19,7 +19,7 @@ const HIDDEN_REASON_MESSAGE: &str = "Your token cannot read its namespace, so th
 const NO_NODE_MESSAGE: &str = "No node can run it.";
 
 impl Presenter<'_> {
-    pub(super) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, forecast: &DrainForecast) -> Vec<DisplacedAlloc> {
+    pub(crate) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, forecast: &DrainForecast) -> Vec<DisplacedAlloc> {
         let after_drain = self.with_analysis(&forecast.after);
         let mut reasons = HashMap::new();
         let mut why_no_node = |alloc: &Alloc| {

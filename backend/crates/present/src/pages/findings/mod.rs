@@ -7,6 +7,7 @@ mod failing;
 mod gaps;
 mod hot_nodes;
 mod imbalance;
+pub(super) mod maintenance;
 mod nodes;
 mod pins;
 mod scheduler_config;
@@ -97,6 +98,7 @@ impl Presenter<'_> {
             Blocked(jobs) => self.blocked_finding(jobs),
             Headroom(no_headroom) => self.headroom_finding(no_headroom),
             IdleNodes(nodes) => self.idle_nodes_finding(nodes),
+            Maintenance(nodes, unfinished) => self.maintenance_finding(nodes, unfinished),
             SchedulerPaused => Some(self.scheduler_paused_finding()),
             PoolOverrides(pools) => self.pool_override_finding(pools),
             UnsupportedSettings(settings) => self.unsupported_settings_finding(settings),
@@ -128,7 +130,15 @@ impl Presenter<'_> {
     fn findings_headline(&self, findings: &[Finding], system_jobs: &[JobCoverage], all_checked: bool) -> Headline {
         let coverage = self.coverage_headline(system_jobs);
         let is_covered = system_jobs.first().is_none_or(|worst| worst.tone == Status::Good);
+        // A node in maintenance explains more than any other note, and than a system job that is starting on it.
+        let maintenance = findings.iter().find(|finding| finding.kind == FindingKind::Maintenance);
+        let has_only_notes = findings.iter().all(|finding| finding.severity == Severity::Info)
+            && system_jobs.iter().all(|job| job.tone >= Status::Busy);
         let (lead, others) = match findings.split_first() {
+            _ if let Some(note) = maintenance.filter(|_| has_only_notes && self.is_complete()) => (
+                Headline::new(note.severity.status(), &note.title, &note.message),
+                findings.iter().filter(|other| other.kind != note.kind).collect(),
+            ),
             Some((worst, others)) if worst.kind == FindingKind::CoverageGap => {
                 (coverage, others.iter().filter(|other| other.kind != worst.kind).collect())
             }

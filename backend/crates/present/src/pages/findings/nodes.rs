@@ -10,7 +10,7 @@ use plimsoll_shared::api::{Finding, FindingKind, FindingRemedy, Sentence, Severi
 use plimsoll_shared::domain::Scope;
 use plimsoll_shared::text::{self, count, number, singular_or_plural};
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::PageRoute;
+use plimsoll_shared::url::{DrainQuery, PageRoute};
 
 use super::{BALANCE_GOALS, MAX_NAMES_IN_SENTENCE, describe_cases};
 use crate::Presenter;
@@ -26,7 +26,7 @@ impl Presenter<'_> {
             .and(TextSpan::node(name))
             .and(format!(", were lost, {} of ", count(unplaceable.len(), "allocation")));
         let message = message.and_all(self.job_spans(jobs.clone())).and(" would not fit on any other node.");
-        let what_if = self.page_link("See the what-if", PageRoute::Drain(vec![name.clone()]));
+        let what_if = self.page_link("See the what-if", PageRoute::Drain(DrainQuery::of(vec![name.clone()])));
         Some(Finding {
             pool: Some(pool.clone()),
             jobs: jobs.filter(|job| self.audience.sees(job)).cloned().collect(),

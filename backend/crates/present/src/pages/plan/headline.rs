@@ -158,7 +158,7 @@ fn remaining_problem(goal: Goal) -> Option<&'static str> {
         Goal::Drift => Some("drifted allocations"),
         Goal::Balance => Some("uneven load"),
         // Some nodes always stay in use, so that is not worth a mention.
-        Goal::Pack | Goal::Manual => None,
+        Goal::Pack | Goal::Manual | Goal::Drain => None,
     }
 }
 
@@ -192,7 +192,7 @@ fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)>
             let cleared = plan.moves.iter().map(|planned| &planned.from).filter(|node| plan.empty.contains(node));
             ("clear", count(cleared.unique().count(), "node"))
         }
-        Goal::Manual => ("relocate", text::list(plan.moves.iter().map(Move::label), 3)),
+        Goal::Manual | Goal::Drain => ("relocate", text::list(plan.moves.iter().map(Move::label), 3)),
     };
     goals.iter().map(achievement).collect()
 }
@@ -207,7 +207,7 @@ fn describe_goals_met(plan: &Plan) -> String {
             format!("every eligible node is within {}% of the average of comparable nodes", plan.objective.tolerance)
         }
         Goal::Pack => "no more nodes can be emptied".to_owned(),
-        Goal::Manual => "no allocation was picked".to_owned(),
+        Goal::Manual | Goal::Drain => "no allocation was picked".to_owned(),
     });
     let here = if plan.objective.scope == Scope::default() { "" } else { "in this scope, " };
     text::capitalised_sentence(&format!("{here}{}", text::list(clauses, usize::MAX)))

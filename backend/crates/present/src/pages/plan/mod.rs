@@ -138,6 +138,7 @@ fn goal_activity(goal: Goal) -> &'static str {
         Goal::Balance => "balancing the load",
         Goal::Pack => "emptying more nodes",
         Goal::Manual => "moving the allocation",
+        Goal::Drain => "draining the node",
     }
 }
 

@@ -71,7 +71,7 @@ fn effect(plan: &Plan, current: PlanMetrics) -> String {
                 return (after.empty_nodes > current.empty_nodes)
                     .then(|| format!("{} empty", count(after.empty_nodes.unwrap_or(0), "node")));
             }
-            Goal::Manual => return None,
+            Goal::Manual | Goal::Drain => return None,
             Goal::Coverage => ("every gap closed", "gap", "closed"),
             Goal::Unblock => ("no service blocked", "allocation", "unblocked"),
             Goal::Stacking => ("nothing stacked", "stacked allocation", "spread"),

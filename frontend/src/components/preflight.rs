@@ -1,35 +1,17 @@
-//! The pre-flight section of the confirmation dialog, and the choice of pace for the run.
+//! The pre-flight section of a confirmation dialog.
 
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::domain::{NodeFence, Pace, Plan, Preflight, PreflightCheck, Status};
-use plimsoll_shared::ids::{AllocId, RunId};
-use plimsoll_shared::text::{self, url_encode};
+use plimsoll_shared::domain::{NodeFence, Preflight, PreflightCheck, Status};
+use plimsoll_shared::ids::AllocId;
+use plimsoll_shared::text;
+use serde::Serialize;
 
+use super::{error_message, status_icon, status_message};
 use crate::api::{self, LatestRequest};
-use crate::components::{error_message, status_icon, status_message};
-use crate::router::Router;
 
-/// Each pace with its name and description. Start-first moves that share a pin are made together at any pace.
-fn pace_choices(has_shared_pin: bool) -> [(&'static str, &'static str, Pace); 3] {
-    let [in_turn, stepwise] = if has_shared_pin {
-        ["One job after another. A job's moves may go together", "Pauses after each job"]
-    } else {
-        ["Each move waits until the previous one is healthy", "Pauses after each move"]
-    };
-    [
-        ("One at a time", in_turn, Pace { parallel: 1, step: false }),
-        ("Step by step", stepwise, Pace { parallel: 1, step: true }),
-        ("Parallel", "Up to four jobs at the same time", Pace { parallel: 4, step: false }),
-    ]
-}
-
-/// The inputs and the latest result of the pre-flight.
 #[derive(Clone, Copy)]
 pub struct PreflightState {
-    pace: RwSignal<Pace>,
-    /// The paused run that the new run would replace.
-    pub replaces: RwSignal<Option<RunId>>,
     /// The result of the pre-flight, or `None` while it is running.
     result: RwSignal<Option<Result<Preflight, String>>>,
     requests: LatestRequest,
@@ -38,13 +20,7 @@ pub struct PreflightState {
 
 impl PreflightState {
     pub fn new() -> Self {
-        Self {
-            pace: RwSignal::default(),
-            replaces: RwSignal::new(None),
-            result: RwSignal::new(None),
-            requests: LatestRequest::new(),
-            retry: Trigger::new(),
-        }
+        Self { result: RwSignal::new(None), requests: LatestRequest::new(), retry: Trigger::new() }
     }
 
     pub fn has_passed(self) -> bool {
@@ -56,53 +32,20 @@ impl PreflightState {
         Some(self.result.read().as_ref()?.as_ref().ok()?.stops.clone())
     }
 
-    /// The URL of an API route that accepts a plan, with the chosen pace as its parameters.
-    pub fn url(self, router: Router, route: &str) -> String {
-        let Pace { parallel, step } = self.pace.get();
-        let replaces = self.replaces.get().map(|id| format!("&replaces={}", url_encode(id.as_str())));
-        router.api_url_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
-    }
-
-    /// Runs the pre-flight for `plan`, and runs it again whenever `plan`, the pace or `changes` changes.
-    pub fn run_on_change(self, plan: Memo<Option<Plan>>, changes: Memo<impl Send + Sync + 'static>) {
-        let router = Router::current();
+    /// Runs the pre-flight with the URL and the body from `request`, and runs it again whenever one of its signals changes.
+    pub fn run_on_change<T: Serialize + 'static>(self, request: impl Fn() -> Option<(String, T)> + 'static) {
         Effect::new(move || {
             self.retry.track();
-            changes.track();
-            let url = self.url(router, "preflight");
             self.requests.discard();
             self.result.set(None);
-            if let Some(plan) = plan.get() {
-                let request = async move { api::post_json(&url, &plan).await };
+            if let Some((url, body)) = request() {
+                let request = async move { api::post_json(&url, &body).await };
                 self.requests.send(request, move |result| self.result.set(Some(result)));
             }
         });
     }
 
-    pub fn paces(self, has_shared_pin: bool, disabled: RwSignal<bool>) -> impl IntoView {
-        let option = move |(name, description, pace): (&'static str, &'static str, Pace)| {
-            view! {
-                <label>
-                    <input
-                        type="radio"
-                        name="pace"
-                        disabled=disabled
-                        prop:checked=move || self.pace.get() == pace
-                        on:change=move |_| self.pace.set(pace)
-                    />
-                    <b>{name}</b>
-                    <span>{description}</span>
-                </label>
-            }
-        };
-        view! {
-            <div class="goals paces" role="radiogroup" aria-label="Pace">
-                {pace_choices(has_shared_pin).map(option)}
-            </div>
-        }
-    }
-
-    pub fn report(self) -> impl IntoView {
+    pub fn report(self) -> AnyView {
         let body = move || match self.result.get() {
             None => status_message(Status::Busy, "Checking the plan against the current cluster state…".to_owned())
                 .into_any(),
@@ -132,6 +75,7 @@ impl PreflightState {
                 </Show>
             </section>
         }
+        .into_any()
     }
 }
 
@@ -162,7 +106,7 @@ fn results(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl Int
             <summary>{passes} " passed" {status_icon(Status::Good)}</summary>
             {lines(passed)}
         </details>
-        <h3>"What this affects"</h3>
+        {(!touches.is_empty()).then(|| view! { <h3>"What this affects"</h3> })}
         {touches.into_iter().map(|text| view! { <p>{text}</p> }).collect_view()}
         {fences}
     }
