@@ -7,9 +7,9 @@ namespace "*" {
 }
 
 # The --state-namespace. Nomad ignores the "*" block for a namespace that has its own block,
-# so the capabilities are repeated.
+# so the capabilities are repeated. With parse-job, a what-if can check an HCL job file.
 namespace "default" {
-  capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]
+  capabilities = ["list-jobs", "read-job", "parse-job", "alloc-lifecycle"]
 
   variables {
     path "plimsoll/*" {

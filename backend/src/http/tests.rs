@@ -1,6 +1,7 @@
 //! Tests of the real router, backed by the simulator, and the helpers that the other HTTP tests share.
 
 mod access;
+mod maintenance;
 mod parameters;
 mod sign_outs;
 mod supervision;
@@ -40,12 +41,16 @@ use super::{App, Auth, Keys, ServerConfig, Streams, routes};
 
 const KEY: &str = "the-operator-key";
 const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
-const WRITES: [&str; 5] = [
+const WRITES: [&str; 9] = [
     "POST /api/v1/preflight",
     "POST /api/v1/runs",
     "POST /api/v1/runs/x/stop",
     "POST /api/v1/evaluation",
     "POST /api/v1/scheduler",
+    "POST /api/v1/maintenance-preflight",
+    "POST /api/v1/maintenance",
+    "POST /api/v1/maintenance/x",
+    "POST /api/v1/nodes/x/return",
 ];
 
 fn keys() -> Keys {
@@ -186,6 +191,11 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "what-if",
         "what-if?drain=nope",
         "what-if?node=node-01",
+        "what-if?add=2",
+        "what-if?where=dc%3Dmars",
+        "maintenance/x",
+        "maintenance-preview",
+        "maintenance-preview?nodes=node-01",
         "findings?kind=stacking",
         "scheduler?algorithm=even",
         "scheduler?memory_oversubscription=on",

@@ -1,11 +1,11 @@
 //! Tests the two things that live pages depend on: page URLs and JSON patches.
 
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeField, SortOrder};
-use plimsoll_shared::domain::{Scope, Setting};
+use plimsoll_shared::domain::{MaintenanceKind, Scope, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::live::patch::{Patch, PatchMismatch};
 use plimsoll_shared::live::{ViewRevision, find_build};
-use plimsoll_shared::url::{FitQuery, JobsQuery, PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{DrainQuery, FitQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -59,7 +59,10 @@ proptest! {
             PageRoute::Node(a.clone()),
             PageRoute::Alloc((&a).into()),
             job,
-            PageRoute::Drain(vec![a.clone(), b.clone()]),
+            PageRoute::Drain(DrainQuery::of(vec![a.clone(), b.clone()])),
+            PageRoute::JobFile,
+            PageRoute::MaintenancePlan(MaintenanceQuery::of(MaintenanceKind::Drain, vec![a.clone(), b.clone()])),
+            PageRoute::Maintenance((&a).into()),
             PageRoute::Rebalance(plan_query),
             PageRoute::WhatIf(FitQuery::default()),
             PageRoute::Scheduler([(Setting::Algorithm, a.clone())].into()),

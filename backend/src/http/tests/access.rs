@@ -53,15 +53,15 @@ async fn only_an_operator_writes() {
         &[("authorization", "Bearer guess")],
         &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
     ] {
-        assert_eq!(try_writes(&app, headers).await, (vec![401; 5], false));
+        assert_eq!(try_writes(&app, headers).await, (vec![401; WRITES.len()], false));
     }
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422, 422], true));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422, 422, 422, 422, 422, 409], true));
 }
 
 #[tokio::test]
 async fn read_only_has_no_write_routes_even_for_the_key() {
     let app = app(Role::ReadOnly);
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405, 405], false));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405, 405, 404, 405, 405, 404], false));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 405);
 }
 
@@ -76,7 +76,7 @@ async fn other_origins_and_unknown_host_names_are_refused() {
         ("host", "rebound.example:4680"),
     ];
     for header in foreign {
-        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 5], false), "{header:?}");
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; WRITES.len()], false), "{header:?}");
         assert_eq!(
             send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
             403
@@ -92,7 +92,7 @@ async fn other_origins_and_unknown_host_names_are_refused() {
         );
     }
     let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
-    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422], true));
+    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422, 422, 422, 422, 409], true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -43,7 +43,12 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
         let unknown = ["dry_run", "embed", "_"].into_iter().filter(|name| !names.contains(name));
         let queries = (unknown.map(|name| format!("{name}=true")))
             .chain(names.iter().chain(&["region"]).map(|name| format!("{name}=")))
-            .chain(names.iter().map(|name| format!("{name}=true&{}=false", name.replace('_', "-"))));
+            .chain(
+                names
+                    .iter()
+                    .filter(|name| **name != "drain")
+                    .map(|name| format!("{name}=true&{}=false", name.replace('_', "-"))),
+            );
         for query in queries {
             assert!(
                 expect_bad_request(&app, &format!("{}?{query}", example_request(route)), &plan)

@@ -49,7 +49,7 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <div class="map-first what-if">
-            {selection_map("Placement after the drain", after, selection, MapSize::RestOfScreen)}
+            {selection_map("Placement afterwards", after, selection, MapSize::RestOfScreen)}
             <div class="stack">
                 <Card title="If these nodes are drained or lost" tools=what_if_switch>
                     {node_picker(cells, selection)}

@@ -11,7 +11,7 @@ use plimsoll_shared::api::{MaintenanceNode, MaintenanceReport};
 use plimsoll_shared::domain::{MaintenanceKind, MaintenanceStage};
 use plimsoll_shared::order::moved_to_front;
 use plimsoll_shared::text;
-use plimsoll_shared::url::{MaintenanceQuery, PageRoute};
+use plimsoll_shared::url::{MaintenanceQuery, PageRoute, PageUrl};
 
 use self::controls::Controls;
 use super::memo_of;
@@ -24,6 +24,13 @@ use crate::router::Router;
 pub fn page(data: Memo<Box<MaintenancePage>>) -> impl IntoView {
     let router = Router::current();
     let report = memo_of(data, |data| data.report.clone());
+    // `/maintenance` shows the one that is under way. Its result must stay on the screen when it ends.
+    Effect::new(move || {
+        let url = untrack(|| router.url());
+        if url.route == PageRoute::MaintenancePlan(MaintenanceQuery::default()) && report.read().ended_at.is_none() {
+            router.replace(PageUrl { route: PageRoute::Maintenance(report.read().id.clone()), ..url });
+        }
+    });
     let current = memo_of(report, |report| {
         report.nodes.iter().filter(|node| needs_attention(node)).map(|node| node.id.clone()).collect::<Vec<_>>()
     });

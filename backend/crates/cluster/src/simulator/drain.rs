@@ -13,6 +13,7 @@ impl Simulator {
     /// unknown node.
     pub fn drain(&mut self, id: &NodeId, mark: Option<DrainMark>, force: bool) -> Option<()> {
         let was_draining = self.cluster().nodes.get(id)?.draining;
+        self.drains.insert(id.clone());
         let message = if was_draining { "Node drain strategy updated" } else { "Node drain strategy set" };
         self.change_node(id, NodeEventKind::Drain, message, |node| {
             node.draining = true;
@@ -45,8 +46,8 @@ impl Simulator {
 
     /// Stops what each drain may stop now, and completes the drains that have nothing left to wait for.
     pub(super) fn continue_drains(&mut self) {
-        let draining = self.cluster().nodes.values().filter(|node| node.draining).map(|node| node.id.clone());
-        for id in draining.collect_vec() {
+        let draining = self.drains.iter().filter(|id| self.cluster().nodes.get(*id).is_some_and(|node| node.draining));
+        for id in draining.cloned().collect_vec() {
             for alloc in self.allocs_to_drain(&id) {
                 if self.may_migrate(&alloc) {
                     self.stop_for_drain(&alloc);

@@ -43,6 +43,8 @@ pub struct Simulator {
     scheduled: BTreeMap<(Timestamp, u64), Scheduled>,
     /// The stopped allocations whose replacements fit on no node.
     blocked: Vec<Alloc>,
+    /// The nodes on which [`Simulator::drain`] was called. A node that was draining from the start stays as it is.
+    drains: BTreeSet<NodeId>,
     /// The versions that have been replaced by a registration.
     history: BTreeMap<(JobKey, u64), Arc<Job>>,
     /// For each job, the newest version whose tasks differ from those of the version before.
@@ -93,6 +95,7 @@ impl Simulator {
             now,
             scheduled: BTreeMap::new(),
             blocked: Vec::new(),
+            drains: BTreeSet::new(),
             history: BTreeMap::new(),
             tasks_changed_in: BTreeMap::new(),
         }

@@ -40,7 +40,7 @@ pub use self::choose::{ZONE_ATTRIBUTES, ZONE_META_KEYS, in_maintenance_order};
 pub use self::commands::CommandRefusal;
 pub use self::event::{Event, LogEntry, Reason};
 pub use self::preview::{NodesPreview, Preview, preview};
-pub use self::rebalance::refill_tolerance;
+pub use self::rebalance::{needs_refill, refill_tolerance};
 pub use self::record::{InvalidRequest, UnreadableRecord, check_request};
 pub use self::step::{Action, Reading};
 use crate::run::Sample;

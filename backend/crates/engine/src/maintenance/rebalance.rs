@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::Node;
-use plimsoll_shared::domain::{Consent, MaintenanceStage, Method, Scope};
+use plimsoll_shared::domain::{Consent, Goal, MaintenanceStage, Method, Scope};
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::time::Timestamp;
 
@@ -29,14 +29,19 @@ impl Maintenance {
     /// stops first.
     fn rebalance_options(&self, reading: &Reading) -> PlanOptions {
         let cluster = reading.analysis.cluster();
-        let nodes = self.nodes_in(MaintenanceStage::Done).filter_map(|id| cluster.nodes.get(&id)).collect_vec();
+        let nodes = self
+            .nodes_in(MaintenanceStage::Done)
+            .filter_map(|id| cluster.nodes.get(&id).map(|node| &**node))
+            .collect_vec();
         let pool = nodes.iter().map(|node| &node.pool).all_equal_value().ok();
         let method = self.options().method;
         let required = (method == Method::StartFirst).then_some(method);
         let defaults = PlanOptions::default();
         PlanOptions {
+            // Balance is not a default under binpack, but there too the last node comes back empty.
+            goals: Some(Goal::SELECTABLE.into_iter().filter(|goal| *goal != Goal::Pack).collect()),
             scope: pool.map_or_else(Scope::default, |pool| Scope::pool(pool)),
-            tolerance: refill_tolerance(reading.analysis, nodes.iter().map(|node| &***node)),
+            tolerance: refill_tolerance(reading.analysis, &nodes),
             max_moves: defaults.max_moves.max(2 * self.most_allocs_in_a_round),
             method,
             accept: self.options().accept.iter().copied().filter(|risk| *risk != Consent::Downtime).collect(),
@@ -49,12 +54,22 @@ impl Maintenance {
 
 /// A tenth of the nodes' average load, in percentage points. With a fixed tolerance, an empty node would count as
 /// balanced in a lightly loaded cluster.
-pub fn refill_tolerance<'a>(analysis: &Analysis, nodes: impl Iterator<Item = &'a Node> + Clone) -> f64 {
-    let count = nodes.clone().count().max(1) as f64;
-    let load = |node: &Node| {
-        let (allocated, capacity) = (analysis.load(&node.id).allocated(), node.allocatable());
-        (allocated.cpu as f64 / capacity.cpu.max(1) as f64).max(allocated.memory as f64 / capacity.memory.max(1) as f64)
-    };
-    let tenths_of_a_point = (nodes.map(load).sum::<f64>() / count * 100.0).round();
+pub fn refill_tolerance(analysis: &Analysis, nodes: &[&Node]) -> f64 {
+    let tenths_of_a_point = average_load(analysis, nodes).round();
     (tenths_of_a_point / 10.0).clamp(*PlanOptions::TOLERANCE_RANGE.start(), PlanOptions::default().tolerance)
+}
+
+/// Whether a node's load is further below that of its pool than the tolerance of a refill allows.
+pub fn needs_refill(analysis: &Analysis, node: &Node, pool: &[&Node]) -> bool {
+    average_load(analysis, &[node]) + refill_tolerance(analysis, pool) < average_load(analysis, pool)
+}
+
+/// In percent of each node's CPU or memory, whichever is fuller.
+fn average_load(analysis: &Analysis, nodes: &[&Node]) -> f64 {
+    let load = |node: &&Node| {
+        let (allocated, capacity) = (analysis.load(&node.id).allocated(), node.allocatable());
+        let share = |used: i64, total: i64| used as f64 / total.max(1) as f64;
+        share(allocated.cpu, capacity.cpu).max(share(allocated.memory, capacity.memory))
+    };
+    100.0 * nodes.iter().map(load).sum::<f64>() / nodes.len().max(1) as f64
 }

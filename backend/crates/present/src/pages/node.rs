@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Dimension, Node, Resources};
-use plimsoll_engine::maintenance::refill_tolerance;
+use plimsoll_engine::maintenance::{needs_refill, refill_tolerance};
 use plimsoll_shared::api::{
     AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, NodeUsage, PageLink, ResourceBreakdown,
 };
@@ -99,23 +99,22 @@ impl Presenter<'_> {
 
     /// The preview of the rebalance that refills a node which has returned from a drain.
     pub fn refill_query(&self, node: &Node) -> PlanQuery {
-        let pool = self
-            .cluster()
-            .nodes
-            .values()
-            .map(|other| &**other)
-            .filter(|other| other.pool == node.pool && other.is_schedulable());
-        let tolerance = refill_tolerance(self.analysis, pool.collect_vec().into_iter());
+        let tolerance = refill_tolerance(self.analysis, &self.schedulable_pool(node));
         let scope = Scope { node: Some(node.name.clone()), ..Scope::default() };
         PlanQuery { tolerance: Some(tolerance.to_string()), ..PlanQuery::for_goals(&[Goal::Balance], scope) }
     }
 
+    fn schedulable_pool(&self, node: &Node) -> Vec<&Node> {
+        let nodes = self.cluster().nodes.values().map(|other| &**other);
+        nodes.filter(|other| other.pool == node.pool && other.is_schedulable()).collect()
+    }
+
     fn refill_link(&self, node: &Node) -> Option<PageLink> {
         let cluster = self.cluster();
-        let is_empty = !self.analysis.load(&node.id).allocs().any(|alloc| cluster.is_service_or_batch(alloc));
         let is_back =
             node.is_schedulable() && node.last_drain_mark().is_some() && cluster.maintenance_stage(node).is_none();
-        (is_back && is_empty).then(|| self.page_link("Refill it…", PageRoute::Rebalance(self.refill_query(node))))
+        (is_back && needs_refill(self.analysis, node, &self.schedulable_pool(node)))
+            .then(|| self.page_link("Refill it…", PageRoute::Rebalance(self.refill_query(node))))
     }
 
     fn similar_node_names(&self, input: &str) -> Vec<String> {

@@ -13,7 +13,7 @@ use plimsoll_present::{Audience, NodeListing, Presenter, view};
 use plimsoll_shared::domain::{Scope, Setting, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl};
+use plimsoll_shared::url::{DrainQuery, FitQuery, PageRoute, PageUrl};
 
 use crate::viewer;
 
@@ -47,7 +47,7 @@ fn all_pages(state: &RegionState, audience: &Audience) -> String {
         PageRoute::Node("node-01".into()),
         PageRoute::Node("node-12".into()),
         PageRoute::Rebalance(Scope::default().into()),
-        PageRoute::Drain(vec!["node-12".into()]),
+        PageRoute::Drain(DrainQuery::of(vec!["node-12".into()])),
     ];
     let heatmap_queries =
         ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];

@@ -8,13 +8,14 @@ use plimsoll_cluster::model::*;
 use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::{DrainOutcome, DrainReport};
 use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::url::DrainQuery;
 
 use crate::job_builders::{edit_job, pinned_to, with_group};
 use crate::with_presenter;
 
 fn drain(cluster: &Cluster, nodes: &[&str]) -> DrainReport {
     with_presenter(&region_state(cluster.clone()), |presenter| {
-        presenter.drain_report(&nodes.iter().map(|name| name.to_string()).collect_vec())
+        presenter.drain_report(&DrainQuery::of(nodes.iter().map(|name| name.to_string()).collect()))
     })
     .unwrap()
 }
@@ -272,9 +273,10 @@ fn a_drain_that_depends_on_nomads_choices_is_not_reported_as_fitting() {
 fn nodes_are_named_one_by_one_or_in_a_list() {
     let cluster = eleven_of_twelve();
     assert_eq!(drain(&cluster, &["node-12, node-01", "node-01"]).nodes, ["node-01", "node-12"]);
-    let refusal =
-        with_presenter(&region_state(cluster), |presenter| presenter.drain_report(&["node-01,node-13".into()]))
-            .unwrap_err();
+    let refusal = with_presenter(&region_state(cluster), |presenter| {
+        presenter.drain_report(&DrainQuery::of(vec!["node-01,node-13".into()]))
+    })
+    .unwrap_err();
     assert_eq!(refusal.headline, "There is no node named node-13");
 }
 

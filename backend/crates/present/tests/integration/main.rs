@@ -3,6 +3,7 @@
 
 mod activity;
 mod anonymize;
+mod capacity;
 mod consent;
 mod coverage;
 mod drain;
@@ -21,6 +22,7 @@ mod job_preferences;
 mod jobs;
 mod large_balance;
 mod live_updates;
+mod maintenance;
 mod move_report;
 mod namespace_isolation;
 mod placement;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{ClusterSpec, cluster, deploy, eleven_of_twelve, node, service, system};
 use plimsoll_cluster::model::{Algorithm, Alloc, Cluster, GroupFeature, Job, Node, NodeStatus, SchedulerConfiguration};
+use plimsoll_engine::maintenance::{self, Maintenance, Pause};
 use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
 use plimsoll_engine::run::{Ending, Event, LogEntry, Phase, Reason, Remark, Run, RunOptions, RunReview};
 use plimsoll_engine::state::RegionState;
 use plimsoll_present::fixtures::{self, region_state};
 use plimsoll_present::{Audience, Presenter, view};
 use plimsoll_shared::api::{ReadPermissions, Role};
-use plimsoll_shared::domain::Outcome;
+use plimsoll_shared::domain::{MaintenanceOptions, MaintenanceRequest, NamedNode, Outcome};
 use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
@@ -40,24 +41,27 @@ macro_rules! url_for_each_route {
 /// One URL for every page, about this job, node and allocation.
 fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
     url_for_each_route! {
-            PageRoute::Overview => "/",
-            PageRoute::Placement => "/placement?view=inside",
-            PageRoute::Coverage => "/coverage",
-            PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
-            PageRoute::Jobs(_) => "/jobs",
-            PageRoute::Job(_) => format!("/jobs/{}", job.path()),
-            PageRoute::Node(_) => format!("/nodes/{node}"),
-            PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
-            PageRoute::Move(..) => format!("/allocations/{alloc}/move"),
-    PageRoute::WhatIf(_) => "/what-if?memory=100",
-            PageRoute::Drain(_) => format!("/what-if?drain={node}"),
-            PageRoute::Rebalance(_) => "/rebalance",
-            PageRoute::Runs => "/rebalance/runs",
-            PageRoute::Run(_) => "/rebalance/runs/r",
-            PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
-            PageRoute::Invalid { .. } => "/coverage?namespace=default",
-            PageRoute::NotFound => "/no-such-page",
-        }
+        PageRoute::Overview => "/",
+        PageRoute::Placement => "/placement?view=inside",
+        PageRoute::Coverage => "/coverage",
+        PageRoute::JobCoverage(_) => format!("/coverage/{}", job.path()),
+        PageRoute::Jobs(_) => "/jobs",
+        PageRoute::Job(_) => format!("/jobs/{}", job.path()),
+        PageRoute::Node(_) => format!("/nodes/{node}"),
+        PageRoute::Alloc(_) => format!("/allocations/{alloc}"),
+        PageRoute::Move(..) => format!("/allocations/{alloc}/move"),
+        PageRoute::WhatIf(_) => "/what-if?memory=100",
+        PageRoute::JobFile => "/what-if/job",
+        PageRoute::MaintenancePlan(_) => format!("/maintenance?node={node}"),
+        PageRoute::Maintenance(_) => "/maintenance/m",
+        PageRoute::Drain(_) => format!("/what-if?drain={node}"),
+        PageRoute::Rebalance(_) => "/rebalance",
+        PageRoute::Runs => "/rebalance/runs",
+        PageRoute::Run(_) => "/rebalance/runs/r",
+        PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
+        PageRoute::Invalid { .. } => "/coverage?namespace=default",
+        PageRoute::NotFound => "/no-such-page",
+    }
 }
 
 pub fn viewer_of(namespaces: &[&str]) -> Audience {
@@ -110,6 +114,21 @@ fn with_halted_run(cluster: Cluster) -> RegionState {
     state
 }
 
+/// Adds a maintenance that a hidden job has paused.
+fn with_paused_maintenance(mut state: RegionState) -> RegionState {
+    let nodes = vec![NamedNode { id: "n00000".into(), name: "n00000".to_owned() }];
+    let options = MaintenanceOptions { allow: vec![HIDDEN.to_owned()], ..MaintenanceOptions::default() };
+    let request = MaintenanceRequest { region: "global".to_owned(), nodes, options };
+    let mut paused = Maintenance::new("m".into(), "somebody", request, Timestamp(0));
+    let why = maintenance::Reason::GroupNotHealthy { job: JobKey::new(HIDDEN, HIDDEN), group: HIDDEN.to_owned() };
+    paused
+        .log
+        .push(maintenance::LogEntry { at: Timestamp(0), event: maintenance::Event::Pausing { why: why.clone() } });
+    paused.pause = Some(Pause::Problem(why));
+    state.maintenances.insert(paused.id.clone(), Arc::new(paused));
+    state
+}
+
 fn page_json(state: &RegionState, audience: &Audience, url: &str) -> String {
     serde_json::to_string(&view(state, audience, &PageUrl::parse(url), &PlanOptions::default()).0).unwrap()
 }
@@ -128,6 +147,8 @@ fn no_page_leaks_a_hidden_namespace() {
         "/rebalance?goal=pack",
         "/rebalance/runs",
         "/rebalance/runs/r",
+        "/maintenance/m",
+        "/maintenance?node=n00000,n00001",
         "/what-if?drain=n00000,n00001,n00002,n00003",
         "/what-if?memory=99999",
     ];
@@ -146,7 +167,8 @@ fn no_page_leaks_a_hidden_namespace() {
             ["/placement?node=n00000&view=inside&metric=used_cpu", "/?embed=1&wall=1&view=inside"].map(String::from),
         );
 
-        let state = with_halted_run(cluster);
+        let state = with_paused_maintenance(with_halted_run(cluster));
+        urls.push("/what-if?add=2&like=n00000".into());
         unproven.retain(|url| !page_json(&state, &viewer(), url).contains(HIDDEN));
         for url in urls.iter().unique() {
             let shown = page_json(&state, &viewer_of(&["default"]), url);

@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use plimsoll_cluster::acl::{Token, TokenOwner, TokenRights};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
 use plimsoll_cluster::model::{
-    Alloc, Cluster, Deployment, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem, SchedulerConfiguration,
-    WriteIndex,
+    Alloc, Cluster, Deployment, DrainMark, Job, Node, Pin, PinMarker, RegionInfo, RehearsalProblem,
+    SchedulerConfiguration, WriteIndex,
 };
 use plimsoll_cluster::simulator::Simulator;
 use plimsoll_engine::run::{JOURNAL_LIMIT, JobAllocs};
@@ -34,7 +34,9 @@ const LOCK_EXPIRY: Duration = Duration::from_secs(2 * LOCK_TTL.as_secs() + 5);
 
 pub struct SimulatedCluster {
     clock: Clock,
-    state: Mutex<SimulationState>,
+    state: Arc<Mutex<SimulationState>>,
+    /// Whether the calling process has been killed, so that none of its calls arrives or returns.
+    is_killed: Box<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 pub struct SimulationState {
@@ -65,7 +67,14 @@ impl SimulatedCluster {
         let nomad = Simulator::new(cluster, seed, clock.now());
         let token = Token { rights: TokenRights::All, expires: Some(None), ..Token::default() };
         let world = World { nomad, variables: BTreeMap::new(), lock: None, token };
-        Arc::new(Self { clock, state: Mutex::new(SimulationState { world, interceptor: Box::new(|_, _, _| None) }) })
+        let state = Arc::new(Mutex::new(SimulationState { world, interceptor: Box::new(|_, _, _| None) }));
+        Arc::new(Self { clock, state, is_killed: Box::new(|_| false) })
+    }
+
+    /// Connects another process to the same cluster. `is_killed` gets the name of each of its calls.
+    #[cfg(test)]
+    pub fn connect(&self, is_killed: impl Fn(&str) -> bool + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { clock: self.clock, state: self.state.clone(), is_killed: Box::new(is_killed) })
     }
 
     /// Locks the state, after advancing the simulation to the current time.
@@ -94,6 +103,9 @@ impl SimulatedCluster {
         effect: impl FnOnce(&mut World) -> Result<T>,
     ) -> Result<T> {
         sleep(LATENCY).await;
+        if (self.is_killed)(name) {
+            return std::future::pending().await;
+        }
         let SimulationState { world, interceptor } = &mut *self.state();
         match interceptor(name, &object.to_string(), world) {
             None => effect(world),
@@ -167,6 +179,19 @@ impl ClusterApi for SimulatedCluster {
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
         let name = if eligible { "lift" } else { "fence" };
         self.call(name, id, |world| world.nomad.set_eligible(id, eligible).ok_or(Error::NotFound)).await
+    }
+
+    async fn open(&self, id: &NodeId) -> Result<()> {
+        self.call("open", id, |world| world.nomad.set_eligible(id, true).map(drop).ok_or(Error::NotFound)).await
+    }
+
+    async fn drain(&self, id: &NodeId, mark: &DrainMark, force: bool) -> Result<()> {
+        let name = if force { "force" } else { "drain" };
+        self.call(name, id, |world| world.nomad.drain(id, Some(mark.clone()), force).ok_or(Error::NotFound)).await
+    }
+
+    async fn cancel_drain(&self, id: &NodeId) -> Result<()> {
+        self.call("cancel_drain", id, |world| world.nomad.cancel_drain(id).ok_or(Error::NotFound)).await
     }
 
     async fn stop(&self, _: &JobKey, id: &AllocId) -> Result<u64> {

@@ -61,10 +61,12 @@ impl<'a> Presenter<'a> {
             };
         let missing = nodes.iter().flat_map(|node| after.gaps_on(node)).filter(|(job, _)| self.audience.sees(&job.key));
         let missing = text::list(missing.map(|(job, _)| &job.key).unique(), 4);
+        let change = match before_load == after_load {
+            true => format!("stay at {after_load}"),
+            false => format!("go from {before_load} to {after_load}"),
+        };
         let detail = [
-            Some(format!(
-                "Counting CPU or memory, whichever is fuller, the pool would go from {before_load} to {after_load}."
-            )),
+            Some(format!("Counting CPU or memory, whichever is fuller, the pool would {change}.")),
             (placed > 0).then(|| {
                 format!("Nomad would place {} of {}.", count(placed, "allocation"), jobs(|placed, _| placed > 0))
             }),

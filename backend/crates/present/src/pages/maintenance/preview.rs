@@ -186,7 +186,7 @@ fn notes(request: &MaintenanceRequest, preview: &Preview) -> Vec<String> {
     let unchecked = if is_rolling { request.nodes.len() - preview.rounds.len() } else { 0 };
     let notes = [
         (options.method == Method::StopFirst && has_dips).then(|| {
-            "With the method start-first, each replacement that can is healthy before anything stops.".to_owned()
+            "The method start-first avoids a dip wherever it can, by starting the replacement first.".to_owned()
         }),
         preview
             .allocs()

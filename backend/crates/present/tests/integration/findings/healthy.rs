@@ -7,6 +7,7 @@ use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::{Finding, FindingKind, FindingsReport};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::url::DrainQuery;
 
 use super::{findings_report, render_finding, state_after};
 use crate::job_builders::{edit_job, pinned_to, with_distinct_hosts, with_group};
@@ -76,7 +77,9 @@ fn undisturbed_clusters_raise_no_finding() {
         let state = region_state(spec.build());
         let is_confirmed = |finding: &Finding| {
             finding.kind == FindingKind::Headroom
-                && with_presenter(&state, |presenter| presenter.drain_report(&finding.nodes)).unwrap().fits
+                && with_presenter(&state, |presenter| presenter.drain_report(&DrainQuery::of(finding.nodes.clone())))
+                    .unwrap()
+                    .fits
                     == Some(false)
         };
         let unexpected = findings_report(&state)

@@ -34,7 +34,7 @@ async fn store(harness: &Harness, header: &Value) {
 }
 
 /// Asserts that `written` has every key and value of `released`. It may have more keys.
-fn assert_keeps(written: &Value, released: &Value, path: &str) {
+pub fn assert_keeps(written: &Value, released: &Value, path: &str) {
     match released {
         Value::Object(fields) => {
             for (key, value) in fields {
@@ -167,8 +167,8 @@ fn a_header_of_another_format_is_refused_but_still_shows_whether_it_left_a_fence
 }
 
 /// Reads a list of the fixture, and asserts that each item is written back as it was.
-fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(list: &str) -> Vec<T> {
-    let fixture = parse(FORMAT_3_EVENTS);
+pub fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(fixture: &str, list: &str) -> Vec<T> {
+    let fixture = parse(fixture);
     let read = |stored: &Value| {
         let item: T = serde_json::from_value(stored.clone()).unwrap_or_else(|error| panic!("{stored}: {error}"));
         let text = serde_json::to_string(&item).unwrap();
@@ -180,22 +180,23 @@ fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(list: &str) -
 
 /// Reads a list of the fixture, and asserts that it has every variant. The compiler checks that all are named.
 macro_rules! every_variant {
-    ($list:literal, $type:ident: $($variant:ident)*) => {{
-        let items = round_trip::<$type>($list);
+    ($fixture:ident, $list:literal, $type:ident: $($variant:ident)*) => {{
+        let items = round_trip::<$type>($fixture, $list);
         let found: BTreeSet<_> = items.iter().map(|item| match item { $($type::$variant { .. } => stringify!($variant)),* }).collect();
         assert_eq!(found, BTreeSet::from([$(stringify!($variant)),*]));
         items
     }};
 }
+pub(super) use every_variant;
 
 #[test]
 fn every_event_reason_and_remark_is_stored_and_has_words() {
-    let events = every_variant!("events", Event:
+    let events = every_variant!(FORMAT_3_EVENTS, "events", Event:
         Approved Waiting Pausing Halting Stopping Resuming Stepping CleaningUp Skipped Placed OldEnded Healthy Superseded
         Fenced Stopped NotStopped StopUnanswered NotPlaced Lifted NotLifted KeptIneligible IneligibleByOthers Pinned
         Promoted BackingOut Restored NotRestored Unpinned Evaluating NotEvaluated GapClosed GapNotStarted GapOpen Text
     );
-    let reasons = every_variant!("reasons", Reason:
+    let reasons = every_variant!(FORMAT_3_EVENTS, "reasons", Reason:
         Done MovesFailed GapsOpen Requested StepMode TimeLimit TokenExpiring NotResumed EndedWhilePaused Crashed LockLost
         JournalFailed UnexpectedResult RequestFailed Unreachable NotPlannable Blocked OldNotEnded NoReplacement NoNode
         ReplacementFailed ReplacementUnhealthy ReplacementSlow ReplacementStopped JobPurged JobStopped JobChanged
@@ -204,10 +205,10 @@ fn every_event_reason_and_remark_is_stored_and_has_words() {
         PinDeploymentFailed NotPromoted Undone OldNotStopped OldKept RestoreFailed PinKept RestoredLater RestoreUnhealthy
         Hidden Text
     );
-    let remarks = every_variant!("remarks", Remark:
+    let remarks = every_variant!(FORMAT_3_EVENTS, "remarks", Remark:
         ResultUnknown HealthUnknown GroupDegraded StillBlocked OthersStopped LaunchSkipped Regressed More Hidden Text
     );
-    let block_reasons = every_variant!("block_reasons", BlockReason:
+    let block_reasons = every_variant!(FORMAT_3_EVENTS, "block_reasons", BlockReason:
         Obstacle PathNotShared JobStopped JobChanged AllocGone SourceUnavailable NoLongerFits PoorDestination
         NoLongerHelps CapacityNotNeeded NotEnoughCapacity WouldPreempt ChecksDisagree EvaluationsQueued LaunchDue
         Unhealthy Rehearsal NoSuchMove
