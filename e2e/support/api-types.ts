@@ -172,3 +172,20 @@ export interface Timeline {
   points: { at: number; level: { imbalance: number; covered: number; expected: number } | null }[];
   marks: { at: number; kind: string; text: string }[];
 }
+
+export interface MaintenancePreview {
+  ready: boolean;
+  request: object;
+  allocations: { job: string; effect: string; to: string | null; exact: boolean }[];
+}
+
+export interface Maintenance {
+  id: string;
+  state: string;
+  nodes: { name: string; stage: string; handed_over: boolean }[];
+}
+
+export interface JobFileReport {
+  fits: boolean | null;
+  groups: { group: string; unplaced: number }[];
+}

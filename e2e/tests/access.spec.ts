@@ -1,8 +1,17 @@
 // Tests who can see and do what, on a real Nomad with ACLs and mutual TLS.
 
 import type { Page } from "@playwright/test";
-import type { Plan, Run, Runs } from "../support/api-types.ts";
-import { type Lab, OPERATOR_KEY, type Server, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import type { Maintenance, MaintenancePreview, Plan, Run, Runs } from "../support/api-types.ts";
+import {
+  type Lab,
+  OPERATOR_KEY,
+  type Server,
+  expect,
+  expectExitCode,
+  getJson,
+  test,
+  waitUntilReady,
+} from "../support/fixtures.ts";
 import { type Nomad, readPolicy, service, systemJob } from "../support/nomad.ts";
 import { OpenApiDocument } from "../support/openapi.ts";
 import {
@@ -365,6 +374,15 @@ const EXPECTED_STATUSES: Record<string, [string, string]> = {
   // These routes need capabilities that neither the operator's token nor the server's token (used for the key) has.
   "POST /api/v1/evaluation": ["", writeStatuses(403, 502)],
   "POST /api/v1/scheduler": ["", writeStatuses(403)],
+  "POST /api/v1/what-if/job": ["", READ],
+  "GET /api/v1/maintenance-preview": ["?node=full", "401 401 401 401 400 200 400 200 200"],
+  "POST /api/v1/maintenance-preflight": ["", writeStatuses(200)],
+  "GET /api/v1/maintenance": ["", READ],
+  // The request has no consent for the service that would go down.
+  "POST /api/v1/maintenance": ["", writeStatuses(409)],
+  "GET /api/v1/maintenance/{id}": ["", READ],
+  "POST /api/v1/maintenance/{id}": ["", writeStatuses(409)],
+  "POST /api/v1/nodes/{name}/return": ["", writeStatuses(200)],
   "GET /heatmap.svg": ["?view=inside", READ],
   "GET /heatmap.csv": ["?view=jobs", READ],
   "GET /jobs.csv": ["", READ],
@@ -399,17 +417,31 @@ test("every route gives every role the expected status, and matches the OpenAPI 
   expect(await lab.run(["apply", "-", "--yes"], env, JSON.stringify(await read("plan?goal=coverage")))).toMatchObject({
     code: 0,
   });
+  await lab.addNodes(nomad, { name: "drained", pool: "other" });
+  expectExitCode(await lab.run(["drain", "drained", "--yes"], env), 0);
+  await nomad.setEligibility("drained", "eligible");
+  const maintenances = async () => (await read<{ maintenances: Maintenance[] }>("maintenance")).maintenances;
+  await expect.poll(maintenances).toMatchObject([{ state: "done" }]);
   await nomad.register(systemJob("shop:kiosk", 9000));
   await expect.poll(async () => (await read<Runs>("runs")).runs[0]?.outcome).toBe("done");
   await expect.poll(async () => (await read<Plan>("plan")).moves.length).toBeGreaterThan(0);
+  const everyNode = "maintenance-preview?kind=drain&where=pool%3Ddefault";
+  const { request } = await read<MaintenancePreview>(everyNode);
   const bodies: Record<string, unknown> = {
+    "what-if/job": { source: JSON.stringify(service("new", 9, 2000)) },
+    "maintenance-preflight": request,
+    maintenance: request,
+    "maintenance/{id}": { command: "pause" },
     preflight: await read("plan"),
     runs: await read("plan"),
     evaluation: await read("evaluation?job=autoscaler"),
     scheduler: (await read<{ proposal: { change: object } }>("scheduler?algorithm=spread")).proposal.change,
   };
-  const run = (await read<Runs>("runs")).runs[0].id;
-  const alloc = (await nomad.allocs("cache"))[0].ID;
+  const ids: Record<string, string> = {
+    runs: (await read<Runs>("runs")).runs[0].id,
+    allocations: (await nomad.allocs("cache"))[0].ID,
+    maintenance: (await maintenances())[0].id,
+  };
   const names = { namespace: "default", job: "autoscaler", name: "full", file: "autoscaler.svg", order: "stop" };
 
   const openApi = await OpenApiDocument.load(url);
@@ -417,12 +449,12 @@ test("every route gives every role the expected status, and matches the OpenAPI 
   const statuses: Record<string, [string, string]> = {};
   for (const [number, [route, [query]]] of Object.entries(EXPECTED_STATUSES).entries()) {
     const [method, pattern] = route.split(" ");
-    const values: Record<string, string> = { ...names, id: pattern.includes("runs") ? run : alloc };
+    const values: Record<string, string> = { ...names, id: ids[pattern.split("/")[3]] };
     const path = pattern.replace(/\{(\w+)\}/g, (_, name: string) => values[name]) + query;
     const responses = [];
     for (const [index, role] of ROLES.entries()) {
       const secret = secrets[index];
-      const data = pattern.endsWith("session") ? { token: secret } : bodies[pattern.split("/")[3]];
+      const data = pattern.endsWith("session") ? { token: secret } : bodies[pattern.replace("/api/v1/", "")];
       // Use another client address for each route, so that failed attempts do not trigger the sign-in limit.
       const headers = {
         ...withToken(secret).headers,

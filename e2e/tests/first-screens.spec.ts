@@ -160,7 +160,7 @@ test("a run has its map, its progress and its controls, and the log is folded", 
 
 test("the what-if drains the nodes that are clicked, or a whole group", async ({ lab, page }) => {
   const url = await openDemo(lab, page, "/what-if?group=datacenter");
-  const card = panel(page, "Placement after the drain");
+  const card = panel(page, "Placement afterwards");
   await expectOnFirstScreen(page, map(page));
   const chosen = () => new URL(page.url()).searchParams.getAll("drain");
 

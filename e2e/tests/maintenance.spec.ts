@@ -1,113 +1,186 @@
-// Tests the what-if for drains, and the upgrade runbook that uses it.
+// Tests drains and rolling maintenances on a real Nomad, at the command line and in the browser.
 
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import type { Plan, WhatIf } from "../support/api-types.ts";
-import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { LAB_DIR, service, systemJob } from "../support/nomad.ts";
-import { headline, panel, saveScreenshots } from "../support/pages.ts";
-import { Child, ROOT } from "../support/process.ts";
+import type { Page } from "@playwright/test";
+import type { MaintenancePreview } from "../support/api-types.ts";
+import { type Lab, expect, expectExitCode, test } from "../support/fixtures.ts";
+import { type Nomad, RELEASES, nomadBinary, onNode, readPolicy, service, systemJob } from "../support/nomad.ts";
+import { auditPage, finding, headline, panel, readHeatmap, saveScreenshots, signIn } from "../support/pages.ts";
+import { START_FIRST, deployStable } from "../support/pins.ts";
 
-const nodeConstraint = (RTarget: string) => ({ LTarget: "${node.unique.name}", Operand: "=", RTarget });
+const ON_VOLUME = { group: { Volumes: { data: { Name: "data", Type: "host", Source: "data" } } } };
 
-test("a drain leaves the allocations unplaced that the what-if predicted", async ({ lab, page }) => {
-  const nomad = await lab.startNomad();
-  await lab.addNodes(nomad, "a", "b", "c");
-  const distinctHosts = { job: { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] } };
-  await nomad.deploy(service("shop:web", 3, 1500, distinctHosts), 3);
-  await nomad.deploy(service("api", 3, 500, distinctHosts), 3);
-  await lab.addNodes(nomad, "spare");
-  await nomad.deploy(systemJob("agent", 100), 4);
-  const { url } = await lab.serve(nomad.env);
+/** The node `a` runs two allocations of `web`, `single`, and `db`, whose host volume only it has. */
+async function startUntidyCluster(lab: Lab, settings = {}): Promise<Nomad> {
+  const nomad = await lab.startNomad(0, settings);
+  await lab.addNodes(nomad, { name: "a", host_volumes: { data: { path: "/srv/data" } } });
+  await deployStable(nomad, service("web", 2, 400), service("single", 1, 400), service("db", 1, 400, ON_VOLUME));
+  await lab.addNodes(nomad, "b", "c");
+  await nomad.deploy(systemJob("agent", 64), 3);
+  return nomad;
+}
 
-  await page.goto(`${url}/what-if`);
-  await expect(headline(page)).toHaveText("Which nodes would be drained?");
-  await saveScreenshots(page, "drain-empty");
-  await page.getByRole("searchbox", { name: "Find a node" }).fill("a");
-  await page.getByRole("group", { name: "Nodes to add" }).getByRole("link", { name: "a", exact: true }).click();
-  await expect(headline(page)).toHaveText("The allocations on a fit elsewhere");
-  await expect(panel(page, "Where the allocations would fit").getByRole("row")).toHaveText([
-    /To/,
-    /api.*spare/,
-    /web.*spare/,
-  ]);
-  await saveScreenshots(page, "drain-fits");
-  await page.getByRole("searchbox", { name: "Find a node" }).fill("b");
-  await page.keyboard.press("Enter");
-  await expect(page).toHaveURL(`${url}/what-if?drain=a&drain=b`);
-  await expect(headline(page)).toHaveText("Without a and b, 2 allocations would have no node");
-  await expect(panel(page, "Lost allocations")).toContainText("distinct_hosts");
-  await saveScreenshots(page, "drain-unplaced");
+for (const release of RELEASES) {
+  test(`on Nomad ${release}, a drain does what its preview said, and the node can be returned`, async ({ lab }) => {
+    const nomad = await startUntidyCluster(lab, { NOMAD: nomadBinary(release), ACL: "true" });
+    const job = { Type: "batch", ...onNode("a").job };
+    await nomad.register(service("report", 1, 64, { job, group: { Update: undefined, Migrate: undefined } }));
+    await expect.poll(() => nomad.healthyNodes("report")).toEqual(["a"]);
+    const env = {
+      ...nomad.env,
+      NOMAD_TOKEN: await nomad.createToken(readPolicy("operate"), readPolicy("start-first")),
+    };
+    const drain = (...args: string[]) => lab.run(["drain", "a", ...START_FIRST, "--deadline", "1s", ...args], env);
 
-  const runWhatIf = (...nodes: string[]) => lab.run(["what-if", "--json", "--drain", ...nodes], nomad.env);
-  const one = await runWhatIf("a");
-  const two = await runWhatIf("a", "b");
-  const none = await runWhatIf("nowhere");
-  expect(one.code, none.stderr).toBe(0);
-  expect(two.code, none.stderr).toBe(1);
-  expect(none.code, none.stderr).toBe(2);
-  expect(none.stderr).toContain("no node named nowhere");
-  const report = JSON.parse(two.stdout) as WhatIf;
-  expect(await getJson(`${url}/api/v1/what-if?drain=a,b`)).toEqual(report);
-  expect(report.allocations.map(({ job, to }) => `${job} ${to}`).sort()).toEqual([
-    "api null",
-    "api spare",
-    "web null",
-    "web spare",
-  ]);
+    const refused = await drain("--yes");
+    expectExitCode(refused, 2);
+    expect(refused.stderr).toContain("to give it, pass --accept downtime");
+    expect(await nomad.ineligibleNodes()).toEqual([]);
 
-  await nomad.deploy(
-    service("only", 1, 64, { group: { Affinities: [{ ...nodeConstraint("spare"), Weight: 100 }] } }),
-    1,
+    const { allocations } = JSON.parse((await drain("--accept", "downtime", "--json")).stdout) as MaintenancePreview;
+    expect(allocations.map(({ job, effect }) => `${job} ${effect}`)).toEqual([
+      "report lost",
+      "db waits_for_node",
+      "single no_downtime",
+      "web no_downtime",
+      "web no_downtime",
+    ]);
+    expectExitCode(await drain("--accept", "downtime", "--reason", "new disk", "--yes"), 0);
+    for (const job of ["single", "web"]) {
+      const previewed = allocations.filter((alloc) => alloc.job === job).map(({ to }) => to);
+      expect(await nomad.healthyNodes(job)).toEqual(previewed.sort());
+    }
+    expect(await nomad.healthyNodes("web")).toEqual(["b", "c"]);
+    expect(await nomad.healthyNodes("db", "report")).toEqual([]);
+    expect(await nomad.api(`node/${await nomad.nodeId("a")}`)).toMatchObject({
+      LastDrain: {
+        Status: "complete",
+        Meta: { "plimsoll.reason": "new disk", message: expect.stringMatching(/ by .+: new disk/) },
+      },
+    });
+
+    for (const command of ["recover", "check"]) expectExitCode(await lab.run([command], env), 0);
+    expect(await nomad.ineligibleNodes()).toEqual(["a"]);
+    const returned = await lab.run(["return", "a"], env);
+    expectExitCode(returned, 0);
+    expect(returned.stdout).toContain("plimsoll plan --goal balance --node a");
+    expect(await nomad.healthyNodes("agent")).toEqual(["a", "b", "c"]);
+    await expect.poll(() => nomad.healthyNodes("db")).toEqual(["a"]);
+  });
+}
+
+test("at a terminal, a stop-first drain asks for consent by name, and Ctrl-C only pauses a maintenance", async ({
+  lab,
+}) => {
+  const nomad = await startUntidyCluster(lab);
+  const drain = lab.startAtTerminal(["drain", "a"], nomad.env);
+  await drain.waitForOutput(
+    /Down until a replacement runs: single\. Down until its node returns: db\. To accept that, type downtime/,
   );
-  const exitCodeWith = async (flags: string) =>
-    (await lab.run(`what-if --drain spare${flags}`.split(" "), nomad.env)).code;
-  expect(await exitCodeWith("")).toBe(0);
-  expect(await exitCodeWith(" --strict")).toBe(1);
-  expect(await exitCodeWith(" --strict --accept downtime")).toBe(0);
+  drain.type("downtime\n");
+  await drain.waitForOutput(/Type yes to go ahead/);
+  drain.type("yes\n");
+  expectExitCode(await drain.exited, 0);
+  expect(await nomad.healthyNodes("web", "single")).toEqual(Array(3).fill(expect.stringMatching(/b|c/)));
+  expectExitCode(await lab.run(["return", "a"], nomad.env), 0);
+  await expect.poll(() => nomad.healthyNodes("db")).toEqual(["a"]);
 
-  for (const name of ["a", "b"]) await nomad.setEligibility(name, "ineligible");
-  for (const name of ["a", "b"]) await nomad.drain(name, -1);
-  for (const job of ["api", "web"]) await expect.poll(() => nomad.healthyNodes(job)).toEqual(["c", "spare"]);
+  const options = ["--accept", "downtime", "--min-ready-time", "0s", "--no-rebalance", "--yes"];
+  const first = lab.start(["maintenance", "start", "b", ...options], nomad.env);
+  await first.waitForOutput(/b is yours/);
+  expectExitCode(await first.stop("SIGINT"), 3);
+  expect((await lab.run(["maintenance", "status"], nomad.env)).stdout).toContain("The maintenance is paused");
+  const second = lab.startAtTerminal(["maintenance", "resume"], nomad.env);
+  await second.waitForOutput(/type its name here/);
+  second.type("b\n");
+  expectExitCode(await second.exited, 0);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
 });
 
-test("the upgrade runbook upgrades three real nodes, and leaves them evenly loaded", async ({ lab }) => {
+async function acceptAndConfirm(page: Page, kind: string, button: string): Promise<void> {
+  await page.getByRole("radio", { name: /start.first/i }).click();
+  for (const name of [/twice/, /Down until its node returns: db/]) {
+    await page.getByRole("checkbox", { name }).click();
+    await expect(page.getByRole("checkbox", { name })).toBeChecked();
+  }
+  await expect(headline(page)).toHaveText(/can start, with the risks you accepted/);
+  await auditPage(page, `${kind}-preview`);
+  await page.getByRole("button", { name: `Start the ${kind}…` }).click();
+  const dialog = page.getByRole("dialog", { name: "Confirm the drain" });
+  await dialog.getByLabel("Reason").fill("<b>kernel</b> patch");
+  await dialog.getByRole("checkbox").check();
+  await expect(dialog).toContainText("Every node can be drained with this consent.");
+  await expect(dialog.getByRole("button", { name: button })).toBeDisabled();
+  await dialog.getByLabel(/type downtime/).fill("downtime");
+  await saveScreenshots(page, `${kind}-confirm`);
+  await dialog.getByRole("button", { name: button }).click();
+}
+
+test("a node is drained from its page, returned to service, and offered a refill", async ({ lab, page }) => {
+  const nomad = await startUntidyCluster(lab);
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(`${url}/nodes/a`);
+  await signIn(page);
+  await page.getByRole("link", { name: "Drain…" }).click();
+  await expect(headline(page)).toHaveText("Draining a needs your consent");
+  await expect(page.getByRole("button", { name: "Start the drain…" })).toBeDisabled();
+  await saveScreenshots(page, "drain-needs-consent");
+  await acceptAndConfirm(page, "drain", "Drain 1 node");
+  await expect(headline(page)).toHaveText("Drained a", { timeout: 120_000 });
+  await saveScreenshots(page, "drain-done");
+
+  await page.goto(`${url}/nodes/a`);
+  await expect(page.getByRole("main")).toContainText("<b>kernel</b> patch");
+  await saveScreenshots(page, "node-in-maintenance");
+  await page.getByRole("button", { name: "Return a to service" }).click();
+  await page.getByRole("button", { name: "Make it eligible" }).click();
+  await expect.poll(() => nomad.healthyNodes("agent", "db")).toEqual(["a", "a", "b", "c"]);
+  await page.getByRole("link", { name: "Refill it…" }).click();
+  await expect(page).toHaveURL(/\/rebalance\?.*goal=balance/);
+});
+
+test("a maintenance of the map's selection is shown to every viewer, and outlives its server", async ({
+  lab,
+  page,
+  otherUser,
+  browserConsole,
+}) => {
   test.setTimeout(420_000);
-  const nomad = await lab.startNomad(3, { ALGORITHM: "spread" });
-  const rollout = { MinHealthyTime: 1e9, MaxParallel: 3 };
-  await nomad.deploy(systemJob("agent", 64), 3);
-  await nomad.deploy(service("web", 6, 400, { group: { Update: rollout, Migrate: rollout } }), 6);
+  browserConsole.allow(/ERR_CONNECTION_(REFUSED|RESET)|ERR_EMPTY_RESPONSE|WebSocket/);
+  const nomad = await startUntidyCluster(lab);
+  const [first, second] = [await lab.serve(nomad.env), await lab.serve(nomad.env)];
+  await page.goto(`${first.url}/placement?filter=name%3Da,b`);
+  await signIn(page);
+  await page.getByRole("link", { name: "Drain these…" }).click();
+  await page.getByRole("link", { name: "Rolling maintenance" }).click();
+  await page.getByText("More options").click();
+  await page.getByLabel("Must stay ready for").fill("0s");
+  await page.keyboard.press("Enter");
+  await expect(page).toHaveURL(/min_ready_time=0s/);
+  await acceptAndConfirm(page, "maintenance", "Drain 2 nodes in turn");
+  await expect(headline(page)).toHaveText("a is drained, and ready for your work", { timeout: 120_000 });
+  await auditPage(page, "maintenance-handed-over");
 
-  const runbook = /## Upgrading[^]*?```sh\n([^]*?)```/.exec(readFileSync(join(ROOT, "docs/runbooks.md"), "utf8"))?.[1];
-  const shellFunctions = `
-    cd "$WORK"
-    plimsoll() { "$PLIMSOLL" "$@"; }
-    upgrade() {
-      "$CLUSTER" stop-node "$DIR" "\${1#node-0}"
-      "$CLUSTER" start-node "$DIR" "\${1#node-0}"
-      until nomad job allocs -json web | jq -e 'map(select(.DesiredStatus == "run" and .DeploymentStatus.Healthy)) | length == 6'
-      do sleep 0.2; done
-      echo "Upgraded $1."
-    }`;
-  const env = { ...nomad.env, PLIMSOLL, CLUSTER: join(LAB_DIR, "cluster"), DIR: nomad.dir, WORK: lab.dir };
-  const runRunbook = (NODES: string) =>
-    lab.stopOnCleanup(new Child("bash", ["-c", `${shellFunctions}\n${runbook}`], { ...env, NODES })).exited;
+  await otherUser.goto(second.url);
+  await expect(finding(otherUser, "maintenance")).toContainText("a is in maintenance");
+  await expect(finding(otherUser, "coverage_gap")).toHaveCount(0);
+  await saveScreenshots(otherUser, "overview-in-maintenance");
+  await otherUser.goto(`${second.url}/placement`);
+  const stages = (await readHeatmap(otherUser.getByRole("main"))).map(({ tooltip }) =>
+    /in maintenance|waiting/i.exec(tooltip)?.[0].toLowerCase(),
+  );
+  expect(stages).toEqual(["in maintenance", "waiting", undefined]);
 
-  const { code, stdout, stderr } = await runRunbook("node-01 node-02 node-03");
-  expect(code, stdout + stderr).toBe(0);
-  expect(stdout.match(/^Upgraded/gm)?.length, stdout + stderr).toBe(3);
-  const finalPlan = JSON.parse(readFileSync(join(lab.dir, "plan.json"), "utf8")) as Plan;
-  expect(finalPlan.moves.map((move) => move.to)).toEqual(["node-03", "node-03"]);
-  expect(await nomad.healthyNodes("web")).toEqual(["node-01", "node-01", "node-02", "node-02", "node-03", "node-03"]);
-  expect(await nomad.healthyNodes("agent")).toEqual(["node-01", "node-02", "node-03"]);
+  await first.child.stop("SIGKILL");
+  await otherUser.goto(`${second.url}/maintenance`);
+  await signIn(otherUser);
+  await otherUser.getByRole("button", { name: "This node is done: a" }).click();
+  await expect(headline(otherUser)).toHaveText("b is drained, and ready for your work", { timeout: 180_000 });
+  await panel(otherUser, "Controls").getByRole("button", { name: "Pause" }).click();
+  await expect(headline(otherUser)).toHaveText("The maintenance is paused after 1 of 2 nodes");
+  await saveScreenshots(otherUser, "maintenance-paused");
+  await panel(otherUser, "Controls").getByRole("button", { name: "Resume" }).click();
+  await otherUser.getByRole("button", { name: "This node is done: b" }).click();
+  await expect(headline(otherUser)).toHaveText("The maintenance of 2 nodes is done", { timeout: 120_000 });
   expect(await nomad.ineligibleNodes()).toEqual([]);
-
-  await test.step("the runbook stops before a drain that would leave an allocation with no node", async () => {
-    await nomad.deploy(service("tied", 1, 64, { job: { Constraints: [nodeConstraint("node-01")] } }), 1);
-    expect(await runRunbook("node-01")).toMatchObject({
-      code: 1,
-      stdout: expect.stringContaining("would have no node"),
-    });
-    expect(await nomad.ineligibleNodes()).toEqual([]);
-  });
+  expect(await nomad.healthyNodes("web", "single", "db")).toContain("b");
 });

@@ -19,6 +19,8 @@ test("the demo needs no Nomad, says so on every page, and applies a plan", { tag
     rebalance: "rebalance",
     "what-if": "what-if?memory=6000&driver=docker",
     drain: "what-if?drain=shop-12&drain=shop-03",
+    "maintenance-empty": "maintenance",
+    maintenance: "maintenance?where=name%3Dshop-*&method=start-first",
     jobs: "jobs",
     panel: "placement?node=shop-12",
   };
