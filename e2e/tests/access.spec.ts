@@ -378,11 +378,11 @@ const EXPECTED_STATUSES: Record<string, [string, string]> = {
   "GET /api/v1/maintenance-preview": ["?node=full", "401 401 401 401 400 200 400 200 200"],
   "POST /api/v1/maintenance-preflight": ["", writeStatuses(200)],
   "GET /api/v1/maintenance": ["", READ],
-  // The request has no consent for the service that would go down.
-  "POST /api/v1/maintenance": ["", writeStatuses(409)],
+  // The request would leave services with no node. The server's token may not take the lock.
+  "POST /api/v1/maintenance": ["", writeStatuses(409, 502)],
   "GET /api/v1/maintenance/{id}": ["", READ],
   "POST /api/v1/maintenance/{id}": ["", writeStatuses(409)],
-  "POST /api/v1/nodes/{name}/return": ["", writeStatuses(200)],
+  "POST /api/v1/nodes/{name}/return": ["", writeStatuses(200, 502)],
   "GET /heatmap.svg": ["?view=inside", READ],
   "GET /heatmap.csv": ["?view=jobs", READ],
   "GET /jobs.csv": ["", READ],

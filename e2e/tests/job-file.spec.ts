@@ -60,7 +60,8 @@ test("a file that Nomad cannot parse gets the cause and its line", async ({ lab 
     [source.replace('job "web" {', 'job "web"'), [], /:17,/],
     [source.replace("default = 1", ""), [], /variable.*count/i],
     [source, ["-var", "count=many"], /number/],
-    [source, ["-var", "cuont=3"], /cuont/],
+    [source, ["-var", "cuont=3"], /no variable named cuont/],
+    [source, ["-var", "memory=64"], /no variable named memory/],
     [source.replace("var.password", 'file("key")'), [], /it reads other files/],
   ];
   for (const [text, args, cause] of mistakes) {

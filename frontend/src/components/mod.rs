@@ -53,4 +53,4 @@ pub use self::return_to_service::return_button;
 pub use self::runs::{WizardStep, run_list, wizard_steps};
 pub use self::sign_in::sign_in_form;
 pub use self::status::{status_class, status_icon, status_message};
-pub use self::times::{clock_time, log};
+pub use self::times::{clock_time, folded_log, log};

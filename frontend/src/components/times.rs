@@ -5,6 +5,8 @@ use plimsoll_shared::domain::LogLine;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
+use super::layout::FoldedCard;
+
 /// Formats a time in the user's time zone, and names the zone. The date is omitted if it is today.
 pub fn clock_time(at: Timestamp) -> String {
     let day =
@@ -25,4 +27,14 @@ pub fn log(lines: Vec<LogLine>) -> impl IntoView {
         }
     };
     view! { <ol class="log">{lines.into_iter().map(line).collect_view()}</ol> }
+}
+
+pub fn folded_log(lines: Memo<Vec<LogLine>>) -> impl IntoView {
+    view! {
+        <FoldedCard title="Log" note=Signal::derive(move || text::count(lines.read().len(), "line"))>
+            <div class="scroll" tabindex="0" role="group" aria-label="The lines of the log">
+                {move || log(lines.get())}
+            </div>
+        </FoldedCard>
+    }
 }

@@ -54,10 +54,14 @@ pub fn page(question: Memo<Headline>) -> impl IntoView {
         <div class="columns job-file">
             <Card title="Job file" tools=what_if_switch>
                 <form class="stack" on:submit=on_submit>
-                    <label class="field">"HCL or JSON" <textarea rows="14" required spellcheck="false" wrap="off" bind:value=source /></label>
+                    <label class="field">
+                        "HCL or JSON"
+                        <textarea rows="14" required spellcheck="false" wrap="off" bind:value=source />
+                    </label>
                     <input type="file" aria-label="Open a job file" on:change=on_file />
                     <label class="field">
-                        "Variables, one on each line" <textarea rows="2" spellcheck="false" placeholder="count=12" bind:value=variables />
+                        "Variables, one on each line"
+                        <textarea rows="2" spellcheck="false" placeholder="count=12" bind:value=variables />
                     </label>
                     {error_message(error.into())}
                     <div class="actions">
@@ -76,7 +80,7 @@ fn read_into(file: &File, text: RwSignal<String>) -> Option<()> {
     let reader = FileReader::new().ok()?;
     let loaded = reader.clone();
     let on_load = Closure::once_into_js(move || {
-        _ = text.try_set(loaded.result().ok().and_then(|result| result.as_string()).unwrap_or_default())
+        _ = text.try_set(loaded.result().ok().and_then(|result| result.as_string()).unwrap_or_default());
     });
     reader.set_onload(Some(on_load.unchecked_ref()));
     reader.read_as_text(file).ok()

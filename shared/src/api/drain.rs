@@ -15,9 +15,8 @@ pub struct DrainReport {
     /// The names of the nodes that the what-if adds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<String>,
-    /// True if a drain would finish by itself, with every allocation running elsewhere. If nodes are only added, it is true
-    /// if no allocation stays blocked.
-    /// Null if that is unknown, or if `tight` is true.
+    /// True if a drain would finish by itself, with every allocation running elsewhere. If nodes are only added, it is
+    /// true if no allocation stays blocked. Null if that is unknown, or if `tight` is true.
     pub fits: Option<bool>,
     /// The allocations probably fit, but that depends on the order and the nodes that Nomad picks.
     pub tight: bool,

@@ -69,7 +69,8 @@ pub enum PageRoute {
     Drain(DrainQuery),
     /// The what-if page for a job file. The file is never part of a URL, because it may hold secrets.
     JobFile,
-    /// The preview of a drain or a rolling maintenance. Without parameters, it shows the one in progress, if there is one.
+    /// The preview of a drain or a rolling maintenance. Without parameters, it shows the one in progress, if there is
+    /// one.
     MaintenancePlan(MaintenanceQuery),
     Maintenance(RunId),
     Rebalance(PlanQuery),

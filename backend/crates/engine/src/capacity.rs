@@ -1,5 +1,5 @@
-//! What-ifs about capacity: more nodes, or one more job. Allocations are placed with the placement check, and nothing is
-//! preempted.
+//! What-ifs about capacity: more nodes, or one more job. Allocations are placed with the placement check, and nothing
+//! is preempted.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -52,8 +52,8 @@ pub fn add_nodes(analysis: &Analysis, like: &Node, count: usize) -> AddedNodes {
     AddedNodes { after: analysis.advance(cluster), nodes: ids, blocked }
 }
 
-/// A node with the same resources, drivers, attributes and meta. It has nothing that is unique to the original, and none of
-/// its writable or dynamic host volumes, whose data it would not have.
+/// A node with the same resources, drivers, attributes and meta. It has nothing that is unique to the original, and
+/// none of its writable or dynamic host volumes, whose data it would not have.
 fn new_node(like: &Node, number: usize) -> Node {
     let name = format!("new-{number}");
     let mut node = Node {

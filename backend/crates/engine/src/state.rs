@@ -73,8 +73,8 @@ impl BackgroundTask {
 }
 
 impl RegionState {
-    /// Analyses a new revision of the cluster, with the runs' fences and the maintenances' stages added. Returns whether anything changed.
-    /// `was_connected` means that Plimsoll has been connected since the previous revision.
+    /// Analyses a new revision of the cluster, with the runs' fences and the maintenances' stages added. Returns
+    /// whether anything changed. `was_connected` means that Plimsoll has been connected since the previous revision.
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, was_connected: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
         self.mark_maintenances(&mut cluster);
@@ -128,7 +128,8 @@ impl RegionState {
         present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
     }
 
-    /// When the next grace period of a gap ends, or the heartbeat of a maintenance expires. Views change at that time even if the cluster does not.
+    /// When the next grace period of a gap ends, or the heartbeat of a maintenance expires. Views change at that time
+    /// even if the cluster does not.
     pub fn next_grace_expiry(&self) -> Option<Timestamp> {
         let gaps = self
             .analysis

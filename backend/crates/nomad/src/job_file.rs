@@ -1,6 +1,7 @@
 //! Turns a job file into the model of a job, without registering it.
 //!
-//! A file may hold secrets, so [`JobFile`] has no `Debug`, and is decoded like any job: all but its placement is dropped.
+//! A file may hold secrets, so [`JobFile`] has no `Debug`, and is decoded like any job: all but its placement is
+//! dropped.
 
 use std::collections::BTreeMap;
 
@@ -30,6 +31,8 @@ pub enum JobFileError {
     NotAJob(String),
     #[error("“{0}” is not the name of a variable; give each as NAME=VALUE")]
     BadVariable(String),
+    #[error("it has no variable named {0}; check the spelling")]
+    UnknownVariable(String),
     #[error("it is JSON for Nomad's API, which has no variables; leave them out")]
     JsonWithVariables,
     #[error("only Nomad can parse HCL, and this is not a live cluster; convert the file with `nomad job run -output`")]
@@ -47,7 +50,7 @@ impl JobFile {
 
     /// Parses the `NAME=VALUE` of each variable. A later value replaces an earlier one.
     pub fn new<'a>(source: &str, variables: impl IntoIterator<Item = &'a str>) -> Result<Self, JobFileError> {
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(is_name_character);
         let variable = |text: &str| match text.split_once('=') {
             Some((name, value)) if is_name(name.trim()) => Ok((name.trim().to_owned(), value.to_owned())),
             // The text after the `=` may be a secret.
@@ -91,15 +94,25 @@ impl JobFile {
         Ok(json.get("job").is_none().then(|| json.get_mut("Job").map(Value::take).unwrap_or(json)))
     }
 
-    /// `-var` reads a value by its variable's type, which only the file knows. A string converts to a number or a boolean,
-    /// but a list or a map has to be written as an expression.
+    /// `nomad job run` refuses a variable that the file does not have, but Nomad's API ignores it.
+    fn has_variable(&self, name: &str) -> bool {
+        let words = self.source.split(|c| !is_name_character(c)).filter(|word| !word.is_empty());
+        words.tuple_windows().any(|(before, word)| matches!(before, "variable" | "var") && word == name)
+    }
+
+    /// `-var` reads a value by its variable's type, which only the file knows. A string converts to a number or a
+    /// boolean, but a list or a map has to be written as an expression.
     async fn parse_hcl(&self, client: &Client) -> Result<Value, JobFileError> {
+        if let Some(name) = self.variables.keys().find(|name| !self.has_variable(name)) {
+            return Err(JobFileError::UnknownVariable(name.clone()));
+        }
         let is_collection = |value: &str| value.trim_start().starts_with(['[', '{']);
         let parse = async |as_expression: &(dyn Fn(&str) -> bool + Sync)| {
             let line = |(name, value): (&String, &String)| {
                 format!("{name} = {}\n", if as_expression(value) { value.clone() } else { hcl_string(value) })
             };
-            let body = json!({"JobHCL": self.source, "Variables": self.variables.iter().map(line).join(""), "Canonicalize": true});
+            let variables = self.variables.iter().map(line).join("");
+            let body = json!({"JobHCL": self.source, "Variables": variables, "Canonicalize": true});
             client.put("jobs/parse", "parse-job in the namespace default", &body).read::<Value>().await
         };
         let mut reply = parse(&|_| false).await;
@@ -120,7 +133,12 @@ impl JobFile {
     }
 }
 
-/// Fills in what Nomad would when it registers the job, and drops what a job from `nomad job inspect` has from its past.
+fn is_name_character(character: char) -> bool {
+    character.is_alphanumeric() || "_-".contains(character)
+}
+
+/// Fills in what Nomad would when it registers the job, and drops what a job from `nomad job inspect` has from its
+/// past.
 fn with_defaults(mut job: Value) -> Value {
     remove_nulls(&mut job);
     let name = job.get("Name").cloned().unwrap_or(json!(""));
@@ -149,9 +167,12 @@ fn add_connect_tasks(group: &mut Value) {
         let mut task = service.pointer("/Connect/SidecarTask").cloned().unwrap_or(json!({}));
         let name = format!("connect-proxy-{}", service["Name"].as_str().unwrap_or_default());
         // A `sidecar_task` block that has been canonicalized has empty strings for what it does not set.
-        task.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| *value != "" && *value != json!({})));
+        task.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| *value != "" && *value != json!({})));
         let lifecycle = json!({"Hook": "prestart", "Sidecar": true});
-        fill(&mut task, json!({"Name": name, "Driver": "docker", "Lifecycle": lifecycle, "Resources": {"CPU": 250, "MemoryMB": 128}}));
+        let resources = json!({"CPU": 250, "MemoryMB": 128});
+        fill(&mut task, json!({"Name": name, "Driver": "docker", "Lifecycle": lifecycle, "Resources": resources}));
         task
     });
     let proxies = proxies.collect_vec();

@@ -176,7 +176,8 @@ impl Region {
         });
     }
 
-    /// Stores a maintenance unless a newer version is stored. A heartbeat wakes viewers only if the last one had expired.
+    /// Stores a maintenance unless a newer version is stored. A heartbeat wakes viewers only if the last one had
+    /// expired.
     pub fn put_maintenance(&self, maintenance: &Maintenance) {
         let version = |of: &Maintenance| (of.revision, of.driver.as_ref().and_then(|driver| driver.seen_at));
         self.recompute(|state| {

@@ -1,4 +1,5 @@
-//! `plimsoll return`: makes drained nodes eligible, waits for their system jobs, and offers the rebalance that refills them.
+//! `plimsoll return`: makes drained nodes eligible, waits for their system jobs, and offers the rebalance that refills
+//! them.
 
 use std::process::ExitCode;
 use std::time::Duration;

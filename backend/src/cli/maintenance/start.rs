@@ -1,4 +1,5 @@
-//! What `plimsoll drain` and `plimsoll maintenance start` share: the preview, the consent, the pre-flight, and the start.
+//! What `plimsoll drain` and `plimsoll maintenance start` share: the preview, the consent, the pre-flight, and the
+//! start.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;

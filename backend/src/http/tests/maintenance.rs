@@ -56,7 +56,8 @@ async fn a_job_file_in_json_is_checked_for_any_viewer_and_no_reply_has_its_secre
     let job = |memory: Value| {
         let task =
             json!({"Name": "t", "Driver": "docker", "Env": {"PASSWORD": SECRET}, "Resources": {"MemoryMB": memory}});
-        json!({"Job": {"ID": "agent", "Type": "system", "Meta": {"key": SECRET}, "TaskGroups": [{"Name": "g", "Tasks": [task]}]}}).to_string()
+        let groups = json!([{"Name": "g", "Tasks": [task]}]);
+        json!({"Job": {"ID": "agent", "Type": "system", "Meta": {"key": SECRET}, "TaskGroups": groups}}).to_string()
     };
     let bodies = [
         json!({"source": job(json!(64))}),

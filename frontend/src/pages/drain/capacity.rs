@@ -14,7 +14,9 @@ const MAX_ZONES: usize = 8;
 pub fn zones(zones: Memo<Vec<String>>, selection: Selection) -> impl IntoView {
     let chip = move |filter: String| {
         let name = filter.split_once('=').map_or("", |(_, value)| value.trim_matches('"')).to_owned();
-        view! { <a title=filter.clone() href=move || with_base_path(selection.url_with(Vec::new(), Some(filter.clone())))>{name}</a> }
+        let title = filter.clone();
+        let href = move || with_base_path(selection.url_with(Vec::new(), Some(filter.clone())));
+        view! { <a title=title href=href>{name}</a> }
     };
     view! {
         <Show when=move || !zones.read().is_empty()>
@@ -48,8 +50,14 @@ pub fn added_nodes(cells: Memo<NodeCells>) -> impl IntoView {
     view! {
         <Card title="If nodes are added" tools=clear>
             <form class="query-form" on:submit=on_submit>
-                <label class="field">"How many" <input inputmode="numeric" placeholder="1" autocomplete="off" bind:value=add /></label>
-                <label class="field">"Like the node" <input list="node-names" required autocomplete="off" bind:value=like /></label>
+                <label class="field">
+                    "How many"
+                    <input inputmode="numeric" placeholder="1" autocomplete="off" bind:value=add />
+                </label>
+                <label class="field">
+                    "Like the node"
+                    <input list="node-names" required autocomplete="off" bind:value=like />
+                </label>
                 <datalist id="node-names">{suggestions}</datalist>
                 <button class="button">"Add"</button>
             </form>

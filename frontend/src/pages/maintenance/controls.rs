@@ -75,7 +75,11 @@ impl Controls {
             };
             view! {
                 <li>
-                    <button class="button small" disabled=move || self.sending.get() || (!is_always_safe && self.live.is_stale()) on:click=choose>
+                    <button
+                        class="button small"
+                        disabled=move || self.sending.get() || (!is_always_safe && self.live.is_stale())
+                        on:click=choose
+                    >
                         {label}
                     </button>
                     <p class="muted">{effect}</p>

@@ -10,14 +10,13 @@ use plimsoll_shared::api::pages::MaintenancePage;
 use plimsoll_shared::api::{MaintenanceNode, MaintenanceReport};
 use plimsoll_shared::domain::{MaintenanceKind, MaintenanceStage};
 use plimsoll_shared::order::moved_to_front;
-use plimsoll_shared::text;
 use plimsoll_shared::url::{MaintenanceQuery, PageRoute, PageUrl};
 
 use self::controls::Controls;
 use super::memo_of;
 use crate::components::{
-    Card, FoldedCard, Heatmap, HeatmapControls, Highlights, PageHeader, clock_time, legend, log, node_link,
-    return_button, small_scene,
+    Card, Heatmap, HeatmapControls, Highlights, PageHeader, clock_time, folded_log, legend, node_link, return_button,
+    small_scene,
 };
 use crate::router::Router;
 
@@ -61,11 +60,7 @@ pub fn page(data: Memo<Box<MaintenancePage>>) -> impl IntoView {
                 </Card>
                 {controls.choices()}
                 <Show when=move || !lines.read().is_empty()>
-                    <FoldedCard title="Log" note=Signal::derive(move || text::count(lines.read().len(), "line"))>
-                        <div class="scroll" tabindex="0" role="group" aria-label="The lines of the log">
-                            {move || log(lines.get())}
-                        </div>
-                    </FoldedCard>
+                    {folded_log(lines)}
                 </Show>
                 <p><a href=another>"Drain other nodes, or see past maintenances"</a></p>
             </div>

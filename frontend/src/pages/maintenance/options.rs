@@ -55,7 +55,10 @@ impl Options {
         let option = move |label, kind: MaintenanceKind| {
             let query = move || MaintenanceQuery { kind: Some(kind.into_str().to_owned()), ..self.query.get() };
             view! {
-                <a href=move || with_base_path(self.url_for(query())) aria-current=move || (self.kind() == kind).then_some("true")>
+                <a
+                    href=move || with_base_path(self.url_for(query()))
+                    aria-current=move || (self.kind() == kind).then_some("true")
+                >
                     {label}
                 </a>
             }
@@ -116,7 +119,12 @@ impl Options {
             view! {
                 <label class="field" hidden=move || !is_for_drain && !is_rolling()>
                     {label}
-                    <input placeholder=default autocomplete="off" prop:value=move || value(name).unwrap_or_default() on:change=change />
+                    <input
+                        placeholder=default
+                        autocomplete="off"
+                        prop:value=move || value(name).unwrap_or_default()
+                        on:change=change
+                    />
                 </label>
             }
         };
@@ -124,6 +132,8 @@ impl Options {
             untrack(|| FIELDS.iter().any(|(name, ..)| value(name).is_some()) || value("no_rebalance").is_some());
         let closes_with_rebalance =
             move || value("no_rebalance").is_none_or(|text| text::parse_bool(&text) == Some(false));
+        let set_rebalance =
+            move |event| self.set("no_rebalance", (!event_target_checked(&event)).then(|| "true".to_owned()));
         view! {
             <FoldedCard title="More options" open=is_changed>
                 <div class="query-form">{FIELDS.map(field)}</div>
@@ -131,7 +141,7 @@ impl Options {
                     <input
                         type="checkbox"
                         prop:checked=closes_with_rebalance
-                        on:change=move |event| self.set("no_rebalance", (!event_target_checked(&event)).then(|| "true".to_owned()))
+                        on:change=set_rebalance
                     />
                     <span>"Close with a rebalance"</span>
                 </label>

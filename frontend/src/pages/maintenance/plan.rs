@@ -85,12 +85,20 @@ fn effect_card(preview: Memo<Option<MaintenancePreview>>, effect: DrainEffect) -
     };
     view! {
         <Show when=move || { total.get() > 0 }>
-            <FoldedCard title=title note=Signal::derive(move || text::count(total.get(), "allocation")) open=needs_reading>
-                {truncated_list(rows, MAX_ROWS, |rows| view! { <ul class="drained">{rows.into_iter().map(alloc_row).collect_view()}</ul> })}
+            <FoldedCard
+                title=title
+                note=Signal::derive(move || text::count(total.get(), "allocation"))
+                open=needs_reading
+            >
+                {truncated_list(rows, MAX_ROWS, alloc_list)}
                 {unlisted}
             </FoldedCard>
         </Show>
     }
+}
+
+fn alloc_list(rows: Vec<DrainedAllocRow>) -> impl IntoView {
+    view! { <ul class="drained">{rows.into_iter().map(alloc_row).collect_view()}</ul> }
 }
 
 fn alloc_row(row: DrainedAllocRow) -> impl IntoView {

@@ -15,7 +15,7 @@ use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::memo_of;
 use crate::components::{
-    Card, FoldedCard, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, job_list, legend, log,
+    Card, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, folded_log, job_list, legend,
     run_list, small_scene, status_message, wizard_steps,
 };
 use crate::router::Router;
@@ -66,11 +66,7 @@ fn log_card(data: Memo<Box<RunPage>>) -> impl IntoView {
     let is_withheld = memo_of(data, |data| data.log_withheld);
     view! {
         <Show when=move || !is_withheld.get() fallback=|| status_message(Status::Neutral, WITHHELD.to_owned())>
-            <FoldedCard title="Log" note=Signal::derive(move || text::count(lines.read().len(), "line"))>
-                <div class="scroll" tabindex="0" role="group" aria-label="The lines of the log">
-                    {move || log(lines.get())}
-                </div>
-            </FoldedCard>
+            {folded_log(lines)}
         </Show>
     }
 }

@@ -76,8 +76,8 @@ const MIN_CLIENT_VERSIONS: [(&str, GroupFeature, &str); 5] = [
     (">= 1.8.0-dev", GroupFeature::Schedule, "its schedule block"),
 ];
 
-/// Adds the constraints that Nomad would add to a job that has not been registered. Those for signals, secrets providers,
-/// Consul partitions and named Vault or Consul clusters are left out.
+/// Adds the constraints that Nomad would add to a job that has not been registered. Those for signals, secrets
+/// providers, Consul partitions and named Vault or Consul clusters are left out.
 pub fn add_implied_constraints(job: &mut Job, release: NomadRelease) {
     for group in &mut job.groups {
         let semver = |attribute: &str, bound| Constraint::new(&format!("${{attr.{attribute}}}"), "semver", bound);

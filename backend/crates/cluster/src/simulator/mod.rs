@@ -1,6 +1,7 @@
 //! A seeded simulation of Nomad's scheduler and clients, for the demo and the fault tests.
 //!
-//! It covers eligibility, drains, stops, scoring, starts, health and deployments. Time passes only in [`Simulator::advance`].
+//! It covers eligibility, drains, stops, scoring, starts, health and deployments. Time passes only in
+//! [`Simulator::advance`].
 
 mod deployment;
 mod drain;

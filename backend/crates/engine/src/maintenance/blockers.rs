@@ -52,10 +52,11 @@ pub(super) fn of_evaluating(analysis: &Analysis, node: &Node, options: &Maintena
     Some(Blocker::new(Reason::SideEffect { node: node.name.clone(), effect }, is_temporary))
 }
 
-/// Whether an allocation holds its node back. A rolling maintenance waits for a batch allocation, and needs consent only
-/// to kill it.
+/// Whether an allocation holds its node back. A rolling maintenance waits for a batch allocation, and needs consent
+/// only to kill it.
 pub fn holds_back(drained: &DrainedAlloc, options: &MaintenanceOptions) -> bool {
-    !drained.is_permitted() && !(drained.is_batch && options.kind == MaintenanceKind::Rolling)
+    let is_waited_for = drained.is_batch && options.kind == MaintenanceKind::Rolling;
+    !drained.is_permitted() && !is_waited_for
 }
 
 /// The first allocation that keeps the planned drain from going ahead.
@@ -88,7 +89,11 @@ pub enum ReturnRefusal {
     Fenced(String),
     #[error("the maintenance {1} is working on {0}; tell it that the node is done, or pause it first")]
     InMaintenance(String, RunId),
-    #[error("{0} stays ineligible until {condition}: otherwise {1}. {advice}", condition = .1.condition(), advice = .1.advice())]
+    #[error(
+        "{0} stays ineligible until {condition}: otherwise {1}. {advice}",
+        condition = .1.condition(),
+        advice = .1.advice()
+    )]
     Harmful(String, Box<SideEffect>),
     #[error("nothing can be changed now: {0}")]
     NotPlannable(#[from] NotPlannable),

@@ -107,8 +107,8 @@ impl Maintenance {
         Ok(chosen)
     }
 
-    /// Whether the nodes can be out of service together: no group waits for two of them, and their pools could still lose
-    /// another node.
+    /// Whether the nodes can be out of service together: no group waits for two of them, and their pools could still
+    /// lose another node.
     fn can_spare(&self, indexes: &[usize], reading: &Reading) -> bool {
         self.check_nodes(indexes, reading).is_ok_and(|plan| {
             let waiting = plan.allocs.iter().filter(|drained| drained.effect == DrainEffect::WaitsForNode);

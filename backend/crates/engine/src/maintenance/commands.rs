@@ -94,7 +94,8 @@ impl Maintenance {
         Ok(())
     }
 
-    /// A name without its domain works too, as on the pages. Of several nodes with one name, one in the round comes first.
+    /// A name without its domain works too, as on the pages. Of several nodes with one name, one in the round comes
+    /// first.
     fn index_of(&self, input: &str) -> Result<usize, CommandRefusal> {
         let matching = self.request.nodes.iter().enumerate().filter(|(_, node)| {
             let host = node.name.split('.').next();

@@ -88,8 +88,8 @@ impl Maintenance {
         Action::Drain { nodes, force: false }
     }
 
-    /// A later drain does less harm if a job can soon be moved start-first, or if a service that waits for its node would
-    /// otherwise be down for as long as a batch allocation runs.
+    /// A later drain does less harm if a job can soon be moved start-first, or if a service that waits for its node
+    /// would otherwise be down for as long as a batch allocation runs.
     fn reason_to_put_off_drain(&self, plan: &DrainPlan, reading: &Reading) -> Option<Reason> {
         let may_soon_start_first = |drained: &&DrainedAlloc| {
             drained.is_working && drained.fallback.as_ref().is_some_and(|why| why.is_temporary())

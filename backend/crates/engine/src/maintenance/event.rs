@@ -1,5 +1,5 @@
-//! The events of a maintenance's log, and its reasons for waiting or pausing. They are stored, so never rename a variant
-//! or a field.
+//! The events of a maintenance's log, and its reasons for waiting or pausing. They are stored, so never rename a
+//! variant or a field.
 
 use plimsoll_cluster::model::NotPlannable;
 use plimsoll_cluster::side_effects::SideEffect;

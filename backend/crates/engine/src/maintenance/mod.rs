@@ -1,8 +1,8 @@
 //! A maintenance drains nodes and, if it is rolling, hands each over to the operator and returns it to service.
 //!
-//! It is a pure state machine, and its serialized form is all of its state. [`Maintenance::step`] compares that with a new
-//! read of the cluster and returns the next write. Nothing depends on a write's reply, so any process can take over at any
-//! point. The moves are made by ordinary runs.
+//! It is a pure state machine, and its serialized form is all of its state. [`Maintenance::step`] compares that with a
+//! new read of the cluster and returns the next write. Nothing depends on a write's reply, so any process can take over
+//! at any point. The moves are made by ordinary runs.
 //!
 //! A *round* is the nodes that are out of service together. A drain has one round, which ends after `Settling`.
 //!
@@ -101,7 +101,8 @@ pub struct Round {
     pub began_at: Timestamp,
     /// When the current stage began.
     pub since: Timestamp,
-    /// The newest Raft index that any node had when the stage began. A later event or node is a result of the hand-over.
+    /// The newest Raft index that any node had when the stage began. A later event or node is a result of the
+    /// hand-over.
     index: u64,
     unmovable: Vec<AllocId>,
     /// The groups that were not healthy before the round. The round does not wait for them.

@@ -14,7 +14,8 @@ const PREVIEW_BUDGET: usize = 600_000;
 const MIN_NODES_PREVIEWED: usize = 8;
 
 pub struct Preview {
-    /// One entry for a drain, and one for each node of a rolling maintenance. On a large cluster, the last nodes have none.
+    /// One entry for a drain, and one for each node of a rolling maintenance. On a large cluster, the last nodes have
+    /// none.
     pub rounds: Vec<NodesPreview>,
 }
 

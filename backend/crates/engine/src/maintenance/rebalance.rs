@@ -25,8 +25,8 @@ impl Maintenance {
         self.end(Some(run.clone()), problem, now);
     }
 
-    /// Nobody has seen these moves, so they take no downtime and nothing that was accepted by name. With `start-first`, none
-    /// stops first.
+    /// Nobody has seen these moves, so they take no downtime and nothing that was accepted by name. With `start-first`,
+    /// none stops first.
     fn rebalance_options(&self, reading: &Reading) -> PlanOptions {
         let cluster = reading.analysis.cluster();
         let nodes = self

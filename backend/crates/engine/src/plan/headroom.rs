@@ -5,13 +5,10 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{Load, Reason};
 use plimsoll_cluster::model::{Alloc, JobKind, Resources};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use super::goals;
-use super::options::PlanOptions;
 use super::scheduler_model::SchedulerModel;
 use super::state::{AllocIx, Amounts, NodeIx, SearchState};
 
@@ -30,12 +27,6 @@ pub struct NoHeadroom {
     pub unplaceable: Vec<Arc<Alloc>>,
     /// The total size of their replacements, which can be of another job version and so of another size.
     pub needed: Resources,
-}
-
-pub fn pools_that_cannot_lose_a_node(analysis: &Analysis) -> Vec<String> {
-    let options = PlanOptions { goals: Some([].into()), ..PlanOptions::default() };
-    let pools = pools_without_headroom(&mut goals::search_state(analysis, &options));
-    pools.iter().filter_map(|found| Some(analysis.cluster().nodes.get(&found.node)?.pool.clone())).collect()
 }
 
 /// Finds the pools that could not lose their largest node, even with the tightest packing.

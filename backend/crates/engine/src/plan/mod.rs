@@ -4,7 +4,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `offer`, `manual`, `guided_drain` | The decision that would let a plan fix more; the one move that an operator has picked; the moves that empty a node |
+//! | `offer`, `manual` | The decision that would let a plan fix more; the one move that an operator has picked |
+//! | `guided_drain` | The moves that empty a node, and what Nomad's drain does to the rest |
 //! | `rounds` | The outer loop: plans again on the result until no goal finds a move |
 //! | `proposal` | The result, and the stored [`Plan`] made from it |
 //! | `swap` | Other moves that serve a plan as well |
@@ -53,7 +54,7 @@ pub use self::explain::immovable::{ConsentOffer, PinnedAllocs};
 pub use self::explain::purpose::MovePurpose;
 pub use self::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
 pub use self::guided_drain::{AllocProblem, DrainInput, DrainPlan, DrainedAlloc, Fallback, plan_drain};
-pub use self::headroom::{NoHeadroom, pools_that_cannot_lose_a_node};
+pub use self::headroom::NoHeadroom;
 pub use self::manual::{Destination, DestinationFit, ManualMove, ManualMoveError, NodeRefusal, plan_move};
 pub use self::metrics::{comparable_node_sets, imbalance, measure};
 pub use self::obstacle::{Obstacle, StartFirstObstacle};
@@ -96,4 +97,10 @@ pub fn moves_to_free(
     goals::add_moves(&mut draft);
     let first_unmet = goals::explain_unmet(&mut draft).into_iter().next();
     Ok((draft.moves.len(), first_unmet))
+}
+
+pub fn pools_that_cannot_lose_a_node(analysis: &Analysis) -> Vec<String> {
+    let options = PlanOptions { goals: Some([].into()), ..PlanOptions::default() };
+    let pools = headroom::pools_without_headroom(&mut goals::search_state(analysis, &options));
+    pools.iter().filter_map(|found| Some(analysis.cluster().nodes.get(&found.node)?.pool.clone())).collect()
 }

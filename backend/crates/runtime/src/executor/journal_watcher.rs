@@ -1,4 +1,5 @@
-//! Watches the journals in Nomad, so that every replica shows every run and maintenance, including those driven by other processes.
+//! Watches the journals in Nomad, so that every replica shows every run and maintenance, including those driven by
+//! other processes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

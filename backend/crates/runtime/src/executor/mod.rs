@@ -1,5 +1,5 @@
-//! The executor makes every write to a cluster: runs, maintenances, re-evaluations and changes to the scheduler configuration.
-//! Everything that can stop an allocation happens under one lock per region.
+//! The executor makes every write to a cluster: runs, maintenances, re-evaluations and changes to the scheduler
+//! configuration. Everything that can stop an allocation happens under one lock per region.
 
 mod audit;
 mod cluster_api;

@@ -1,5 +1,5 @@
-//! Judges what Nomad's drain does to the allocations that are left to it: the effect on each, the consent that it needs,
-//! and what forbids the drain.
+//! Judges what Nomad's drain does to the allocations that are left to it: the effect on each, the consent that it
+//! needs, and what forbids the drain.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Cluster, Group, GroupFeature, Job, JobKind, MoveMeta};

@@ -77,8 +77,8 @@ pub fn choose(closed: &Analysis, input: &DrainInput) -> Moves {
     Moves { plan, allocs, after, fallbacks, tied }
 }
 
-/// The consent that was given decides each allocation's method. One that it allows no method for is planned as if it had
-/// been named.
+/// The consent that was given decides each allocation's method. One that it allows no method for is planned as if it
+/// had been named.
 fn options_with_all_consent(closed: &Analysis, input: &DrainInput) -> PlanOptions {
     let on_nodes = input.nodes.iter().flat_map(|node| closed.cluster().allocs_on(node));
     let mut options = PlanOptions {
@@ -138,8 +138,8 @@ fn find_move(
     FoundMove { drafted: drafted.map(|drafted| DraftMove { has_chosen_destination: true, ..drafted }), fallback }
 }
 
-/// The best destination allows a start-first move and harms nothing. Of those, it is one that will not be drained later,
-/// and then the least full.
+/// The best destination allows a start-first move and harms nothing. Of those, it is one that will not be drained
+/// later, and then the least full.
 fn rank(state: &SearchState, alloc: AllocIx, to: NodeIx, input: &DrainInput) -> impl Ord + use<> {
     let node = &state[to];
     let harms = (

@@ -110,7 +110,8 @@ impl Run {
         self.enter(Phase::Stopping, now);
     }
 
-    /// Whether the run knows why a move's source is ineligible: it has fenced the node, or it is part of the node's drain.
+    /// Whether the run knows why a move's source is ineligible: it has fenced the node, or it is part of the node's
+    /// drain.
     pub(super) fn is_source_closed(&self, source: &FencedNode) -> bool {
         source.write != FenceWrite::NotOurs || self.is_drained(&source.node)
     }

@@ -19,7 +19,8 @@ use plimsoll_shared::url::DrainQuery;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Simulates a drain of the chosen nodes, after adding any new ones. Fails if the query chooses nothing, or has a mistake.
+    /// Simulates a drain of the chosen nodes, after adding any new ones. Fails if the query chooses nothing, or has a
+    /// mistake.
     pub fn drain_report(&self, query: &DrainQuery) -> Result<DrainReport, Headline> {
         self.simulate(query).map(|(report, _)| report)
     }

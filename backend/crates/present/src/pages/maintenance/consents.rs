@@ -1,4 +1,5 @@
-//! Lists the consent that a previewed drain needs: each risk that can be accepted for all, and each job that must be named.
+//! Lists the consent that a previewed drain needs: each risk that can be accepted for all, and each job that must be
+//! named.
 
 use std::collections::HashSet;
 

@@ -98,8 +98,8 @@ impl MaintenanceDriver {
             && (!self.only_stops || maintenance.stopped_by.is_some())
     }
 
-    /// Changes the record if this process still drives it. After a problem it stops driving, so that whoever resumes the
-    /// maintenance takes over, with their own token and consent.
+    /// Changes the record if this process still drives it. After a problem it stops driving, so that whoever resumes
+    /// the maintenance takes over, with their own token and consent.
     async fn update(&self, change: impl Fn(&mut Maintenance)) -> Result<Maintenance> {
         let apply = |maintenance: &mut Maintenance| {
             if self.is_mine(maintenance) {
@@ -286,8 +286,8 @@ impl MaintenanceDriver {
         Ok(())
     }
 
-    /// Waits for `delay`, or until the record has changed or a run or a command has ended. While its own run is at work,
-    /// there is little else to wait for.
+    /// Waits for `delay`, or until the record has changed or a run or a command has ended. While its own run is at
+    /// work, there is little else to wait for.
     async fn wait_for_news(&self, maintenance: &Maintenance, delay: Duration) {
         let until =
             Instant::now() + if self.run.is_some() && !delay.is_zero() { MAX_READ_DELAY_FOR_OPERATOR } else { delay };

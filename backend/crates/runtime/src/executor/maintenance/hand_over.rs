@@ -28,8 +28,8 @@ impl HandOvers {
         !self.running.is_empty()
     }
 
-    /// Starts the command for each node that has been handed over. One that somebody has made eligible may have allocations
-    /// again, so it is left alone.
+    /// Starts the command for each node that has been handed over. One that somebody has made eligible may have
+    /// allocations again, so it is left alone.
     pub fn start(&mut self, maintenance: &Maintenance, cluster: &Cluster) {
         let may_start = maintenance.pause.is_none() && maintenance.stopped_by.is_none();
         let Some(command) = self.command.as_ref().filter(|_| may_start) else { return };

@@ -37,8 +37,8 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Does the operator's work on a drained node. The error says how that failed.
 pub type HandOverCommand = Arc<dyn Fn(Node) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
-/// Resolves when this process stops driving a maintenance: it has ended, a problem has paused it, another process has taken
-/// over, or this one is shutting down.
+/// Resolves when this process stops driving a maintenance: it has ended, a problem has paused it, another process has
+/// taken over, or this one is shutting down.
 pub type MaintenanceTask = JoinHandle<Result<Maintenance, MaintenanceError>>;
 
 /// How a process drives a maintenance.
@@ -55,7 +55,8 @@ pub enum MaintenanceError {
     #[error("there is no maintenance {0}; `plimsoll maintenance status` lists them")]
     Unknown(RunId),
     #[error(
-        "the record of the maintenance {0} cannot be read: {1}. Use the release that wrote it, or `nomad var purge plimsoll/maintenance/{0}`"
+        "the record of the maintenance {0} cannot be read: {1}. Use the release that wrote it, \
+         or `nomad var purge plimsoll/maintenance/{0}`"
     )]
     Unreadable(RunId, UnreadableRecord),
     #[error("the maintenance {0} does not accept that: {1}")]
@@ -159,8 +160,8 @@ impl Executor {
 
     /// Takes over each maintenance whose server has gone, and finishes each stop that no process is carrying out.
     ///
-    /// The server then writes with its own token. Writing a Variable takes fewer rights than draining a node, so a record
-    /// alone is not enough: a drain's meta must confirm it.
+    /// The server then writes with its own token. Writing a Variable takes fewer rights than draining a node, so a
+    /// record alone is not enough: a drain's meta must confirm it.
     pub(super) async fn take_over_maintenances(self: &Arc<Self>, state: &RegionState) -> Result<(), MaintenanceError> {
         let is_abandoned = |maintenance: &Maintenance| {
             let was_served = maintenance.driver.as_ref().is_some_and(|driver| driver.is_server);
