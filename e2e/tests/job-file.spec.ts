@@ -6,7 +6,7 @@ import type { JobFileReport } from "../support/api-types.ts";
 import { type Lab, expect, expectExitCode, test } from "../support/fixtures.ts";
 import { type Nomad, RELEASES, nomadBinary, onNode, readPolicy, service, systemJob } from "../support/nomad.ts";
 import { auditPage, headline, saveScreenshots, signIn } from "../support/pages.ts";
-import { ROOT } from "../support/process.ts";
+import { type Env, ROOT } from "../support/process.ts";
 
 const FILE = join(ROOT, "e2e/cases/web.nomad.hcl");
 
@@ -21,7 +21,7 @@ async function startCluster(lab: Lab, settings = {}): Promise<Nomad> {
 for (const release of RELEASES) {
   test(`Nomad ${release} leaves as many allocations of a job file unplaced as predicted`, async ({ lab }) => {
     const nomad = await startCluster(lab, { NOMAD: nomadBinary(release), ACL: "true" });
-    const env = { ...nomad.env, NOMAD_TOKEN: await nomad.createToken(readPolicy("view")), PLIMSOLL_LOG: "trace" };
+    const env: Env = { ...nomad.env, NOMAD_TOKEN: await nomad.createToken(readPolicy("view")), PLIMSOLL_LOG: "trace" };
     let output = "";
     const unplaced = async (args: string[], input = "") => {
       const { code, stdout, stderr } = await lab.run(["what-if", "--json", "--job-file", ...args], env, input);
@@ -42,6 +42,15 @@ for (const release of RELEASES) {
     await nomad.waitForPlacementFailure("web");
     await expect.poll(() => nomad.healthyNodes("web")).toEqual(["a", "b"]);
     expect(await unplaced([FILE, "-var=count=2"]), "the job's own allocations are replaced").toBe(0);
+
+    env.NOMAD_NAMESPACE = "other";
+    expect(await unplaced([FILE, "-var=count=2"]), "in another namespace, it is another job").toBe(2);
+    expect(
+      await unplaced(
+        ["-", "-var=count=2"],
+        readFileSync(FILE, "utf8").replace('job "web" {', '$&\nnamespace = "default"'),
+      ),
+    ).toBe(0);
 
     const agent = systemJob("agent", 1000, { task: { Resources: { MemoryMB: 1997 } } });
     expect(await unplaced(["-"], JSON.stringify(agent))).toBe(3);

@@ -81,7 +81,7 @@ test("it pauses for a node that never returns, and never opens a node that an op
   await first.waitForOutput(/a is yours/);
   await nomad.drain("a");
   await send("done", "a");
-  const closedByOthers = "Reason: somebody else has drained a, or made it ineligible.";
+  const closedByOthers = "Cause: somebody else has drained a, or made it ineligible.";
   expect(await first.exited).toMatchObject({ code: 1, stdout: expect.stringContaining(closedByOthers) });
 
   const second = maintenance("resume");
@@ -92,14 +92,14 @@ test("it pauses for a node that never returns, and never opens a node that an op
   await send("done", "b");
   expect(await second.exited).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining("Reason: b has not come back."),
+    stdout: expect.stringContaining("Cause: b has not come back."),
   });
   expect(await nomad.ineligibleNodes()).toEqual(["a", "b"]);
 
   await send("skip", "b");
   expect(await maintenance("resume", "--command", "true").exited).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining("Skipped: b. a is ineligible, until returned to service."),
+    stdout: expect.stringContaining("Skipped: b. a and b are ineligible, until returned to service."),
   });
   expect(await nomad.ineligibleNodes()).toEqual(["a", "b"]);
   expect(await nomad.healthyNodes("agent")).toEqual(["c", "d"]);

@@ -3,7 +3,7 @@
 import type { Page } from "@playwright/test";
 import type { MaintenancePreview } from "../support/api-types.ts";
 import { type Lab, expect, expectExitCode, test } from "../support/fixtures.ts";
-import { type Nomad, RELEASES, nomadBinary, onNode, readPolicy, service, systemJob } from "../support/nomad.ts";
+import { type Nomad, RELEASES, SECOND, nomadBinary, onNode, readPolicy, service, systemJob } from "../support/nomad.ts";
 import { auditPage, finding, headline, panel, readHeatmap, saveScreenshots, signIn } from "../support/pages.ts";
 import { START_FIRST, deployStable } from "../support/pins.ts";
 
@@ -33,7 +33,7 @@ for (const release of RELEASES) {
 
     const refused = await drain("--yes");
     expectExitCode(refused, 2);
-    expect(refused.stderr).toContain("to give it, pass --accept downtime");
+    expect(refused.stderr).toContain("to give it, pass --allow default/db --allow default/report");
     expect(await nomad.ineligibleNodes()).toEqual([]);
 
     const { allocations } = JSON.parse((await drain("--accept", "downtime", "--json")).stdout) as MaintenancePreview;
@@ -68,6 +68,28 @@ for (const release of RELEASES) {
   });
 }
 
+test("a canary that awaits promotion does not delay a drain, and a return does not wait for a job that cannot run", async ({
+  lab,
+}) => {
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "a");
+  const web = (release: string) =>
+    service("web", 2, 64, { group: { Update: { Canary: 1, MinHealthyTime: SECOND } }, task: { Env: { release } } });
+  await deployStable(nomad, web("1"));
+  await lab.addNodes(nomad, { name: "b", memory: 9000 });
+  await nomad.setEligibility("a", "ineligible");
+  await nomad.register(web("2"));
+  await expect.poll(() => nomad.healthyNodes("web")).toEqual(["a", "a", "b"]);
+  await nomad.deploy(systemJob("large", 5000), 1);
+
+  const drained = await lab.run(["drain", "a", ...START_FIRST, "--allow", "web", "--yes"], nomad.env);
+  expectExitCode(drained, 0);
+  expect(drained.stdout).not.toContain("within 2 minutes");
+  const returned = await lab.run(["return", "a", "--wait", "1h"], nomad.env);
+  expectExitCode(returned, 1);
+  expect(returned.stdout).toContain("out of memory");
+});
+
 test("at a terminal, a stop-first drain asks for consent by name, and Ctrl-C only pauses a maintenance", async ({
   lab,
 }) => {
@@ -98,19 +120,19 @@ test("at a terminal, a stop-first drain asks for consent by name, and Ctrl-C onl
 
 async function acceptAndConfirm(page: Page, kind: string, button: string): Promise<void> {
   await page.getByRole("radio", { name: /start.first/i }).click();
-  for (const name of [/twice/, /Down until its node returns: db/]) {
+  for (const name of [/twice/, /db would be down until its node returns/]) {
     await page.getByRole("checkbox", { name }).click();
     await expect(page.getByRole("checkbox", { name })).toBeChecked();
   }
   await expect(headline(page)).toHaveText(/can start, with the risks you accepted/);
   await auditPage(page, `${kind}-preview`);
   await page.getByRole("button", { name: `Start the ${kind}…` }).click();
-  const dialog = page.getByRole("dialog", { name: "Confirm the drain" });
+  const dialog = page.getByRole("dialog", { name: "Confirm and start" });
   await dialog.getByLabel("Reason").fill("<b>kernel</b> patch");
   await dialog.getByRole("checkbox").check();
   await expect(dialog).toContainText("Every node can be drained with this consent.");
   await expect(dialog.getByRole("button", { name: button })).toBeDisabled();
-  await dialog.getByLabel(/type downtime/).fill("downtime");
+  await dialog.getByLabel(/type default\/db/).fill("default/db");
   await saveScreenshots(page, `${kind}-confirm`);
   await dialog.getByRole("button", { name: button }).click();
 }

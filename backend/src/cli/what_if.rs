@@ -94,7 +94,9 @@ impl WhatIfArgs {
         };
         let parse = async {
             let source = files::read_text(path, JobFile::SIZE_LIMIT)?;
-            anyhow::Ok(JobFile::new(&source, self.var.iter().map(String::as_str))?.parse(client).await?)
+            let file = JobFile::new(&source, self.var.iter().map(String::as_str))?;
+            let namespace = std::env::var("NOMAD_NAMESPACE").ok().filter(|name| !["", "*"].contains(&name.as_str()));
+            anyhow::Ok(JobFile { namespace, ..file }.parse(client).await?)
         };
         parse.await.with_context(|| format!("cannot read the job file {}", path.display()))
     }

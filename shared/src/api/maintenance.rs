@@ -100,6 +100,8 @@ pub struct MaintenanceReport {
     pub owner: String,
     pub reason: String,
     pub method: Method,
+    /// The process that last drove it had a hand-over command, which a resume must pass again.
+    pub has_command: bool,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub nodes: Vec<MaintenanceNode>,

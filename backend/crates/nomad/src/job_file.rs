@@ -17,6 +17,8 @@ pub struct JobFile {
     pub source: String,
     /// The values of HCL variables, as `nomad job run -var` takes them.
     pub variables: BTreeMap<String, String>,
+    /// The job's namespace if the file names none.
+    pub namespace: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,20 +61,31 @@ impl JobFile {
         match source.trim_start_matches('\u{feff}') {
             source if source.len() > Self::SIZE_LIMIT => Err(JobFileError::TooLarge),
             source if source.trim().is_empty() => Err(JobFileError::Empty),
-            source => {
-                Ok(Self { source: source.to_owned(), variables: variables.into_iter().map(variable).try_collect()? })
-            }
+            source => Ok(Self {
+                source: source.to_owned(),
+                variables: variables.into_iter().map(variable).try_collect()?,
+                namespace: None,
+            }),
         }
     }
 
     /// Parses the file. JSON in the form of Nomad's API needs no client.
     pub async fn parse(&self, client: Option<&Client>) -> Result<Job, JobFileError> {
-        let json = match (self.api_json()?, client) {
+        let mut json = match (self.api_json()?, client) {
             (Some(_), _) if !self.variables.is_empty() => return Err(JobFileError::JsonWithVariables),
             (Some(json), _) => json,
-            (None, Some(client)) => self.parse_hcl(client).await?,
+            (None, Some(client)) => {
+                let mut json = self.parse_hcl(client, true).await?;
+                // Nomad's defaults hide whether the file names a namespace.
+                if let Some(namespace) = json.get_mut("Namespace").filter(|_| self.namespace.is_some()) {
+                    *namespace = self.parse_hcl(client, false).await?["Namespace"].clone();
+                }
+                json
+            }
             (None, None) => return Err(JobFileError::NeedsNomad),
         };
+        remove_nulls(&mut json);
+        self.namespace.iter().for_each(|namespace| fill(&mut json, json!({"Namespace": namespace})));
         let job =
             wire::read::<WireJob>(with_defaults(json).to_string()).map_err(|why| JobFileError::NotAJob(why.reason))?;
         let (_, job) = job.into_job(&SharedPaths::default());
@@ -102,7 +115,7 @@ impl JobFile {
 
     /// `-var` reads a value by its variable's type, which only the file knows. A string converts to a number or a
     /// boolean, but a list or a map has to be written as an expression.
-    async fn parse_hcl(&self, client: &Client) -> Result<Value, JobFileError> {
+    async fn parse_hcl(&self, client: &Client, with_defaults: bool) -> Result<Value, JobFileError> {
         if let Some(name) = self.variables.keys().find(|name| !self.has_variable(name)) {
             return Err(JobFileError::UnknownVariable(name.clone()));
         }
@@ -112,7 +125,7 @@ impl JobFile {
                 format!("{name} = {}\n", if as_expression(value) { value.clone() } else { hcl_string(value) })
             };
             let variables = self.variables.iter().map(line).join("");
-            let body = json!({"JobHCL": self.source, "Variables": variables, "Canonicalize": true});
+            let body = json!({"JobHCL": self.source, "Variables": variables, "Canonicalize": with_defaults});
             client.put("jobs/parse", "parse-job in the namespace default", &body).read::<Value>().await
         };
         let mut reply = parse(&|_| false).await;
@@ -126,7 +139,7 @@ impl JobFile {
                 JobFileError::ReadsFiles
             }
             Error::Status { status: 400, text } => {
-                JobFileError::Invalid(text.trim_start_matches("Failed to parse job: ").to_owned())
+                JobFileError::Invalid(text.trim_start_matches("Failed to parse job: ").replace("<nil>: ", ""))
             }
             other => JobFileError::Nomad(other),
         })
@@ -140,7 +153,6 @@ fn is_name_character(character: char) -> bool {
 /// Fills in what Nomad would when it registers the job, and drops what a job from `nomad job inspect` has from its
 /// past.
 fn with_defaults(mut job: Value) -> Value {
-    remove_nulls(&mut job);
     let name = job.get("Name").cloned().unwrap_or(json!(""));
     fill(&mut job, json!({"ID": name, "Type": "service", "Priority": 50}));
     for field in ["Status", "Stop", "Stable", "Version", "Periodic", "ParameterizedJob", "ParentID"] {

@@ -58,7 +58,7 @@ impl TargetArgs {
         let executor = self.state.executor(Region::new(Clock::System, None))?;
         let (maintenance, _) =
             executor.command_maintenance(id, command, operator_name(), Takeover::CommandLine(None)).await?;
-        print_state(&maintenance)
+        self.print_state(&maintenance).await
     }
 
     /// Waits until the stop has been carried out, and does that itself if the driving process has gone.
@@ -84,13 +84,15 @@ impl TargetArgs {
                 (maintenance, task) = stop().await?;
             }
         }
-        print_state(&maintenance)
+        self.print_state(&maintenance).await
     }
-}
 
-fn print_state(maintenance: &Maintenance) -> Result<ExitCode> {
-    output::lines(describe_state(&maintenance_report(maintenance, None, Clock::System.now())))?;
-    Ok(ExitCode::SUCCESS)
+    async fn print_state(&self, maintenance: &Maintenance) -> Result<ExitCode> {
+        // The command has been applied, so a failure to read the nodes must not fail it.
+        let cluster = self.state.cluster_api()?.read_cluster().await.ok();
+        output::lines(describe_state(&maintenance_report(maintenance, cluster.as_ref(), Clock::System.now())))?;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 #[derive(Args)]

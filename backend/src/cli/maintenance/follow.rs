@@ -8,12 +8,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
+use plimsoll_cluster::model::Cluster;
 use plimsoll_engine::maintenance::{Maintenance, Pause};
 use plimsoll_engine::state::RegionState;
 use plimsoll_nomad::Client;
 use plimsoll_present::{describe_event, describe_maintenance_event, maintenance_report, shell_quote};
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::executor::{Executor, MaintenanceError, MaintenanceTask, NomadCluster, Takeover};
+use plimsoll_runtime::executor::{ClusterApi, Executor, MaintenanceError, MaintenanceTask, NomadCluster, Takeover};
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::api::MaintenanceState;
 use plimsoll_shared::domain::{MaintenanceCommand, Status};
@@ -31,14 +32,19 @@ use crate::cli::source::{StateArgs, operator_name};
 
 pub struct Follower {
     pub executor: Arc<Executor>,
+    nomad: Arc<NomadCluster>,
     region: Arc<Region>,
 }
 
 impl Follower {
     pub fn new(client: Client, state: &StateArgs, fence_args: &FenceArgs) -> Result<Self> {
         let region = Region::new(Clock::System, None);
-        let api = Arc::new(NomadCluster::new(client.with_consul_from_env()?, &state.namespace));
-        Ok(Self { executor: Executor::new(api, region.clone(), Clock::System, fence_args.limits()), region })
+        let nomad = Arc::new(NomadCluster::new(client.with_consul_from_env()?, &state.namespace));
+        Ok(Self {
+            executor: Executor::new(nomad.clone(), region.clone(), Clock::System, fence_args.limits()),
+            nomad,
+            region,
+        })
     }
 
     /// Listens for signals, calls `start`, and shows the maintenance until this process stops driving it.
@@ -79,7 +85,7 @@ impl Follower {
         };
         screen.show(&self.region.state(), &id);
         Ok(match result {
-            Ok(maintenance) => finish(&maintenance),
+            Ok(maintenance) => finish(&maintenance, self.nomad.read_cluster().await.ok().as_ref()),
             Err(error) => print_error(
                 &anyhow::Error::new(error).context("this process cannot go on; resume with another"),
                 EXIT_PROBLEM,
@@ -107,8 +113,8 @@ impl Follower {
 }
 
 /// The maintenance has already happened, so a closed terminal must not change the exit code.
-fn finish(maintenance: &Maintenance) -> ExitCode {
-    let report = maintenance_report(maintenance, None, Clock::System.now());
+fn finish(maintenance: &Maintenance, cluster: Option<&Cluster>) -> ExitCode {
+    let report = maintenance_report(maintenance, cluster, Clock::System.now());
     let is_paused_by_problem = matches!(maintenance.pause, Some(Pause::Problem(_)));
     let (code, remark) = match report.state {
         MaintenanceState::Done if report.answer.tone == Status::Good => (0, None),

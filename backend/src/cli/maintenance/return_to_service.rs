@@ -12,7 +12,7 @@ use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::{Audience, CheckOptions, CheckResult, Presenter, shell_quote};
 use plimsoll_runtime::clock::Clock;
 use plimsoll_runtime::region::Region;
-use plimsoll_shared::api::Role;
+use plimsoll_shared::api::{CoverageReport, Role};
 use plimsoll_shared::domain::{NamedNode, Scope};
 use tokio::time::{Instant, sleep};
 
@@ -52,7 +52,7 @@ impl ReturnArgs {
         for name in &self.nodes {
             match executor.return_to_service(name.clone(), operator_name()).await {
                 Ok(node) => {
-                    output::lines([format!("{} is eligible.", node.name)])?;
+                    output::lines([format!("{} is eligible. Waiting for its system jobs.", node.name)])?;
                     returned.push(node);
                 }
                 Err(error) if returned.is_empty() => return Err(error.into()),
@@ -87,9 +87,9 @@ impl ReturnArgs {
                 if result == CheckResult::Complete {
                     output::lines(describe_refill(&presenter, node))?;
                     return Ok(true);
-                } else if started_at.elapsed() >= *self.wait {
+                } else if started_at.elapsed() >= *self.wait || is_final(&report) {
                     output::lines(
-                        [vec![format!("{} may be missing a system job:", node.name)], table(&report, state.now)]
+                        [vec![format!("{} does not run all its system jobs:", node.name)], table(&report, state.now)]
                             .concat(),
                     )?;
                     return Ok(false);
@@ -98,6 +98,11 @@ impl ReturnArgs {
             sleep(MIN_RETRY_INTERVAL.max(4 * read_started_at.elapsed())).await;
         }
     }
+}
+
+/// Whether a system job is missing, and none is starting, so that waiting would change nothing.
+fn is_final(CoverageReport { jobs, .. }: &CoverageReport) -> bool {
+    jobs.iter().any(|job| job.covered < job.expected) && jobs.iter().all(|job| job.starting == 0)
 }
 
 fn describe_refill(presenter: &Presenter, NamedNode { id, name }: &NamedNode) -> [String; 2] {

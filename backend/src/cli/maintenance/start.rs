@@ -75,12 +75,14 @@ impl StartArgs {
             return Ok(if self.dry_run { ExitCode::SUCCESS } else { EXIT_UNKNOWN.into() });
         };
         let follower = Follower::new(nomad.client().clone(), &self.source.state, &self.fence_args)?;
+        let would_pause = !preview.blockers.is_empty() || preview.allocations.iter().any(|row| row.holds_back);
         let request = preview.request;
         let preflight = follower.executor.maintenance_preflight(&request).await?;
         output::lines(describe_preflight(&preflight))?;
         ensure!(preflight.ready, StartError::NotReady(preflight.into()));
         if self.dry_run {
-            output::lines([format!("The {} could start. Nothing was changed.", request.options.kind.noun())])?;
+            let but = if would_pause { ", but would pause at the nodes that cannot be drained" } else { "" };
+            output::lines([format!("The {} could start{but}. Nothing was changed.", request.options.kind.noun())])?;
             return Ok(ExitCode::SUCCESS);
         }
         let warning = match request.options.kind {

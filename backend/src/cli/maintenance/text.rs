@@ -42,19 +42,21 @@ pub fn describe_state(report: &MaintenanceReport) -> Vec<String> {
         effect: "Returns the node to service.".to_owned(),
     });
     let choices = done.chain(report.choices.iter().cloned());
-    let choices = choices
-        .flat_map(|choice| [format!("   {}", command_line(&choice.command)), format!("      {}", choice.effect)]);
+    let choices = choices.flat_map(|choice| {
+        [format!("   {}", command_line(&choice.command, report.has_command)), format!("      {}", choice.effect)]
+    });
     let ineligible =
         report.nodes.iter().filter(|node| node.left_ineligible).map(|node| shell_quote(&node.name)).join(" ");
     let to_return = (!ineligible.is_empty()).then(|| format!("When you are ready: plimsoll return {ineligible}"));
     [vec![report.answer.to_string()], output::paragraphs([choices.collect(), Vec::from_iter(to_return)])].concat()
 }
 
-fn command_line(command: &MaintenanceCommand) -> String {
+fn command_line(command: &MaintenanceCommand, has_command: bool) -> String {
     let arguments = match command {
         MaintenanceCommand::Pause | MaintenanceCommand::Stop => String::new(),
         MaintenanceCommand::Resume { allow, .. } => {
-            allow.iter().map(|job| format!(" --allow {}", shell_quote(job))).join("")
+            let allow = allow.iter().map(|job| format!(" --allow {}", shell_quote(job))).join("");
+            if has_command { format!("{allow} --command COMMAND") } else { allow }
         }
         MaintenanceCommand::Done { node } | MaintenanceCommand::Skip { node } => format!(" {}", shell_quote(node)),
     };

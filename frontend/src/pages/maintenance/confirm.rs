@@ -105,7 +105,7 @@ impl Confirmation {
             Some((router.api_url("maintenance-preflight"), self.request().filter(|_| self.open.get())?))
         });
         view! {
-            <Dialog open=self.open title="Confirm the drain" footer=move || self.footer()>
+            <Dialog open=self.open title="Confirm and start" footer=move || self.footer()>
                 {move || self.reviewed.read().as_ref().map(summary)}
                 <label class="field">
                     "Reason, for the pages and for Nomad's drain meta"

@@ -14,6 +14,7 @@ impl Simulator {
     pub fn drain(&mut self, id: &NodeId, mark: Option<DrainMark>, force: bool) -> Option<()> {
         let was_draining = self.cluster().nodes.get(id)?.draining;
         self.drains.insert(id.clone());
+        self.faults.drains_never_complete &= !force;
         let message = if was_draining { "Node drain strategy updated" } else { "Node drain strategy set" };
         self.change_node(id, NodeEventKind::Drain, message, |node| {
             node.draining = true;
@@ -54,7 +55,8 @@ impl Simulator {
                 }
             }
             let held = self.analysis.load(&id).allocs().cloned().collect_vec();
-            if !held.iter().any(|alloc| self.kind_of(alloc) != Some(JobKind::System)) {
+            let is_empty = held.iter().all(|alloc| self.kind_of(alloc) == Some(JobKind::System));
+            if is_empty && !self.faults.drains_never_complete {
                 held.iter().filter(|alloc| alloc.desired_run).for_each(|alloc| self.shut_down(&alloc.id));
                 self.change_node(&id, NodeEventKind::Drain, "Node drain complete", |node| node.draining = false);
             }

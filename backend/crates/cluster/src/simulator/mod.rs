@@ -58,6 +58,8 @@ pub struct SimulatedFaults {
     pub replacements_are_unhealthy: bool,
     /// A system job uses freed capacity only after it is evaluated.
     pub system_jobs_need_evaluation: bool,
+    /// The drainer misses that only system jobs are left on a node, until the drain is forced.
+    pub drains_never_complete: bool,
 }
 
 enum Scheduled {

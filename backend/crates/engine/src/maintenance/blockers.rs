@@ -87,10 +87,13 @@ pub enum ReturnRefusal {
     NotUp(String, SchedulingStatus),
     #[error("{0} is fenced by a run; run `plimsoll recover`")]
     Fenced(String),
-    #[error("the maintenance {1} is working on {0}; tell it that the node is done, or pause it first")]
+    #[error(
+        "the maintenance {1} is working on {0}, and returns it once it is drained and said to be done; or pause it first"
+    )]
     InMaintenance(String, RunId),
     #[error(
-        "{0} stays ineligible until {condition}: otherwise {1}. {advice}",
+        "{0} stays ineligible until {condition}: otherwise {1}. {advice} \
+         To accept that, run `nomad node eligibility -enable`",
         condition = .1.condition(),
         advice = .1.advice()
     )]

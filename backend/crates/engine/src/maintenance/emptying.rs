@@ -8,7 +8,7 @@ use itertools::Itertools;
 use plimsoll_cluster::health::GroupKey;
 use plimsoll_cluster::model::{Alloc, Cluster, FenceWrite, JobKind, Node};
 use plimsoll_shared::domain::{DrainEffect, NamedNode};
-use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::ids::{JobKey, NodeId};
 
 use super::blockers::{self, Blocker};
 use super::event::names;
@@ -85,6 +85,10 @@ impl Maintenance {
         if let Some(round) = &mut self.round {
             round.waiting_groups = round.waiting_groups.drain(..).chain(groups).unique().take(MAX_REMEMBERED).collect();
         }
+        let left = Event::LeftToDrain { allocs: names(plan.allocs.iter().map(|drained| drained.alloc.alloc_name())) };
+        if !plan.allocs.is_empty() && self.log.last().is_none_or(|last| last.event != left) {
+            self.record_event(now, left);
+        }
         Action::Drain { nodes, force: false }
     }
 
@@ -92,7 +96,9 @@ impl Maintenance {
     /// would otherwise be down for as long as a batch allocation runs.
     fn reason_to_put_off_drain(&self, plan: &DrainPlan, reading: &Reading) -> Option<Reason> {
         let may_soon_start_first = |drained: &&DrainedAlloc| {
-            drained.is_working && drained.fallback.as_ref().is_some_and(|why| why.is_temporary())
+            drained.is_working
+                && drained.fallback.as_ref().is_some_and(|why| why.is_temporary())
+                && !awaits_its_owner(reading.analysis.cluster(), &drained.alloc.key)
         };
         let has_waited = match &self.waiting {
             Some(waiting) if matches!(waiting.why, Reason::CannotStartFirstYet { .. }) => {
@@ -126,7 +132,7 @@ impl Maintenance {
         let allocs = draining.iter().flat_map(|(_, node)| cluster.allocs_on(&node.id));
         let held = allocs.filter(|alloc| alloc.holds_resources() && !is_system(cluster, alloc)).collect_vec();
         let Some(first) = held.iter().find(|alloc| !is_service(cluster, alloc)).or(held.first()) else {
-            return Action::Wait;
+            return self.complete_drains(&draining, reading);
         };
 
         let has_had_time = self.round.as_ref().is_some_and(|round| reading.now.since(round.since) >= DRAINER_DELAY);
@@ -147,6 +153,21 @@ impl Maintenance {
         }
         let timeout = self.options().deadline().saturating_add(self.options().return_timeout());
         self.wait(still_running(first, reading), timeout, reading.now)
+    }
+
+    /// Nomad's drainer sometimes misses that only system jobs are left. Force then stops what it would have stopped.
+    fn complete_drains(&mut self, draining: &[(RoundNode, &Node)], reading: &Reading) -> Action {
+        let has_waited = self.waiting.as_ref().is_some_and(|waiting| {
+            matches!(waiting.why, Reason::DrainNotComplete { .. }) && reading.now.since(waiting.since) >= DRAINER_DELAY
+        });
+        let may_force = |(entry, _): &&(RoundNode, &Node)| has_waited && !entry.is_closed_by_others && !entry.is_forced;
+        let stuck = draining.iter().filter(may_force).cloned().collect_vec();
+        if !stuck.is_empty() {
+            let allocs = stuck.iter().flat_map(|(_, node)| reading.analysis.cluster().allocs_on(&node.id));
+            return self.force(&stuck, &allocs.filter(|alloc| alloc.is_live()).collect_vec(), reading);
+        }
+        let node = draining.first().map(|(_, node)| node.name.clone()).unwrap_or_default();
+        self.wait(Reason::DrainNotComplete { node }, self.options().return_timeout(), reading.now)
     }
 
     fn force(&mut self, draining: &[(RoundNode, &Node)], allocs: &[&Arc<Alloc>], reading: &Reading) -> Action {
@@ -196,6 +217,13 @@ pub(super) fn is_degraded(cluster: &Cluster, (job, name): &GroupKey) -> bool {
     let group = cluster.jobs.get(job).and_then(|job| job.active_groups().find(|group| group.name == *name));
     let working = cluster.allocs_of_group(job, name).filter(|alloc| alloc.is_healthy() && !alloc.is_restarting());
     group.is_some_and(|group| working.count() < group.count)
+}
+
+/// Whether a job's deployment goes on only when somebody resumes or promotes it.
+fn awaits_its_owner(cluster: &Cluster, job: &JobKey) -> bool {
+    let canaries = cluster.allocs_of(job).filter(|alloc| alloc.canary && alloc.is_live()).collect_vec();
+    let are_ready = !canaries.is_empty() && canaries.iter().all(|canary| canary.is_healthy());
+    cluster.deployments.get(job).is_some_and(|latest| latest.paused || (are_ready && !latest.unpromoted.is_empty()))
 }
 
 /// The allocations that keep a node from counting as drained.

@@ -33,6 +33,7 @@ pub enum Event {
     TakenOver,
     Closed { nodes: Sample<String> },
     Moved { run: RunId, allocs: usize },
+    LeftToDrain { allocs: Sample<AllocName> },
     Draining { nodes: Sample<String> },
     Forcing { allocs: Sample<AllocName> },
     Drained { nodes: Sample<String> },
@@ -71,6 +72,7 @@ pub enum Reason {
     TooManyRuns,
     BatchRunning { alloc: AllocName, node: String },
     StillRunning { alloc: AllocName, node: String },
+    DrainNotComplete { node: String },
     GroupNotHealthy { job: JobKey, group: String },
 
     CommandFailed { node: String, error: String },
@@ -104,6 +106,7 @@ impl Reason {
             | Self::Forbidden { node, .. }
             | Self::BatchRunning { node, .. }
             | Self::StillRunning { node, .. }
+            | Self::DrainNotComplete { node }
             | Self::CommandFailed { node, .. }
             | Self::NotBack { node }
             | Self::JustBack { node }

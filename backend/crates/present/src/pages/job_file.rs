@@ -38,7 +38,7 @@ impl Presenter<'_> {
         let changed = (*nodes != DrainQuery::default()).then(|| self.simulate(nodes)).transpose()?;
         let placed = place_job(changed.as_ref().map_or(self.analysis, |(_, after)| after), &job);
         let groups = job.active_groups().map(|group| self.group_result(&job, group, &placed, detail));
-        let groups = groups.sorted_by_key(|group| group.unplaced == 0).collect_vec();
+        let mut groups = groups.sorted_by_key(|group| group.unplaced == 0).collect_vec();
 
         let has_unknown = |group: &GroupFit| group.nodes_with(FitStatus::Unknown).next().is_some();
         let is_unknown = !self.is_complete()
@@ -57,6 +57,14 @@ impl Presenter<'_> {
             true => Headline::new(Status::Good, headline, detail),
             false => Headline::new(Status::Bad, headline, detail),
         };
+        // Advice on repairing a node is noise if the job fits without it, and wrong if its drain is only imagined.
+        let drained = changed.as_ref().map_or(&[][..], |(report, _)| &report.nodes);
+        let is_placed = fits && !is_unknown && !job.kind.is_per_node();
+        for group in &mut groups {
+            group
+                .nodes
+                .retain(|node| !(drained.contains(&node.name) || (is_placed && node.outlook != FitStatus::Fits)));
+        }
         let mut warnings = self.job_file_warnings(&job, &placed, fits);
         warnings.extend(changed.map(|(report, _)| format!("This is after the change of nodes: {}", report.answer)));
         let fit =

@@ -26,6 +26,9 @@ pub fn describe_event(event: &Event) -> String {
         Event::TakenOver => "Another process has taken over.".to_owned(),
         Event::Closed { nodes } => format!("{} {} ineligible.", names(nodes), are(nodes.count)),
         Event::Moved { run, allocs } => format!("Moved {} in the run {run}.", count(*allocs, "allocation")),
+        Event::LeftToDrain { allocs } => {
+            format!("Leaving {} to Nomad's drain, which stops first.", list(allocs, ToString::to_string))
+        }
         Event::Draining { nodes } => format!("Started Nomad's drain on {}.", names(nodes)),
         Event::Forcing { allocs } => format!("Stopping {} by force.", list(allocs, ToString::to_string)),
         Event::Drained { nodes } => format!("{} {} drained.", names(nodes), are(nodes.count)),
@@ -60,7 +63,7 @@ pub fn describe_reason(reason: &Reason) -> String {
         }
         Reason::Forbidden { alloc, node, problem } => format!("{alloc} on {node} {problem}"),
         Reason::CannotStartFirstYet { alloc } => {
-            format!("{alloc} cannot start first while its job is being deployed or is not healthy")
+            format!("{alloc} is being deployed or is not healthy; unless that ends within 2 minutes, it stops first")
         }
         Reason::RunNotStarted { error } => format!("the moves cannot start: {}", error.trim_end_matches('.')),
         Reason::RunEnded { why, .. } => format!("its run has ended early, because {}", run::describe_reason(why)),
@@ -68,6 +71,7 @@ pub fn describe_reason(reason: &Reason) -> String {
         Reason::TooManyRuns => "the cluster keeps changing, so the moves keep going out of date".to_owned(),
         Reason::BatchRunning { alloc, node } => format!("the batch allocation {alloc} is still running on {node}"),
         Reason::StillRunning { alloc, node } => format!("{alloc} has not stopped on {node} yet"),
+        Reason::DrainNotComplete { node } => format!("Nomad has not completed the drain of {node} yet"),
         Reason::GroupNotHealthy { job, group } => {
             format!("{job}.{group} does not have all its healthy allocations yet")
         }
@@ -79,8 +83,14 @@ pub fn describe_reason(reason: &Reason) -> String {
 }
 
 /// What the operator should do about a reason that has paused a maintenance.
-pub fn advice(reason: &Reason) -> String {
+pub fn advice(reason: &Reason, is_in_round: bool) -> String {
     match reason {
+        Reason::ClosedByOthers { .. } if !is_in_round => {
+            "Ask them. Then return it to service and resume, or skip it.".to_owned()
+        }
+        Reason::RunEnded { run, .. } | Reason::RunDidHarm { run } => {
+            format!("See `plimsoll runs {run}`, fix that, and resume.")
+        }
         Reason::ClosedByOthers { .. } => {
             "Plimsoll will not make it eligible. Ask them, then resume or skip it.".to_owned()
         }

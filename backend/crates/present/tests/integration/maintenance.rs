@@ -54,6 +54,7 @@ fn each_allocation_has_its_effect_and_the_consent_that_it_needs() {
     let queries = [
         "node=a",
         "node=a&method=start-first",
+        "node=a&method=start-first&accept=overlap&allow=db",
         "node=a&method=start-first&accept=overlap,downtime",
         "node=a&method=start-first&accept=overlap,downtime&allow=cache&allow=wiki",
     ];
@@ -71,6 +72,17 @@ fn no_consent_for_every_allocation_leaves_data_behind_or_a_service_without_capac
         let preview = preview(&cluster, &format!("node=a&method={method}&accept=overlap,downtime,static_port,volume"));
         let holding = preview.allocations.iter().filter(|row| row.holds_back).map(|row| row.key.to_string());
         assert_eq!((preview.ready, holding.sorted().join(" ")), (false, "cache large wiki".to_owned()), "{method}");
+    }
+}
+
+#[test]
+fn a_warning_says_everything_before_its_consent_is_given() {
+    for kind in ["drain", "rolling"] {
+        let warnings = |consent| {
+            let preview = try_preview(&untidy(), &format!("kind={kind}&node=a{consent}")).unwrap();
+            preview.consents.into_iter().map(|need| need.warning).collect_vec()
+        };
+        assert_eq!(warnings(""), warnings("&accept=downtime&allow=cache&allow=wiki"));
     }
 }
 

@@ -65,6 +65,9 @@ pub struct DrainedAlloc {
 pub enum Fallback {
     #[error("it {0}")]
     Obstacle(Obstacle),
+    /// Unlike a move, a drain can migrate such a disk.
+    #[error("it has a sticky disk")]
+    StickyDisk,
     #[error("{0}")]
     CannotStartFirst(StartFirstObstacle),
     #[error("a task or a check of its job is failing")]
@@ -81,7 +84,7 @@ impl Fallback {
             // Nomad marks a version stable a moment after its deployment has succeeded.
             Self::CannotStartFirst(why) => matches!(why, GroupStarting | NotStable),
             Self::JobFailing => true,
-            Self::Skipped => false,
+            Self::StickyDisk | Self::Skipped => false,
         }
     }
 }

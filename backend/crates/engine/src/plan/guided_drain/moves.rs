@@ -23,8 +23,8 @@ use crate::plan::stop_first::DestinationPolicy;
 use crate::plan::{goals, start_first};
 
 /// A stop-first move needs a fence of most other nodes. That is only worth it while at least one in this many of them
-/// is still to be drained, so that Nomad would often choose one.
-const FENCE_IF_LATER_IS_ONE_IN: usize = 4;
+/// is still to be drained, so that Nomad may well choose one.
+const FENCE_IF_LATER_IS_ONE_IN: usize = 10;
 
 pub struct Moves {
     pub plan: Option<Plan>,
@@ -122,7 +122,10 @@ fn find_move(
 ) -> FoundMove {
     let left_to_nomad = |why| FoundMove { drafted: None, fallback: Some(why) };
     if let Some(obstacle) = state[alloc].obstacle.clone() {
-        return left_to_nomad(Fallback::Obstacle(obstacle));
+        return left_to_nomad(match obstacle {
+            Obstacle::StickyDisk => Fallback::StickyDisk,
+            other => Fallback::Obstacle(other),
+        });
     } else if input.unmovable.contains(&state[alloc].alloc.id) {
         return left_to_nomad(Fallback::Skipped);
     } else if failing_jobs.contains(&state[alloc].alloc.key) {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use plimsoll_engine::maintenance::Preview;
 use plimsoll_engine::plan::{DrainedAlloc, Fallback, StartFirstObstacle};
 use plimsoll_shared::api::{ConsentNeed, ConsentSubject};
-use plimsoll_shared::domain::{Consent, DrainEffect, MaintenanceKind, MaintenanceOptions};
+use plimsoll_shared::domain::{Consent, DrainEffect, MaintenanceKind, MaintenanceOptions, Method};
 use plimsoll_shared::text;
 
 use crate::wording::maintenance::describe_risk;
@@ -15,7 +15,17 @@ use crate::wording::maintenance::describe_risk;
 const MAX_NAMES: usize = 6;
 
 pub fn consents(preview: &Preview, options: &MaintenanceOptions) -> Vec<ConsentNeed> {
-    let is_by_name = |drained: &&DrainedAlloc| drained.needs_name() || (drained.is_named && !drained.risks.is_empty());
+    let going_down =
+        preview.allocs().filter(|drained| takes_downtime(drained, options)).unique_by(|drained| &drained.alloc.key);
+    // Whoever chooses start-first wants no downtime, so the few exceptions are offered by name and cover nothing else.
+    let names_downtime = options.method == Method::StartFirst
+        && !options.accept.contains(&Consent::Downtime)
+        && going_down.count() <= MAX_NAMES;
+    let is_by_name = |drained: &&DrainedAlloc| {
+        drained.needs_name()
+            || (drained.is_named && !drained.risks.is_empty())
+            || (names_downtime && takes_downtime(drained, options))
+    };
     let named: HashSet<_> = preview.allocs().filter(is_by_name).map(|drained| &drained.alloc.key).collect();
     let (by_name, others): (Vec<_>, Vec<_>) = preview.allocs().partition(|drained| named.contains(&drained.alloc.key));
     let by_name =
@@ -24,19 +34,21 @@ pub fn consents(preview: &Preview, options: &MaintenanceOptions) -> Vec<ConsentN
     let risks = Consent::PLAN_WIDE.into_iter().sorted_by_key(|risk| *risk != Consent::Overlap);
     risks
         .filter_map(|risk| for_risk(risk, &others, options))
-        .chain(by_name.map(|(_, allocs)| for_job(&allocs)))
+        .chain(by_name.map(|(_, allocs)| for_job(&allocs, options)))
         .collect()
+}
+
+/// A rolling maintenance can do without killing a batch allocation, so it does not ask for that.
+fn takes_downtime(drained: &DrainedAlloc, options: &MaintenanceOptions) -> bool {
+    drained.risks.contains(&Consent::Downtime) && !(drained.is_batch && options.kind == MaintenanceKind::Rolling)
 }
 
 fn for_risk(risk: Consent, allocs: &[&DrainedAlloc], options: &MaintenanceOptions) -> Option<ConsentNeed> {
     let given = options.accept.contains(&risk);
-    // A rolling maintenance can do without killing a batch allocation.
-    let is_optional = |drained: &DrainedAlloc| drained.is_batch && options.kind == MaintenanceKind::Rolling;
     let takes_risk = |drained: &DrainedAlloc| {
         drained.risks.contains(&risk) || (risk == Consent::Overlap && waits_for_overlap(drained))
     };
-    let at_risk = allocs.iter().filter(|drained| takes_risk(drained));
-    let at_risk = at_risk.filter(|drained| given || !is_optional(drained)).collect_vec();
+    let at_risk = allocs.iter().filter(|drained| takes_risk(drained)).collect_vec();
     let jobs = |has: &dyn Fn(&DrainedAlloc) -> bool| {
         let jobs = text::list(
             at_risk.iter().filter(|drained| has(drained)).map(|drained| &drained.alloc.key).unique(),
@@ -47,25 +59,28 @@ fn for_risk(risk: Consent, allocs: &[&DrainedAlloc], options: &MaintenanceOption
     let with = |effect| jobs(&|drained| drained.effect == effect);
     let warning = match risk {
         Consent::Downtime => {
+            let is_rolling = options.kind == MaintenanceKind::Rolling;
+            let is_needed = at_risk.iter().any(|drained| takes_downtime(drained, options));
+            // A rolling maintenance plans each node later, so consent that is given matters even if nothing needs it now.
+            if !(is_needed || (given && is_rolling)) {
+                return None;
+            }
             let deadline = text::format_duration(options.deadline());
-            let may_kill_later = given && options.kind == MaintenanceKind::Rolling;
             let sentences = [
                 with(DrainEffect::Dip).map(|jobs| format!("Down until a replacement runs: {jobs}.")),
                 with(DrainEffect::WaitsForNode).map(|jobs| format!("Down until its node returns: {jobs}.")),
-                with(DrainEffect::Lost)
-                    .map(|jobs| format!("Killed, unless it finishes within {deadline}: {jobs}."))
-                    .or(may_kill_later.then(|| format!("A batch allocation is killed after {deadline}."))),
+                with(DrainEffect::Lost).map(|jobs| format!("Killed, unless it finishes within {deadline}: {jobs}.")),
+                is_rolling.then(|| {
+                    format!(
+                        "Any service that arrives later may go down too, and any batch job is killed after {deadline}."
+                    )
+                }),
             ];
             sentences.into_iter().flatten().join(" ")
         }
         _ => risk.plan_wide_warning(&jobs(&|_| true)?),
     };
-    (!warning.is_empty()).then(|| ConsentNeed {
-        subject: ConsentSubject::Accept(risk),
-        warning,
-        given,
-        grave: risk == Consent::Downtime,
-    })
+    Some(ConsentNeed { subject: ConsentSubject::Accept(risk), warning, given, grave: risk == Consent::Downtime })
 }
 
 /// Whether the allocation would start first, if overlap were accepted.
@@ -73,11 +88,18 @@ pub fn waits_for_overlap(drained: &DrainedAlloc) -> bool {
     matches!(drained.fallback, Some(Fallback::CannotStartFirst(StartFirstObstacle::OverlapNotAccepted)))
 }
 
-fn for_job(allocs: &[&DrainedAlloc]) -> ConsentNeed {
+fn for_job(allocs: &[&DrainedAlloc], options: &MaintenanceOptions) -> ConsentNeed {
     let job = &allocs[0].alloc.key;
     let problems = allocs.iter().filter_map(|drained| drained.problem).map(|problem| problem.to_string());
     let risks = allocs.iter().flat_map(|drained| &drained.risks).sorted().dedup().collect_vec();
-    let clauses = problems.unique().chain(risks.iter().map(|risk| describe_risk(**risk).to_owned()));
+    let describe = |risk: Consent| match (risk, allocs[0].effect) {
+        (Consent::Downtime, DrainEffect::WaitsForNode) => "would be down until its node returns".to_owned(),
+        (Consent::Downtime, _) if allocs[0].is_batch => {
+            format!("would be killed, unless it finishes within {}", text::format_duration(options.deadline()))
+        }
+        _ => describe_risk(risk).to_owned(),
+    };
+    let clauses = problems.unique().chain(risks.iter().map(|risk| describe(**risk)));
     ConsentNeed {
         subject: ConsentSubject::Allow(job.path()),
         warning: format!("{job} {}.", clauses.format("; it ")),

@@ -157,7 +157,7 @@ fn headline(
             _ => Headline::new(Status::Good, format!("{subject} would take no service down"), totals),
         };
     }
-    let some = format!("{held_back} of {}", count(request.nodes.len(), "node"));
+    let some = text::list(preview.held_back(request).flat_map(|round| &round.nodes).map(|node| &node.name), 4);
     let needs_only_consent =
         first_blocker.is_none() && preview.allocs().all(|drained| drained.open_problem().is_none());
     let headline = match (preview.can_start(request), needs_only_consent) {
@@ -188,12 +188,16 @@ fn notes(request: &MaintenanceRequest, preview: &Preview) -> Vec<String> {
         (options.method == Method::StopFirst && has_dips).then(|| {
             "The method start-first avoids a dip wherever it can, by starting the replacement first.".to_owned()
         }),
+        preview.allocs().any(|drained| drained.effect == DrainEffect::NoDowntime).then(|| {
+            "Each start-first move adds two versions to its job. By default, Nomad keeps only the latest six."
+                .to_owned()
+        }),
         preview
             .allocs()
             .any(waits_for_overlap)
             .then(|| "Accept overlap too, and single allocations move with no downtime.".to_owned()),
         (preview.can_start(request) && preview.held_back(request).next().is_some()).then(|| {
-            "The other nodes go first. Then the maintenance pauses, unless these can be drained by then.".to_owned()
+            "A node that cannot be drained is left for last. If it still cannot be, the maintenance pauses.".to_owned()
         }),
         (unchecked > 0)
             .then(|| format!("The last {} are checked only when their turn comes.", count(unchecked, "node"))),

@@ -55,6 +55,7 @@ pub fn maintenance_report(maintenance: &Maintenance, cluster: Option<&Cluster>, 
         owner: maintenance.owner.clone(),
         reason: maintenance.options().reason.clone(),
         method: maintenance.options().method,
+        has_command: maintenance.driver.as_ref().is_some_and(|driver| driver.has_command),
         started_at: maintenance.started_at,
         ended_at: maintenance.ending.as_ref().map(|ending| ending.at),
         nodes,
@@ -149,7 +150,9 @@ fn paused_headline(maintenance: &Maintenance) -> Headline {
         false => "The drain is paused".to_owned(),
     };
     let (status, detail) = match &maintenance.pause {
-        Some(Pause::Problem(why)) => (Status::Bad, format!("Reason: {}. {}", describe_reason(why), advice(why))),
+        Some(Pause::Problem(why)) => {
+            (Status::Bad, format!("Cause: {}. {}", describe_reason(why), advice(why, maintenance.round.is_some())))
+        }
         Some(Pause::Requested { by }) => (Status::Neutral, format!("It was paused by {by}.")),
         None => (Status::Warning, "The process that was running it has gone. Resume it to go on.".to_owned()),
     };

@@ -46,7 +46,10 @@ async fn without_consent_nothing_is_written_and_with_it_only_that_risk_is_taken(
     assert_eq!(harness.calls(&[&NODE_WRITES[..], &["write_journal"]].concat()), NONE);
 
     let (_, task) = harness.begin(&["a"], with_downtime(stop_first()), Takeover::Server).await;
-    assert!(finish(task).await.is_over());
+    let mut log = maintenance_report(&finish(task).await, None, harness.clock.now()).log.into_iter();
+    assert!(
+        log.any(|line| line.text == "Leaving single.single[0] and web.web[0] to Nomad's drain, which stops first.")
+    );
     assert_eq!(shortfalls(), [("single".to_owned(), 1), ("web".to_owned(), 1)]);
     assert_eq!(
         (harness.calls(&PIN_WRITES).len(), harness.hosts("web").len(), harness.hosts("single").len()),
@@ -76,11 +79,21 @@ async fn a_replacement_that_is_unhealthy_pauses_the_drain_before_anything_stops(
     let shortfalls = harness.watch_shortfalls();
     let (id, task) = harness.begin(&["a"], with_downtime(drain()), Takeover::Server).await;
     let answer = harness.answer(&finish(task).await);
-    assert!(answer.starts_with("The drain is paused. Reason: its run has ended early"), "{answer}");
+    assert!(answer.starts_with("The drain is paused. Cause: its run has ended early"), "{answer}");
     assert_eq!((shortfalls(), harness.pinned(), harness.calls(&["drain"])), (vec![], vec![], vec![]));
 
     let stopped = finish(harness.tell(&id, MaintenanceCommand::Stop).await.unwrap()).await;
     assert_eq!((stopped.is_over(), harness.ineligible()), (true, vec!["a".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_nomad_does_not_complete_is_forced_once_only_system_jobs_are_left() {
+    let harness = Harness::for_maintenance(three_nodes());
+    harness.with_nomad(|nomad| nomad.faults.drains_never_complete = true);
+    let shortfalls = harness.watch_shortfalls();
+    let (_, task) = harness.begin(&["a"], drain(), Takeover::Server).await;
+    assert!(finish(task).await.is_over());
+    assert_eq!((shortfalls(), harness.calls(&NODE_WRITES)), (vec![], vec!["fence", "drain", "force"]));
 }
 
 fn with_batch() -> Harness {

@@ -60,7 +60,6 @@ async fn plain_drains_and_a_rebalance(algorithm: Algorithm) -> Figures {
 async fn forty_nodes_with_a_tenth_spare_need_fewer_restarts_than_plain_drains() {
     for algorithm in [Algorithm::Binpack, Algorithm::Spread] {
         let plain = plain_drains_and_a_rebalance(algorithm).await;
-        println!("{algorithm:?}, plain drains and a rebalance: {plain:.2?}");
         for method in [Method::StartFirst, Method::StopFirst] {
             let harness = Harness::for_maintenance(nine_tenths_full(algorithm));
             let (_, task) = harness
@@ -71,7 +70,6 @@ async fn forty_nodes_with_a_tenth_spare_need_fewer_restarts_than_plain_drains() 
                 "The maintenance of 40 nodes is done. Each has returned to service."
             );
             let guided = figures(&harness);
-            println!("{algorithm:?}, a maintenance with {method}: {guided:.2?}");
             assert!(guided.restarts_per_alloc <= plain.restarts_per_alloc.min(1.5), "{guided:?} against {plain:?}");
             assert!(guided.spread <= 1, "{guided:?}");
         }

@@ -26,7 +26,7 @@ async fn a_node_that_needs_consent_is_left_for_last() {
     let (id, task) = harness.begin(&[], rolling(), harness.rebooting()).await;
     let answer = harness.answer(&finish(task).await);
     assert!(
-        answer.starts_with("The maintenance is paused after 2 of 3 nodes. Reason: db.db[0] on a needs consent"),
+        answer.starts_with("The maintenance is paused after 2 of 3 nodes. Cause: db.db[0] on a needs consent"),
         "{answer}"
     );
     assert_eq!(harness.ineligible(), NONE);
@@ -62,7 +62,7 @@ async fn a_node_that_never_returns_pauses_it_before_the_next_is_touched() {
     harness.tell(&id, done("a")).await;
     assert_eq!(
         harness.answer(&finish(task).await),
-        "The maintenance is paused after 0 of 3 nodes. Reason: a has not come back. Start its client and resume, or skip it."
+        "The maintenance is paused after 0 of 3 nodes. Cause: a has not come back. Start its client and resume, or skip it."
     );
     assert_eq!(harness.calls(&NODE_WRITES), ["fence", "drain"]);
 
