@@ -132,6 +132,17 @@ test("each page links to its help, and each link in the help leads to a heading"
   await auditPage(page, "help");
 });
 
+test("at every width, the account stays beside the logo, and no tab is cut off", async ({ lab, page }) => {
+  await page.goto(await serveDemo(lab));
+  await expect(headline(page)).toBeVisible();
+  const box = (selector: string) => page.locator(selector).evaluate((element) => element.getBoundingClientRect());
+  for (let width = 380; width <= 1400; width += 10) {
+    await page.setViewportSize({ width, height: 800 });
+    expect((await box(".top-end")).top, `at ${width} px`).toBeLessThan((await box(".brand")).bottom);
+    expect((await box(".tabs a:last-child")).right, `at ${width} px`).toBeLessThan((await box(".tabs")).right + 1);
+  }
+});
+
 test.describe("on a phone", () => {
   test.use({ hasTouch: true, viewport: { width: 390, height: 844 } });
 
