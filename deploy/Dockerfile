@@ -11,10 +11,14 @@ COPY frontend frontend
 COPY shared shared
 COPY style style
 ARG PLIMSOLL_COMMIT
-RUN cargo build --release --locked --package plimsoll
+RUN cargo build --release --locked --package plimsoll && mkdir /empty
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /src/target/release/plimsoll /usr/local/bin/plimsoll
+# A new volume takes its owner from this directory. In a Nomad task, the history is in the allocation's directory instead.
+COPY --from=build --chown=nonroot:nonroot /empty /var/lib/plimsoll
+ENV XDG_STATE_HOME=/var/lib
+VOLUME /var/lib/plimsoll
 # This is not a loopback address, so Plimsoll starts only if PLIMSOLL_VIEWERS is set to token or anyone.
 ENV PLIMSOLL_LISTEN=0.0.0.0:4680
 EXPOSE 4680

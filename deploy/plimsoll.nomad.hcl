@@ -34,6 +34,18 @@ job "plimsoll" {
       auto_revert      = true
     }
 
+    # Each replica keeps its own history in the allocation's data directory, up to 1 GiB for each region.
+    ephemeral_disk {
+      sticky  = true
+      migrate = true
+      size    = 1300
+    }
+
+    # Without this, moving other work off a replica's node would need consent, to protect that disk.
+    meta = {
+      "plimsoll.sticky_disk" = "expendable"
+    }
+
     network {
       port "http" {}
     }

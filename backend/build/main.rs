@@ -16,7 +16,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The files in `style/`, in cascade order.
-const STYLES: [&str; 20] = [
+const STYLES: [&str; 21] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -36,6 +36,7 @@ const STYLES: [&str; 20] = [
     "overview.css",
     "moves.css",
     "maintenance.css",
+    "history.css",
     "help.css",
 ];
 

@@ -170,7 +170,17 @@ export interface Findings {
 export interface Timeline {
   began: number | null;
   points: { at: number; level: { imbalance: number; covered: number; expected: number } | null }[];
+  unknown: { from: number; to: number }[];
   marks: { at: number; kind: string; text: string }[];
+}
+
+export interface HistoryEvent {
+  at: number;
+  exact: boolean;
+  kind: string;
+  job: string | null;
+  node: string | null;
+  message: string;
 }
 
 export interface MaintenancePreview {

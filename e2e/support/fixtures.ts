@@ -94,16 +94,21 @@ export class Lab {
     return new Nomad(await stage.waitForOutput(/^ready: (\S+)\n/m), this.dir);
   }
 
+  /** Each process gets a data directory of its own, as each replica has, and never the user's. */
+  private defaultEnv(): Env {
+    return { ...UNREACHABLE_NOMAD, XDG_STATE_HOME: join(this.dir, `state-${crypto.randomUUID()}`) };
+  }
+
   /** Starts Plimsoll, and does not wait for it to exit. */
   start(args: string[], env: Env, input = ""): Child {
-    return this.stopOnCleanup(new Child(PLIMSOLL, args, { ...UNREACHABLE_NOMAD, ...env }, input));
+    return this.stopOnCleanup(new Child(PLIMSOLL, args, { ...this.defaultEnv(), ...env }, input));
   }
 
   /** Starts Plimsoll in a pseudo-terminal. Both of its output streams arrive in `stdout`. */
   startAtTerminal(args: string[], env: Env): Child {
     const terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
     return this.stopOnCleanup(
-      new Child("python3", ["-c", terminal, PLIMSOLL, ...args], { ...UNREACHABLE_NOMAD, TERM: "xterm", ...env }, null),
+      new Child("python3", ["-c", terminal, PLIMSOLL, ...args], { ...this.defaultEnv(), TERM: "xterm", ...env }, null),
     );
   }
 

@@ -4,6 +4,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { expect, getJson } from "./fixtures.ts";
 
 interface Operation {
+  parameters?: { name: string }[];
   responses: Record<string, { content?: Record<string, { schema?: object }> }>;
 }
 
@@ -23,6 +24,11 @@ export class OpenApiDocument {
     return Object.entries(this.document.paths).flatMap(([path, operations]) =>
       Object.keys(operations).map((method) => `${method.toUpperCase()} ${path}`),
     );
+  }
+
+  accepts(route: string, parameter: string): boolean {
+    const [method, path] = route.split(" ");
+    return this.document.paths[path][method.toLowerCase()].parameters?.some(({ name }) => name === parameter) ?? false;
   }
 
   /** Fails unless the response has a documented status and content type, and matches its schema. */

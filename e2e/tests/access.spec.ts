@@ -154,6 +154,9 @@ test("an operator applies a plan with their own token, and a user of another nam
     "/jobs",
     "/what-if?drain=full",
     "/scheduler",
+    "/history",
+    "/history/compare",
+    `/placement?view=inside&at=${Date.now()}`,
   ]) {
     await otherUser.goto(url + path);
     await expect(headline(otherUser)).toBeVisible();
@@ -208,9 +211,22 @@ test("a token sees no more than Nomad allows it to, and the page explains why", 
   const alloc = (await nomad.allocs("autoscaler"))[0];
   await nomad.api("var/plimsoll/probe", { Items: { a: "b" } });
   // Each Plimsoll route, followed by the Nomad routes that provide the same data.
-  const nodeRoutes = ["nodes/full", "coverage", "findings", "timeline", "plan", "what-if?drain=full", "fit?cpu=1"];
+  const nodeRoutes = [
+    "nodes/full",
+    "coverage",
+    "findings",
+    "timeline",
+    "events",
+    "changes",
+    "plan",
+    "what-if?drain=full",
+    "fit?cpu=1",
+  ];
   const sources: [string, ...string[]][] = [
     ...nodeRoutes.map((path): [string, string] => [`/api/v1/${path}`, "nodes"]),
+    [`/api/v1/coverage?at=${Date.now()}`, "nodes"],
+    [`/api/v1/scheduler?at=${Date.now()}`, "nodes", "operator/scheduler/configuration"],
+    [`/api/v1/runs?at=${Date.now()}`, "nodes", "var/plimsoll/probe"],
     ["/heatmap.csv", "nodes"],
     ["/heatmap.svg", "nodes"],
     ["/metrics", "nodes"],
@@ -353,6 +369,8 @@ const writeStatuses = (status: number, keyStatus = status) => `401 401 401 401 4
 const EXPECTED_STATUSES: Record<string, [string, string]> = {
   "GET /api/v1/findings": ["", READ],
   "GET /api/v1/timeline": ["", READ],
+  "GET /api/v1/events": ["", READ],
+  "GET /api/v1/changes": ["", READ],
   "GET /api/v1/scheduler": ["?algorithm=spread", READ],
   "GET /api/v1/coverage": ["", READ],
   "GET /api/v1/coverage/{namespace}/{job}": ["", READ],
@@ -446,8 +464,9 @@ test("every route gives every role the expected status, and matches the OpenAPI 
 
   const openApi = await OpenApiDocument.load(url);
   expect(openApi.routes.toSorted()).toEqual(Object.keys(EXPECTED_STATUSES).sort());
-  const statuses: Record<string, [string, string]> = {};
-  for (const [number, [route, [query]]] of Object.entries(EXPECTED_STATUSES).entries()) {
+  let requests = 0;
+  const statusesOf = async (route: string, query: string) => {
+    const number = requests++;
     const [method, pattern] = route.split(" ");
     const values: Record<string, string> = { ...names, id: ids[pattern.split("/")[3]] };
     const path = pattern.replace(/\{(\w+)\}/g, (_, name: string) => values[name]) + query;
@@ -478,9 +497,31 @@ test("every route gives every role the expected status, and matches the OpenAPI 
         expect(body.replace(EXAMPLE_NAME, ""), `${route} as ${role}`).not.toMatch(HIDDEN_NAMES);
       if (["anonymous", "revoked"].includes(role)) expect(body, `${route} as ${role}`).not.toMatch(/shop|spare|\d\/4/);
     }
-    statuses[route] = [query, responses.join(" ")];
-  }
+    return responses.join(" ");
+  };
+  const at = Date.now();
+  const statuses: Record<string, [string, string]> = {};
+  for (const [route, [query]] of Object.entries(EXPECTED_STATUSES))
+    statuses[route] = [query, await statusesOf(route, query)];
   expect(statuses).toEqual(EXPECTED_STATUSES);
+
+  await test.step("the past is open to the same roles, even once the hidden namespace has no job", async () => {
+    for (const job of ["cache", "kiosk"]) await nomad.api(`job/${job}?namespace=shop&purge=true`, undefined, "DELETE");
+    await expect.poll(async () => JSON.stringify(await read("events?kind=job_stopped"))).toMatch(/kiosk/);
+    const pastRoutes = Object.entries(EXPECTED_STATUSES).filter(([route]) => openApi.accepts(route, "at"));
+    expect(pastRoutes.length).toBeGreaterThan(20);
+    for (const [route, [query, expected]] of pastRoutes)
+      expect(await statusesOf(route, `${query || "?"}&at=${at}`), route).toBe(expected);
+
+    const subjects = ["coverage/default/autoscaler", "nodes/full", `rebalance/runs/${ids.runs}`];
+    const pastPages = ["", "placement", "coverage", "jobs", "history", ...subjects].map((page) => `/${page}?at=${at}`);
+    for (const link of [...pastPages, "/history", "/history/compare", "/history/gaps/default/autoscaler/full"]) {
+      const query = `?link=${encodeURIComponent(link)}`;
+      expect(await statusesOf("GET /api/v1/view", query), link).toBe(EXPECTED_STATUSES["GET /api/v1/view"][1]);
+      const shown = JSON.stringify(await read(`view${query}`));
+      if (!link.startsWith("/placement")) expect(shown, `${link} has something to hide`).toMatch(HIDDEN_NAMES);
+    }
+  });
   expect(await (await fetch(`${url}/badge/default/autoscaler.svg?key=${BADGE_KEY}`)).text()).toContain("/4");
   expect(secrets.filter((secret) => secret && child.stderr.includes(secret))).toEqual([]);
   expect(child.stderr).toMatch(/audit: credential refused peer=192\.0\.2\.0 /);

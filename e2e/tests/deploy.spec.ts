@@ -194,4 +194,23 @@ test("the Nomad job runs two replicas with their workload identity, and a sign-i
   await expect(headline(page)).toContainText("shop/cache");
   await expect(page.getByRole("status")).toHaveText("live");
   await expect(page.getByRole("complementary", { name: "Notices" })).toBeEmpty();
+
+  await test.step("each replica keeps its history through an update, and its disk holds back no move", async () => {
+    const at = Date.now();
+    const before = (await nomad.allocs("plimsoll")).map(({ ID }) => ID);
+    const updated = [...variables, "trust_proxy=127.0.0.1"];
+    await nomad.runCli("job", "run", ...updated.flatMap((variable) => ["-var", variable]), job);
+    const headers = { Authorization: `Bearer ${nomad.token}` };
+    const services = () => nomad.api<{ Address: string; Port: number; AllocID: string }[]>("service/plimsoll");
+    await expect
+      .poll(async () => (await services()).map(({ AllocID }) => before.includes(AllocID)))
+      .toEqual([false, false]);
+    for (const { Address, Port } of await services()) {
+      const read = async (path: string) =>
+        (await fetch(`http://${Address}:${Port}/plimsoll/api/v1/${path}`, { headers })).text();
+      expect(await read(`events?at=${at}`)).toContain("shop/cache v0 was deployed.");
+      const [{ ID }] = await nomad.allocs("cache");
+      expect(await read(`allocations/${ID}/move`)).not.toContain("sticky");
+    }
+  });
 });

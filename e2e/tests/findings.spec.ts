@@ -169,8 +169,10 @@ test("under spread, reboots, new nodes, restarts and stacking are each identifie
     expect(marksOfKind("run").length).toBe(4);
     const chart = panel(page, "Timeline").getByRole("img");
     await expect(panel(page, "Timeline")).toContainText("History starts at");
-    for (let step = 0; step < points.length + 3; step++) await chart.press("ArrowLeft");
+    await chart.press("Home");
     await expect(chart).toHaveAccessibleName(/^At .*: imbalance 0 percentage points/);
+    await chart.press("Escape");
+    await expect(page.getByRole("status")).toHaveText("live");
     await chart.blur();
     await saveScreenshots(page, "findings-fixed");
   });

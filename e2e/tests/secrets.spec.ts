@@ -1,6 +1,8 @@
 // Puts a secret in each place where a job or a node can hold one, and tests that Plimsoll reveals none of them.
 
+import { readFileSync, readdirSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
+import { join } from "node:path";
 import type { MoveReport, Plan, Runs } from "../support/api-types.ts";
 import { OPERATOR_KEY, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
 import { service, systemJob } from "../support/nomad.ts";
@@ -93,7 +95,7 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
     return [200, results];
   };
   const address = (await startProxy(lab, nomad, { rewrite, respond })).replace("//", "//proxy:s3cr3t-basic-auth@");
-  const env = { ...nomad.env, NOMAD_ADDR: address, PLIMSOLL_LOG: "debug" };
+  const env = { ...nomad.env, NOMAD_ADDR: address, PLIMSOLL_LOG: "debug", PLIMSOLL_DATA_DIR: lab.dir };
   const { url, child } = await lab.serve(env);
   await waitUntilReady(url);
 
@@ -136,6 +138,7 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
     "nodes/other",
     "placement?node=other",
     "jobs",
+    "history",
     "rebalance",
     "what-if?drain=full",
     `rebalance/runs/${id}`,
@@ -158,6 +161,16 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
     seen += await (await fetch(`${url}/${path}`)).text();
   }
   seen += JSON.stringify([plan, await nomad.api(`var/plimsoll/runs/${id}`), child.stdout, child.stderr]);
+
+  // The stored states are compressed. A server that redacts nothing shows what is in them.
+  const at = Date.now();
+  await child.stop();
+  for (const file of readdirSync(join(lab.dir, "history")))
+    seen += readFileSync(join(lab.dir, "history", file), "latin1");
+  const unredacted = await lab.serve(env, "--redact", "^$");
+  await waitUntilReady(unredacted.url);
+  expect(await (await fetch(`${unredacted.url}/api/v1/snapshot`)).text()).toContain("s3cr3t-node-meta");
+  seen += JSON.stringify(await getJson(`${unredacted.url}/api/v1/snapshot?at=${at}`));
 
   const reached = (text: string) => sent.includes(text) || sent.includes(btoa(text));
   expect(

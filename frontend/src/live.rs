@@ -11,8 +11,9 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::sleep;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::pages::{Chrome, Page, View};
-use plimsoll_shared::api::{AuthStatus, Role};
+use plimsoll_shared::api::pages::{Chrome, Page, SubjectHistory, View};
+use plimsoll_shared::api::{AuthStatus, Role, Timeline};
+use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::live::{ViewRevision, ViewUpdate, find_build};
 use plimsoll_shared::text::url_encode;
@@ -53,6 +54,10 @@ pub struct Live {
     pub chrome: RwSignal<Option<Chrome>>,
     /// The current page's data, or `None` while a page loads.
     pub page: RwSignal<Option<Page>>,
+    pub timeline: RwSignal<Option<Timeline>>,
+    pub history: RwSignal<Option<SubjectHistory>>,
+    /// The moment that the page shows, unless that is the present.
+    pub past: Memo<Option<Timestamp>>,
     /// Whether `page` still answers the previous URL, because one of the page's own controls has just changed it.
     pub is_pending: RwSignal<bool>,
     pub transport: RwSignal<Transport>,
@@ -66,8 +71,15 @@ pub struct Live {
 
 impl Live {
     pub fn install(router: Router) -> Self {
+        let chrome = RwSignal::new(None::<Chrome>);
         let live = Self {
-            chrome: RwSignal::new(None),
+            chrome,
+            timeline: RwSignal::new(None),
+            history: RwSignal::new(None),
+            past: Memo::new(move |_| match chrome.read().as_ref()?.sync_status {
+                SyncStatus::Past { at } => Some(at),
+                _ => None,
+            }),
             page: RwSignal::new(None),
             is_pending: RwSignal::new(false),
             transport: RwSignal::new(Transport::Socket),
@@ -83,13 +95,14 @@ impl Live {
             live.session_changed.track();
             let url = subscription.get();
             let same_page = previous.filter(|previous| previous.is_same_page(&url));
+            let asks_again = |previous: &PageUrl| previous.route != url.route || previous.at != url.at;
             live.is_pending.set(
-                same_page
-                    .as_ref()
-                    .is_some_and(|previous| previous.route != url.route || live.is_pending.get_untracked()),
+                same_page.as_ref().is_some_and(|previous| asks_again(previous) || live.is_pending.get_untracked()),
             );
             if same_page.is_none() {
                 live.page.set(None);
+                live.timeline.set(None);
+                live.history.set(None);
             }
             let is_typing = same_page.is_some_and(|previous| previous.typed_filter() != url.typed_filter());
             let query = format!("?link={}", url_encode(&url.to_string()));
@@ -126,7 +139,17 @@ impl Live {
 
     /// Whether the user may change the cluster, now or after signing in.
     pub fn may_act(self) -> bool {
-        self.role().is_some_and(|role| role.may_write() || role == Role::Viewer)
+        !self.is_past() && self.role().is_some_and(|role| role.may_write() || role == Role::Viewer)
+    }
+
+    /// Whether the page shows an earlier moment. It then offers no action.
+    pub fn is_past(self) -> bool {
+        self.past.get().is_some()
+    }
+
+    /// The moment that the page shows.
+    pub fn page_time(self) -> Timestamp {
+        self.past.get().unwrap_or_else(|| self.now.get())
     }
 
     pub fn is_signed_in(self) -> bool {
@@ -163,7 +186,8 @@ impl Live {
         self.chrome.read().as_ref().filter(|chrome| chrome.paused)?.running.clone()
     }
 
-    fn server_time(self) -> Timestamp {
+    /// Like `now`, but to the millisecond.
+    pub fn server_time(self) -> Timestamp {
         Timestamp(browser_time().0 + self.clock_skew.get_value())
     }
 
@@ -254,7 +278,9 @@ impl Live {
             }
         }
         if has_changed {
-            let View { chrome, page } = revision.view()?;
+            let View { chrome, page, timeline, history } = revision.view()?;
+            set_if_changed(self.timeline, timeline);
+            set_if_changed(self.history, history);
             set_if_changed(self.chrome, Some(chrome));
             set_if_changed(self.page, Some(page));
             set_if_changed(self.is_pending, false);

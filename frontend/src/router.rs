@@ -42,13 +42,17 @@ fn query_string(url: &PageUrl) -> String {
 #[derive(Clone, Copy)]
 pub struct Router {
     url: RwSignal<PageUrl>,
+    /// The URL's `at`. Links depend on it, because they keep the moment that the page shows.
+    at: Memo<Option<String>>,
     /// The section that had the focus when one of its controls changed the URL.
     focused_section: StoredValue<Option<Element>, LocalStorage>,
 }
 
 impl Router {
     pub fn install() -> Self {
-        let router = Self { url: RwSignal::new(address_bar_url()), focused_section: StoredValue::new_local(None) };
+        let url = RwSignal::new(address_bar_url());
+        let router =
+            Self { url, at: Memo::new(move |_| url.read().at.clone()), focused_section: StoredValue::new_local(None) };
         // A page is short until its view arrives, so the browser's own scroll restoration would give up too early.
         let _ = window().history().and_then(|history| history.set_scroll_restoration(ScrollRestoration::Manual));
         window_event_listener(ev::popstate, move |event| {
@@ -72,14 +76,19 @@ impl Router {
         self.url.get()
     }
 
-    /// The `href` of another page in the current region.
+    /// The URL of another page in the current region, at the current moment.
+    pub fn url_of(self, route: PageRoute) -> PageUrl {
+        self.at.track();
+        self.url.with_untracked(|url| url.with_route(route))
+    }
+
     pub fn href(self, route: PageRoute) -> String {
-        self.url.with_untracked(|url| with_base_path(url.with_route(route)))
+        with_base_path(self.url_of(route))
     }
 
     /// The URL of an API route for the current region.
     pub fn api_url(self, path: &str) -> String {
-        api_url_for(path, &self.url.with_untracked(|url| url.with_route(PageRoute::Overview)))
+        api_url_for(path, &PageUrl { region: self.url.read_untracked().region.clone(), ..PageUrl::default() })
     }
 
     /// The URL of an API route for the current region, with extra parameters that are already encoded.
@@ -89,7 +98,8 @@ impl Router {
 
     /// The URL of an exported file, such as `heatmap.svg`, with the query of a page.
     pub fn export_url(self, file: &str, route: PageRoute, heatmap: HeatmapQuery) -> String {
-        let url = PageUrl { route, heatmap, region: self.url().region, ..PageUrl::default() };
+        let PageUrl { region, at, .. } = self.url();
+        let url = PageUrl { route, heatmap, region, at, ..PageUrl::default() };
         with_base_path(format!("/{file}{}", query_string(&url)))
     }
 

@@ -1,7 +1,7 @@
-//! The timestamp type. It is plain data: nothing here reads a clock.
+//! Timestamps and periods. They are plain data: nothing here reads a clock.
 
-use std::ops::Add;
-use std::time::Duration;
+use std::ops::{Add, Sub};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +22,17 @@ impl Timestamp {
 
     /// Formats the time as `2026-12-25T08:22:09Z`.
     pub fn rfc3339(self) -> String {
+        humantime::format_rfc3339_seconds(self.system_time()).to_string()
+    }
+
+    /// Formats the time as `2026-12-25T08:22:09.250Z`, for a link to exactly this moment.
+    pub fn rfc3339_millis(self) -> String {
+        humantime::format_rfc3339_millis(self.system_time()).to_string()
+    }
+
+    fn system_time(self) -> SystemTime {
         const END_OF_YEAR_9999: Duration = Duration::from_secs(253_402_300_799);
-        humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(END_OF_YEAR_9999)).to_string()
+        UNIX_EPOCH + self.since(Self(0)).min(END_OF_YEAR_9999)
     }
 
     pub fn millis_since(self, earlier: Self) -> u64 {
@@ -36,5 +45,37 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
+    }
+}
+
+/// A span of time that includes both of its ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Period {
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+impl Period {
+    pub const ALL_TIME: Self = Self { from: Timestamp(i64::MIN), to: Timestamp(i64::MAX) };
+
+    pub fn contains(self, at: Timestamp) -> bool {
+        self.from <= at && at <= self.to
+    }
+
+    pub fn length(self) -> Duration {
+        self.to.since(self.from)
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        Some(Self { from: self.from.max(other.from), to: self.to.min(other.to) }).filter(|both| both.from <= both.to)
     }
 }

@@ -8,6 +8,7 @@ mod execute;
 mod exit;
 mod findings;
 mod fit;
+mod history_args;
 mod listen_args;
 mod log;
 mod maintenance;

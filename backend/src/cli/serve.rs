@@ -17,6 +17,7 @@ use plimsoll_shared::api::Role;
 use tokio::signal::unix::SignalKind;
 use tokio::time::{sleep, timeout};
 
+use super::history_args::HistoryArgs;
 use super::listen_args::{ListenArgs, Viewers, parse_http_url, server_urls};
 use super::log::LogFormat;
 use super::output;
@@ -57,6 +58,8 @@ pub struct ServeArgs {
     fence_args: FenceArgs,
     #[command(flatten)]
     listen_args: ListenArgs,
+    #[command(flatten)]
+    history_args: HistoryArgs,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -126,9 +129,10 @@ impl ServeArgs {
             resync_interval: self.resync,
             state_namespace: self.source.state.namespace.clone(),
             nomad_ui: self.nomad_ui.clone(),
+            history: self.history_args.settings(&self.source.redact),
         };
         Ok(match self.source.load_snapshot()? {
-            Some(snapshot) if self.source.demo => Regions::from_demo(snapshot.into_cluster(), &settings),
+            Some(snapshot) if self.source.demo => Regions::from_demo(&snapshot.into_cluster(), &settings),
             Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {
                 let connection = Connection::from_env()?;

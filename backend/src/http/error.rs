@@ -13,6 +13,7 @@ use plimsoll_engine::maintenance::ReturnRefusal;
 use plimsoll_engine::plan::PlanRejection;
 use plimsoll_engine::reevaluate::ReevaluationError;
 use plimsoll_nomad::JobFileError;
+use plimsoll_present::HistoryError;
 use plimsoll_runtime::executor::{CommandError, ConfigureError, EvaluateError, MaintenanceError, StartError};
 use plimsoll_runtime::token_cache::TokenCheckError;
 use plimsoll_shared::api::ErrorBody;
@@ -94,6 +95,20 @@ impl From<TokenCheckError> for ApiError {
     fn from(error: TokenCheckError) -> Self {
         let is_busy = matches!(error, TokenCheckError::Busy);
         Self::new(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, error)
+    }
+}
+
+impl From<HistoryError> for ApiError {
+    fn from(error: HistoryError) -> Self {
+        let status = match error {
+            HistoryError::InvalidParameter(_) => StatusCode::BAD_REQUEST,
+            HistoryError::Off
+            | HistoryError::BeforeStart(_)
+            | HistoryError::NotRecorded(_)
+            | HistoryError::NotRecordedSince(_) => StatusCode::NOT_FOUND,
+            HistoryError::NotOpen | HistoryError::Unreadable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
     }
 }
 

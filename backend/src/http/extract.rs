@@ -46,6 +46,16 @@ pub fn requested_region(uri: &Uri) -> Option<String> {
     query_string::parse::<RegionParams>(uri.query().unwrap_or_default()).region
 }
 
+/// The `at` parameter, as it was typed.
+pub fn requested_time(uri: &Uri) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    struct TimeParams {
+        at: Option<String>,
+    }
+
+    query_string::parse::<TimeParams>(uri.query().unwrap_or_default()).at
+}
+
 /// The parameters of the routes that serve a page's view.
 #[derive(Deserialize, JsonSchema)]
 pub struct ViewParams {

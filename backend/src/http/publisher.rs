@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_engine::state::RegionState;
-use plimsoll_present::{Audience, ViewCache, view_with_cache};
+use plimsoll_present::{Audience, ViewCache, parse_past_time, view_with_cache};
 use plimsoll_runtime::region::Region;
 use plimsoll_runtime::regions::RegionHandle;
 use plimsoll_runtime::sampler::LEASE_RENEWAL_INTERVAL;
 use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::api::{AuthStatus, Headline, Role};
 use plimsoll_shared::domain::Status;
-use plimsoll_shared::url::{PageRoute, PageUrl};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::url::{CompareQuery, PageRoute, PageUrl};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -65,7 +66,7 @@ impl App {
     async fn publish(self: Arc<Self>, topic: Topic, sender: RevisionSender) -> ApiResult<()> {
         let (url, audience) = &topic;
         // A token that cannot read nodes gets no plans, so it never needs the planner.
-        let needs_planner = audience.reads.nodes && Pool::for_page(&url.route) == Pool::Planner;
+        let needs_planner = audience.reads.nodes && Pool::for_page(url) == Pool::Planner;
         let mut planner_permit = None;
         let mut cache = ViewCache::default();
         let mut cache_rebuild = JoinSet::new();
@@ -74,7 +75,10 @@ impl App {
                 planner_permit = self.workers.try_reserve_page();
             }
             let planner_is_busy = needs_planner && planner_permit.is_none();
-            let pool = if planner_permit.is_some() { Pool::Planner } else { Pool::Views };
+            let pool = match Pool::for_page(url) {
+                Pool::Planner if planner_permit.is_none() => Pool::Views,
+                pool => pool,
+            };
 
             // Look the region up each time: an unknown region may be listed in the home region's next response.
             let (handle, placeholder) = match self.regions.get(url.region.as_deref()) {
@@ -82,7 +86,11 @@ impl App {
                 None => (self.regions.home().clone(), Some(Placeholder::UnknownRegion)),
             };
             let region = handle.region.clone();
+            if let Some(at) = latest_time(url, region.now()) {
+                region.wait_until_recorded(at).await;
+            }
             let mut changes = region.watch();
+            let mut history = region.watch_history();
             let mut readings = region.watch_readings();
             let started_at = Instant::now();
 
@@ -101,6 +109,11 @@ impl App {
             if let Some(revision) = rendered.revision {
                 sender.send_replace(Some(Arc::new(revision)));
             }
+            if cache.is_final() {
+                planner_permit = None;
+                sender.closed().await;
+                continue;
+            }
             if rendered.cache_expires_in == Some(Duration::ZERO) && cache_rebuild.is_empty() {
                 cache_rebuild.spawn(self.clone().rebuild_cache(region, topic.clone()));
             }
@@ -111,14 +124,19 @@ impl App {
                 planner_is_busy.then_some(PLANNER_RETRY_INTERVAL),
             ];
             let next_timer = timers.into_iter().flatten().min();
-            // The overview refreshes on a timer: its timeline sends no notifications, and its usage data can wait.
+            // The overview refreshes on a timer, because its timeline and its usage data can wait.
             let is_overview = url.route == PageRoute::Overview;
             let follows_usage = rendered.has_probes && !is_overview;
+            let is_history_page = matches!(url.route, PageRoute::History(_) | PageRoute::Gap { .. });
+            let has_own_history =
+                matches!(url.route, PageRoute::Job(_) | PageRoute::JobCoverage(_) | PageRoute::Node(_));
+            let follows_history = is_history_page || has_own_history || pool == Pool::Past;
             let data_changed = async {
                 tokio::select! {
-                    _ = changes.changed() => {}
+                    _ = changes.changed(), if !is_history_page => {}
+                    _ = history.changed(), if follows_history => {}
                     _ = timeout(LEASE_RENEWAL_INTERVAL, readings.changed()), if follows_usage => {}
-                    () = sleep(LEASE_RENEWAL_INTERVAL), if is_overview => {}
+                    () = sleep(LEASE_RENEWAL_INTERVAL), if is_overview || is_history_page => {}
                 }
             };
             // Rest at least as long as the rendering took, so that one page cannot keep a worker busy.
@@ -168,6 +186,15 @@ impl App {
         let rebuild = move |app: &App| ViewCache::rebuild(&region.state(), &audience, &url, &app.plan_options);
         self.run_blocking(Pool::Views, rebuild).await
     }
+}
+
+/// The latest past moment that a page shows, if its URL has a valid one.
+fn latest_time(url: &PageUrl, now: Timestamp) -> Option<Timestamp> {
+    let typed = match &url.route {
+        PageRoute::Compare(CompareQuery { from, to }) => to.as_ref().or(from.as_ref()),
+        _ => url.at.as_ref(),
+    };
+    parse_past_time("at", typed?, now).ok()
 }
 
 impl Placeholder {

@@ -1,4 +1,5 @@
-//! `ReadContext`, the extractor that read routes use to compute a response for the caller and the requested region.
+//! `ReadContext`, the extractor that read routes use to compute a response for the caller, in the requested region
+//! and at the requested time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +7,15 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use plimsoll_present::{Audience, Presenter};
+use plimsoll_present::{Audience, Presenter, parse_past_time, state_at};
 use plimsoll_runtime::regions::RegionHandle;
+use plimsoll_shared::time::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::app::App;
 use super::caller::Caller;
 use super::error::{ApiError, ApiResult};
-use super::extract::requested_region;
+use super::extract::{requested_region, requested_time};
 use super::workers::Pool;
 
 /// How long a request waits for usage measurements. This is longer than the timeout for asking a Nomad client.
@@ -25,6 +27,8 @@ pub struct ReadContext {
     app: Arc<App>,
     audience: Audience,
     handle: RegionHandle,
+    /// `None` means the present.
+    at: Option<Timestamp>,
 }
 
 impl FromRequestParts<Arc<App>> for ReadContext {
@@ -33,7 +37,11 @@ impl FromRequestParts<Arc<App>> for ReadContext {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
         let Caller { audience, .. } = Caller::from_request_parts(parts, app).await?;
         let handle = app.region(requested_region(&parts.uri).as_deref())?;
-        Ok(Self { handle, app: app.clone(), audience })
+        let at = requested_time(&parts.uri).map(|typed| parse_past_time("at", &typed, app.clock.now())).transpose()?;
+        if let Some(at) = at {
+            handle.region.wait_until_recorded(at).await;
+        }
+        Ok(Self { handle, app: app.clone(), audience, at })
     }
 }
 
@@ -43,7 +51,20 @@ impl ReadContext {
         self,
         respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        self.compute_in(Pool::Views, respond).await
+        let pool = if self.at.is_some() { Pool::Past } else { Pool::Views };
+        self.compute_in(pool, respond).await
+    }
+
+    /// Computes a response that reads the history itself. It gets the present's presenter, and the requested time.
+    pub async fn compute_from_history<T: Send + 'static>(
+        self,
+        pool: Pool,
+        respond: impl FnOnce(&Presenter, Option<Timestamp>) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let at = self.at;
+        // Whatever has just happened is in the answer.
+        self.handle.region.wait_until_recorded(self.app.clock.now()).await;
+        Self { at: None, ..self }.compute_in(pool, move |presenter| respond(presenter, at)).await
     }
 
     /// Computes a response that needs the planner. Fails with 429 if too many requests are waiting for it.
@@ -83,9 +104,10 @@ impl ReadContext {
         pool: Pool,
         respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let Self { app, audience, handle } = self;
+        let Self { app, audience, handle, at } = self;
         let work = move |app: &App| {
-            let state = handle.region.state();
+            let live = handle.region.state();
+            let state = at.map(|at| state_at(&live, at)).transpose()?.unwrap_or(live);
             let audience = audience.effective_in(&state);
             let state = audience.restrict(&state);
             let presenter = Presenter::new(&state, &audience, &app.plan_options);

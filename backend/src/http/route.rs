@@ -100,6 +100,11 @@ impl Route {
         self
     }
 
+    /// Accepts `at`, for a handler that answers through a [`ReadContext`](super::read_context::ReadContext).
+    pub fn has_past(self) -> Self {
+        self.query_names(["at"])
+    }
+
     /// Ignores unknown parameters. Wikis and monitors add their own to the URLs of images and health checks.
     pub fn lenient(mut self) -> Self {
         self.parameters.strictness = Strictness::Lenient;

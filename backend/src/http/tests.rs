@@ -1,6 +1,7 @@
 //! Tests of the real router, backed by the simulator, and the helpers that the other HTTP tests share.
 
 mod access;
+mod history;
 mod maintenance;
 mod parameters;
 mod sign_outs;
@@ -23,6 +24,7 @@ use plimsoll_engine::plan::PlanOptions;
 use plimsoll_nomad::ServerInfo;
 use plimsoll_present::Audience;
 use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::history::HistorySettings;
 use plimsoll_runtime::regions::{RegionSettings, Regions};
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::SyncStatus;
@@ -68,7 +70,7 @@ fn server_config() -> ServerConfig {
 }
 
 fn demo(settings: &RegionSettings) -> Regions {
-    Regions::from_demo(eleven_of_twelve(), settings)
+    Regions::simulated(eleven_of_twelve(), settings, |_| {})
 }
 
 fn settings(clock: Clock, read_only: bool) -> RegionSettings {
@@ -79,6 +81,7 @@ fn settings(clock: Clock, read_only: bool) -> RegionSettings {
         resync_interval: Duration::MAX,
         state_namespace: String::new(),
         nomad_ui: None,
+        history: Some(HistorySettings::in_memory()),
     }
 }
 

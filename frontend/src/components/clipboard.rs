@@ -11,6 +11,7 @@ use wasm_bindgen::JsCast;
 use web_sys::{HtmlDocument, HtmlTextAreaElement};
 
 use crate::live::Live;
+use crate::router::{Router, with_base_path};
 
 const CONFIRMATION_DURATION: Duration = Duration::from_secs(2);
 
@@ -36,6 +37,19 @@ pub fn copy_link() -> impl IntoView {
     copy_button("Copy link", || window().location().href().unwrap_or_default())
 }
 
+/// Copies a link that will always show this page as it is now.
+pub fn pin_link() -> impl IntoView {
+    let live = Live::current();
+    let router = Router::current();
+    let has_history = move || live.chrome.read().as_ref().is_some_and(|chrome| chrome.has_history);
+    let is_offered = move || has_history() && router.url().has_past() && router.url().at.is_none() && !live.is_stale();
+    let link = move || {
+        let url = untrack(|| router.url()).with_time(Some(live.server_time()));
+        window().location().origin().unwrap_or_default() + &with_base_path(url)
+    };
+    view! { <Show when=is_offered>{copy_button("Pin this moment", link)}</Show> }
+}
+
 /// One command on each line of the text, and a button that copies them all.
 pub fn command_line(line: String) -> impl IntoView {
     // Each word gets its own span, so that the browser does not break a line after the dash of a flag.
@@ -56,7 +70,7 @@ pub fn command_line(line: String) -> impl IntoView {
 pub fn copy_markdown(jobs: impl Fn() -> Vec<JobCoverage> + 'static) -> impl IntoView {
     let live = Live::current();
     copy_button("Copy as Markdown", move || {
-        let now = live.now.get();
+        let now = live.page_time();
         let url = window().location().href().ok();
         let stale = live.is_stale();
         let region = live.chrome.get().map(|chrome| chrome.region).unwrap_or_default();

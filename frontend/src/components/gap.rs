@@ -35,8 +35,8 @@ pub fn gap_details(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
 }
 
 fn missing_since(since: MissingSince) -> impl IntoView {
-    let now = Live::current().now;
-    let text = move || format!("Missing {}, since {}.", since.describe(now.get()), clock_time(since.at));
+    let live = Live::current();
+    let text = move || format!("Missing {}, since {}.", since.describe(live.page_time()), clock_time(since.at));
     view! { <p class="muted">{text}</p> }
 }
 

@@ -4,12 +4,12 @@ use leptos::prelude::*;
 use plimsoll_shared::api::Headline;
 use plimsoll_shared::text::number;
 
-use super::clipboard::copy_link;
+use super::clipboard::{copy_link, pin_link};
 use super::{breakable, status_icon, without_node_domain};
 
 #[component]
 pub fn PageHeader(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
-    view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
+    view! { <div class="page-top">{headline(answer)} <div class="link-buttons">{pin_link()} {copy_link()}</div></div> }
 }
 
 /// The page's headline, which also becomes the title of the browser tab.

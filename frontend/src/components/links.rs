@@ -48,19 +48,21 @@ pub fn breakable(name: &str) -> impl IntoView + use<> {
     parts.map(|(index, part)| ((index > 0).then(|| view! { <wbr /> }), part.to_owned())).collect_view()
 }
 
-/// A link that the server suggested. It keeps the region parameter of the current URL.
+/// A link that the server suggested. It keeps the region of the current URL, and its moment unless it has its own.
 pub fn page_link(PageLink { label, href }: PageLink, class: &'static str) -> impl IntoView {
+    let PageUrl { route, at, .. } = PageUrl::parse(&href);
+    let url = Router::current().url_of(route);
     view! {
-        <a class=class href=Router::current().href(PageUrl::parse(&href).route)>
+        <a class=class href=with_base_path(PageUrl { at: at.or(url.at.clone()), ..url })>
             {label}
         </a>
     }
 }
 
-/// A link to the preview of an allocation's move, if it can have one. An embedded page offers no actions.
+/// A link to the preview of an allocation's move, if it can have one. An embedded or past page offers no actions.
 pub fn move_link(block: &AllocBlock, class: &'static str) -> Option<impl IntoView + use<>> {
     let router = Router::current();
-    (block.movable && !untrack(|| router.url()).embed).then(|| {
+    (block.movable && !untrack(|| router.url()).embed && !Live::current().is_past()).then(|| {
         let href = router.href(PageRoute::Move(block.id.clone(), MoveQuery::default()));
         view! {
             <a class=class href=href aria-label=format!("Move {}", block.name)>
@@ -72,9 +74,7 @@ pub fn move_link(block: &AllocBlock, class: &'static str) -> Option<impl IntoVie
 
 /// A link to the heatmap, with `job` highlighted.
 pub fn map_link(job: &JobKey) -> impl IntoView + use<> {
-    let map = untrack(|| Router::current().url())
-        .with_route(PageRoute::Placement)
-        .with_heatmap(|query| query.job = Some(job.path()));
+    let map = Router::current().url_of(PageRoute::Placement).with_heatmap(|query| query.job = Some(job.path()));
     view! {
         <a class="button small" href=with_base_path(map)>
             "Show on map"

@@ -67,6 +67,7 @@ fn capacity_bar(
 }
 
 pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
+    let reasons = if Live::current().is_past() { &[] } else { reasons };
     let items = plimsoll_shared::api::merge_advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
         view! {
             <div class="advice">

@@ -6,6 +6,7 @@ mod coverage;
 mod drain;
 mod fit;
 mod forbidden;
+mod history;
 mod job;
 mod job_coverage;
 mod job_file;
@@ -72,6 +73,9 @@ pub fn current() -> impl IntoView {
             Runs => run::history,
             Run => run::page,
             Scheduler => scheduler::page,
+            History => history::page,
+            Gap => history::gap::page,
+            Compare => history::compare::page,
         }
     }
 }

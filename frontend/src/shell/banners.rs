@@ -1,4 +1,5 @@
-//! The banners at the top of every page: connection problems, stale or incomplete data, and a rebalance in progress.
+//! The banners at the top of every page: a past moment, connection problems, stale or incomplete data,
+//! and a rebalance in progress.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Notice;
@@ -7,9 +8,9 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageRoute;
 
-use crate::components::{command_line, status_class, status_icon};
+use crate::components::{clock_time, command_line, status_class, status_icon};
 use crate::live::{Live, Transport};
-use crate::router::Router;
+use crate::router::{Router, with_base_path};
 use crate::session::SignIn;
 
 #[component]
@@ -26,7 +27,7 @@ pub fn Banners() -> impl IntoView {
     let sync_status = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.sync_status).unwrap_or_default());
     let data_source = move || {
         let (status, title, text) = match sync_status.get() {
-            SyncStatus::Connecting | SyncStatus::Streaming => return None,
+            SyncStatus::Connecting | SyncStatus::Streaming | SyncStatus::Past { .. } => return None,
             SyncStatus::Polling { why } => {
                 (Status::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
             }
@@ -44,6 +45,21 @@ pub fn Banners() -> impl IntoView {
             SyncStatus::Demo => (Status::Neutral, "This is a demo.".to_owned(), "The cluster is simulated.".to_owned()),
         };
         Some(banner(status, title, text))
+    };
+    let past = move || {
+        let at = live.past.get()?;
+        Some(view! {
+            <div class="banner past-banner">
+                <div>
+                    <strong>{format!("This is the past: {}.", clock_time(at))}</strong>
+                    " "
+                    <span>{move || format!("That is {} ago. Nothing can be changed here.", age(at))}</span>
+                </div>
+                <a class="button small" href=move || with_base_path(router.url().with_time(None))>
+                    "Back to the present"
+                </a>
+            </div>
+        })
     };
     let notices = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.notices).unwrap_or_default());
     let notice = |Notice { tone: status, title, text, commands, .. }| {
@@ -69,6 +85,7 @@ pub fn Banners() -> impl IntoView {
     };
     view! {
         <aside class="banners" aria-label="Notices">
+            {past}
             {sign_out}
             {lost}
             {data_source}

@@ -1,18 +1,19 @@
-//! The frame around every page: the top bar, the banners and the shared dialogs.
+//! The frame around every page: the top bar, the banners, the timeline and the shared dialogs.
 
 mod account;
 mod banners;
 mod search;
+mod timeline;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::{Status, SyncStatus};
-use plimsoll_shared::url::{DrainQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{DrainQuery, EventsQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
 
 use self::account::{Account, SignInDialog};
 use self::banners::Banners;
 use self::search::SearchBox;
-use crate::components::{ReevaluateDialog, status_class};
+use crate::components::{ReevaluateDialog, status_class, subject_history};
 use crate::live::{Live, Transport};
 use crate::router::{Router, with_base_path};
 use crate::session::SignIn;
@@ -32,11 +33,14 @@ pub fn Shell(children: Children) -> impl IntoView {
         <Banners />
         <main
             class:stale=move || live.is_stale()
+            class:past=move || live.is_past()
             class:embed=embed
             class:wall=wall
             aria-busy=move || live.is_pending.get().then_some("true")
         >
             {children()}
+            {subject_history()}
+            {timeline::card()}
         </main>
         {embed.then(EmbedFooter)}
         {(!embed).then(|| (reevaluate.dialog(), SignInDialog()))}
@@ -129,6 +133,7 @@ fn Tabs() -> impl IntoView {
             {tab("Placement", PageRoute::Placement)}
             {tab("Coverage", PageRoute::Coverage)}
             {tab("Jobs", PageRoute::Jobs(JobsQuery::default()))}
+            {tab("History", PageRoute::History(EventsQuery::default()))}
             {tab("Rebalance", PageRoute::Rebalance(PlanQuery::default()))}
             {tab("Maintenance", PageRoute::MaintenancePlan(MaintenanceQuery::default()))}
             {tab("What if", PageRoute::Drain(DrainQuery::default()))}
@@ -190,6 +195,7 @@ fn ConnectionBadge() -> impl IntoView {
             (_, SyncStatus::Unreachable { since: None, .. }) => (Status::Bad, "no data"),
             (_, SyncStatus::Unreachable { .. }) => (Status::Bad, "stale"),
             (_, SyncStatus::Snapshot { .. }) => (Status::Neutral, "snapshot"),
+            (_, SyncStatus::Past { .. }) => (Status::Unknown, "past"),
             (_, SyncStatus::Demo) => (Status::Warning, "demo"),
             (Transport::Polling, _) | (_, SyncStatus::Polling { .. }) => (Status::Warning, "polling"),
             (Transport::Socket, SyncStatus::Streaming) => (Status::Good, "live"),

@@ -35,7 +35,8 @@ impl Search {
     fn search(self, text: String) {
         self.query.set(text.clone());
         self.enter_pending.set_value(false);
-        let url = self.router.api_url_with("search", &format!("q={}", url_encode(&text)));
+        let at = untrack(|| self.router.url()).at.map(|at| format!("&at={}", url_encode(&at))).unwrap_or_default();
+        let url = self.router.api_url_with("search", &format!("q={}{at}", url_encode(&text)));
         let is_blank = text.trim().is_empty();
         let request = async move { if is_blank { Ok(SearchResults::default()) } else { api::get(&url).await } };
         self.requests.send(request, move |hits| {

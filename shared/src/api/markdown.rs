@@ -1,7 +1,8 @@
-//! Coverage reports: plain lines for a terminal, and Markdown for an incident channel.
+//! Coverage reports and the story of a gap: plain lines for a terminal, and Markdown for an incident channel.
 
 use itertools::Itertools;
 
+use super::pages::GapPage;
 use super::{Explanation, JobCoverage, NodeCoverage, ReasonGroup, merge_advice};
 use crate::domain::{CoverageState, Status};
 use crate::text::{self, printable};
@@ -98,6 +99,22 @@ pub fn markdown<'a>(jobs: impl IntoIterator<Item = &'a JobCoverage>, context: &R
     }
     blocks.extend(context.url.map(str::to_owned));
     blocks.join("\n\n") + "\n"
+}
+
+/// Formats the story of a gap for a post-mortem. As in [`markdown`], text from the cluster is only in code.
+pub fn gap_story(page: &GapPage, region: &str, url: &str) -> String {
+    let gap = &page.span.gap;
+    let verb = if page.span.closed_at.is_some() { "was" } else { "is" };
+    let [job, node, region] = [&gap.key.to_string(), &gap.node, region].map(code_span);
+    let steps = page.steps.iter().map(|step| {
+        let time = step.at.rfc3339().replace('T', " ").replace('Z', " UTC");
+        format!("{}{time}  {}", if step.exact { "" } else { "by " }, step.sentence.text)
+    });
+    let lines = [page.answer.to_string(), String::new()].into_iter().chain(steps);
+    let notes = page.notes.iter().flat_map(|note| [String::new(), note.clone()]);
+    let body = lines.chain(notes).map(|line| printable(&line)).join("\n");
+    let fence = backticks(&body, 3);
+    format!("### {job} {verb} missing from {node} in {region}\n\n{fence}\n{body}\n{fence}\n\n{url}\n")
 }
 
 fn code_span(text: &str) -> String {

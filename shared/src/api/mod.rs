@@ -3,9 +3,11 @@
 mod activity;
 mod alloc;
 mod alloc_move;
+mod changes;
 mod coverage;
 mod drain;
 mod error;
+mod event;
 mod finding;
 mod fit;
 mod headline;
@@ -29,9 +31,11 @@ mod usage;
 pub use self::activity::{Activity, ActivityEvent};
 pub use self::alloc::{AllocPage, PlacementDecision, ScorePart, ScoredCandidate};
 pub use self::alloc_move::{AllocatedShares, MoveDestination, MoveReport, RefusedNode, RefusedNodes};
+pub use self::changes::{Allocated, ChangeReport, JobChange, JobFigures, NodeChange, NodeFigures};
 pub use self::coverage::{CoverageReport, GapRemedy, JobCoverage, NodeCoverage};
 pub use self::drain::{DisplacedAlloc, DownGroup, DrainOutcome, DrainReport};
 pub use self::error::ErrorBody;
+pub use self::event::{Event, EventList, GapLink};
 pub use self::finding::{
     Finding, FindingCause, FindingKind, FindingRemedy, FindingsReport, PageLink, Prevention, Severity,
 };

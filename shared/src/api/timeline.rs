@@ -1,21 +1,28 @@
-//! The timeline of imbalance and coverage over the last day.
+//! The timeline of imbalance and coverage.
 
 use serde::{Deserialize, Serialize};
 
+use super::GapLink;
 use crate::domain::{TimelineMarkKind, TimelinePoint};
 use crate::ids::RunId;
-use crate::time::Timestamp;
+use crate::time::{Period, Timestamp};
 
 /// The output of `GET /api/v1/timeline`. Each list is sorted oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Timeline {
-    /// When this server first read the cluster. Null for a snapshot.
+    /// When the history starts. Null if there is none, as for a snapshot.
     pub began: Option<Timestamp>,
+    /// When the range starts. Null if there is no history.
+    pub from: Option<Timestamp>,
+    /// When the range ends. Null if it goes on to the present.
+    pub to: Option<Timestamp>,
     /// Each point's values apply until the next point.
     pub points: Vec<TimelinePoint>,
+    /// The times in the range that were not recorded, because Plimsoll or Nomad was away.
+    pub unknown: Vec<Period>,
     pub marks: Vec<TimelineMark>,
-    /// If there were too many marks to keep, the time before which they were dropped.
+    /// If the range has too many marks, the time before which they are left out.
     pub marked_since: Option<Timestamp>,
 }
 
@@ -28,4 +35,7 @@ pub struct TimelineMark {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,
+    /// The first of the gaps that the mark stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<GapLink>,
 }

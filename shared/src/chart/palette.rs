@@ -106,9 +106,10 @@ impl Palette {
 
     /// The colour of a timeline mark. These match the page's status colours: bad, warning, good and unknown.
     pub fn mark_colour(&self, kind: TimelineMarkKind) -> RGBColor {
-        let [red, _, purple, amber, _, green] = self.goals;
+        let [_, _, purple, amber, _, green] = self.goals;
         match kind {
-            TimelineMarkKind::Down => red,
+            TimelineMarkKind::Gap => self.alarm,
+            TimelineMarkKind::Down => self.muted,
             TimelineMarkKind::Drain => amber,
             TimelineMarkKind::Join => green,
             TimelineMarkKind::Run => purple,

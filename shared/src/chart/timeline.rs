@@ -1,4 +1,4 @@
-//! The timeline chart: one panel for imbalance and one for coverage, with marks for drains, node events and runs.
+//! The timeline chart: one panel for imbalance and one for coverage, with marks for gaps, node events and runs.
 
 use itertools::Itertools;
 use plotters::coord::Shift;
@@ -16,7 +16,8 @@ const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
 /// The time axis spans at least this long, even if the history has only just started.
 const MIN_TIME_RANGE: i64 = 2 * MINUTE;
-const TICK_MINUTES: [i64; 10] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360];
+const TICK_MINUTES: [i64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1_440];
+const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 const MARGIN_LEFT: i32 = 38;
 const MARGIN_RIGHT: i32 = 14;
@@ -33,6 +34,8 @@ const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
 pub struct TimelineChart {
     pub timeline: Timeline,
     pub now: Timestamp,
+    /// The past moment that the page shows.
+    pub selected: Option<Timestamp>,
     /// How far the user's time zone is ahead of UTC, in milliseconds.
     pub utc_offset: i64,
     pub width: i32,
@@ -54,14 +57,43 @@ impl TimelineChart {
     pub fn time_at(&self, x: i32) -> Timestamp {
         let (start, end) = self.time_range();
         let share = f64::from(x - MARGIN_LEFT) / f64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT).max(1));
-        Timestamp(start + (share.clamp(0.0, 1.0) * (end - start) as f64) as i64).min(self.now)
+        Timestamp(start + (share.clamp(0.0, 1.0) * (end - start) as f64) as i64).min(self.end())
+    }
+
+    /// The time that a click at `x` asks for: that of a mark within a few pixels, or else the time under the pointer.
+    /// `None` if nothing was recorded then.
+    pub fn moment_at(&self, x: i32) -> Option<Timestamp> {
+        const SNAP_DISTANCE: i32 = 4;
+        let marks = self.timeline.marks.iter().map(|mark| ((self.x(mark.at) - x).abs(), mark.at));
+        let nearest = marks.filter(|(distance, _)| *distance <= SNAP_DISTANCE).min();
+        Some(nearest.map_or(self.time_at(x), |(_, at)| at)).filter(|at| self.is_recorded(*at))
+    }
+
+    /// Whether `x` is at the present, which is the right end of a chart that reaches it.
+    pub fn is_present_at(&self, x: i32) -> bool {
+        self.timeline.to.is_none_or(|to| self.now.0 - to.0 < MINUTE) && x >= self.x(self.end())
+    }
+
+    /// The moments at which something changed, oldest first. The arrow keys step through them.
+    pub fn changes(&self) -> Vec<Timestamp> {
+        let points = self.timeline.points.iter().map(|point| point.at);
+        let marks = self.timeline.marks.iter().map(|mark| mark.at);
+        points.merge(marks).dedup().filter(|at| self.is_recorded(*at)).collect()
+    }
+
+    fn is_recorded(&self, at: Timestamp) -> bool {
+        !self.timeline.unknown.iter().any(|period| period.contains(at))
+    }
+
+    fn end(&self) -> Timestamp {
+        self.timeline.to.unwrap_or(self.now)
     }
 
     pub fn values_at(&self, at: Timestamp) -> Option<TimelineValues> {
         self.timeline.points.iter().rfind(|point| point.at <= at).or(self.timeline.points.first())?.level
     }
 
-    /// The panel titles show the values at the `hovered` time, or the current values if that is `None`.
+    /// The panel titles show the values at the `hovered` time, or else at the selected one, or else the latest.
     pub fn draw<B: DrawingBackend>(
         &self,
         area: &DrawingArea<B, Shift>,
@@ -74,8 +106,9 @@ impl TimelineChart {
         self.draw_marks(&painter)?;
 
         let levels = || self.timeline.points.iter().filter_map(|point| point.level);
-        let level = self.values_at(hovered.unwrap_or(Timestamp(i64::MAX)));
-        let when = hovered.map(|at| format!(" at {}", self.format_time(at.0))).unwrap_or_default();
+        let shown = hovered.or(self.selected);
+        let level = self.values_at(shown.unwrap_or(Timestamp(i64::MAX)));
+        let when = shown.map(|at| format!(" {}", self.describe_time(at.0))).unwrap_or_default();
         let title =
             |name: &str, value: Option<String>| format!("{name}{when}: {}", value.as_deref().unwrap_or("unknown"));
         let max_imbalance = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
@@ -109,7 +142,19 @@ impl TimelineChart {
             },
         ];
         panels.iter().zip(PANELS).try_for_each(|(panel, bounds)| self.draw_panel(&painter, panel, bounds))?;
-        hovered.iter().try_for_each(|at| self.draw_vertical_line(&painter, *at, painter.palette.text.mix(0.7)))
+        hovered.iter().try_for_each(|at| self.draw_vertical_line(&painter, *at, painter.palette.text.mix(0.7)))?;
+        self.selected.iter().try_for_each(|at| self.draw_handle(&painter, *at))
+    }
+
+    /// Draws the selected moment as a thick line with a knob, which invites dragging.
+    fn draw_handle<B: DrawingBackend>(&self, painter: &Painter<B>, at: Timestamp) -> DrawResult<B> {
+        let x = self.x(at);
+        let colour = painter.palette.text.filled();
+        for (top, height) in PANELS {
+            painter.area.draw(&Rectangle::new([(x - 1, top), (x + 1, top + height)], colour))?;
+        }
+        let [_, (top, height)] = PANELS;
+        painter.area.draw(&Circle::new((x, top + height), 6, colour))
     }
 
     fn draw_panel<B: DrawingBackend>(
@@ -135,7 +180,7 @@ impl TimelineChart {
             painter.text(label, (MARGIN_LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
         }
         let points = &self.timeline.points;
-        let ends = points.iter().skip(1).map(|point| point.at).chain([self.now]);
+        let ends = points.iter().skip(1).map(|point| point.at).chain([self.end()]);
         let steps = points.iter().zip(ends).map(|(point, end)| (self.x(point.at), self.x(end), point.level));
         for (is_known, run) in &steps.chunk_by(|(.., level)| level.and_then(panel.height).is_some()) {
             let mut line = Vec::new();
@@ -153,7 +198,7 @@ impl TimelineChart {
                     }
                 }
             }
-            let end = line.last().copied().filter(|(x, _)| is_known && *x == self.x(self.now));
+            let end = line.last().copied().filter(|(x, _)| is_known && *x == self.x(self.end()));
             painter.area.draw(&PathElement::new(line, panel.colour.stroke_width(2)))?;
             if let Some(end) = end {
                 painter.area.draw(&Circle::new(end, 3, panel.colour.filled()))?;
@@ -189,14 +234,31 @@ impl TimelineChart {
     fn draw_time_axis<B: DrawingBackend>(&self, painter: &Painter<B>) -> DrawResult<B> {
         let (start, end) = self.time_range();
         let max_ticks = i64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 64).max(1);
-        let step = MINUTE
-            * TICK_MINUTES.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= max_ticks).unwrap_or(720);
+        let mut steps = TICK_MINUTES.into_iter().map(|minutes| minutes * MINUTE);
+        let step =
+            steps.find(|step| (end - start) / step <= max_ticks).unwrap_or(((end - start) / DAY / max_ticks + 1) * DAY);
         // Ticks fall on round times in the user's time zone.
         let first = start + (-(start + self.utc_offset)).rem_euclid(step);
         (first..=end).step_by(step as usize).try_for_each(|at| {
             let x = self.x(Timestamp(at)).min(self.width - 18);
-            painter.text(&self.format_time(at), (x, Self::HEIGHT - 10), FONT, painter.palette.muted, HPos::Center)
+            let is_midnight = (at + self.utc_offset).rem_euclid(DAY) == 0;
+            let label = if is_midnight { self.format_date(at) } else { self.format_time(at) };
+            painter.text(&label, (x, Self::HEIGHT - 10), FONT, painter.palette.muted, HPos::Center)
         })
+    }
+
+    /// `at 02:55`, with the date in front if that is not today.
+    fn describe_time(&self, at: i64) -> String {
+        match self.format_date(at) {
+            date if date == self.format_date(self.now.0) => format!("at {}", self.format_time(at)),
+            date => format!("on {date}, {}", self.format_time(at)),
+        }
+    }
+
+    fn format_date(&self, at: i64) -> String {
+        let local = Timestamp(at + self.utc_offset).rfc3339();
+        let [month, day] = [&local[5..7], &local[8..10]].map(|digits| digits.parse().unwrap_or(1_usize));
+        format!("{day} {}", MONTHS[month - 1])
     }
 
     fn format_time(&self, at: i64) -> String {
@@ -205,8 +267,8 @@ impl TimelineChart {
     }
 
     fn time_range(&self) -> (i64, i64) {
-        let start = self.timeline.began.unwrap_or(self.now).0.max(self.now.0 - DAY);
-        (start, self.now.0.max(start + MIN_TIME_RANGE))
+        let start = self.timeline.from.unwrap_or(self.now).0;
+        (start, self.end().0.max(start + MIN_TIME_RANGE))
     }
 
     fn x(&self, at: Timestamp) -> i32 {
@@ -221,6 +283,7 @@ impl TimelineMarkKind {
     /// The corners of this mark's polygon, as offsets of at most six pixels from its centre.
     pub fn outline(self) -> &'static [(i32, i32)] {
         match self {
+            Self::Gap => &[(-2, -6), (2, -6), (2, 6), (-2, 6)],
             Self::Drain => &[(-6, -5), (6, -5), (0, 6)],
             Self::Down => &[(-4, -4), (4, -4), (4, 4), (-4, 4)],
             Self::Join => &[(-6, 5), (6, 5), (0, -6)],

@@ -34,6 +34,7 @@ pub enum CoverageState {
     Covered,
 }
 
+// Stored format: the history keeps these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]

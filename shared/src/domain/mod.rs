@@ -5,6 +5,7 @@ mod activity;
 mod consent;
 mod coverage;
 mod evaluation;
+mod event;
 mod goal;
 mod maintenance;
 mod method;
@@ -28,6 +29,7 @@ pub use self::coverage::{CoverageState, MissingSince, ReasonKind};
 pub use self::evaluation::{
     Effect, EffectKind, JobReevaluation, ReevaluationPreview, ReevaluationResult, SubmittedEvaluation,
 };
+pub use self::event::EventKind;
 pub use self::goal::{Goal, Objective};
 pub use self::maintenance::{
     DrainEffect, MaintenanceCommand, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, MaintenanceStage,
@@ -47,5 +49,5 @@ pub use self::scheduler::{SchedulerChange, Setting, SettingEdit};
 pub use self::scope::Scope;
 pub use self::score::Score;
 pub use self::status::{Status, SyncStatus};
-pub use self::timeline::{TimelineMarkKind, TimelinePoint, TimelineValues};
+pub use self::timeline::{TimelineMarkKind, TimelinePoint, TimelineRange, TimelineValues};
 pub use self::usage::{Reading, UsageMismatch, UsageMismatchKind};

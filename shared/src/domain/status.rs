@@ -23,6 +23,10 @@ pub enum SyncStatus {
     Snapshot {
         taken_at: Timestamp,
     },
+    /// The state was rebuilt from the history.
+    Past {
+        at: Timestamp,
+    },
     Demo,
 }
 

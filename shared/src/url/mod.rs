@@ -2,6 +2,7 @@
 
 mod drain_query;
 mod fit_query;
+mod history_query;
 mod jobs_query;
 mod maintenance_query;
 mod move_query;
@@ -16,17 +17,19 @@ use percent_encoding::percent_decode_str;
 
 pub use self::drain_query::DrainQuery;
 pub use self::fit_query::FitQuery;
+pub use self::history_query::{CompareQuery, EventsQuery};
 pub use self::jobs_query::{JobColumn, JobOrder, JobsQuery};
 pub use self::maintenance_query::MaintenanceQuery;
 pub use self::move_query::MoveQuery;
 pub use self::plan_query::PlanQuery;
 pub use self::scope_check::{conflicting_values_error, find_scope_error};
-use crate::api::LinkTarget;
+use crate::api::{GapLink, LinkTarget};
 use crate::chart::HeatmapQuery;
-use crate::domain::Setting;
+use crate::domain::{Setting, TimelineRange};
 use crate::ids::{AllocId, JobKey, RunId};
 use crate::query_string;
 use crate::text::{is_on, parameter, url_encode};
+use crate::time::Timestamp;
 
 /// A parsed page URL: the route and all of its parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,6 +37,9 @@ pub struct PageUrl {
     pub route: PageRoute,
     /// The region to show. `None` means the region of the Nomad agent that Plimsoll connects to.
     pub region: Option<String>,
+    /// The moment to show, as it was typed. `None` means the present.
+    pub at: Option<String>,
+    pub range: TimelineRange,
     pub heatmap: HeatmapQuery,
     /// Whether coverage also counts excluded and unavailable nodes.
     pub all_nodes: bool,
@@ -78,6 +84,14 @@ pub enum PageRoute {
     Run(RunId),
     /// The scheduler page, with the unvalidated values of the settings to preview.
     Scheduler(BTreeMap<Setting, String>),
+    History(EventsQuery),
+    /// The story of a job's gap on a node: the one that opened nearest to `opened`, or else the latest.
+    Gap {
+        job: JobKey,
+        node: String,
+        opened: Option<String>,
+    },
+    Compare(CompareQuery),
     /// A URL with a mistake that would otherwise show the wrong region or namespace. `url` is the original text.
     Invalid {
         url: String,
@@ -98,6 +112,7 @@ impl PageRoute {
             Self::MaintenancePlan(_) | Self::Maintenance(_) => Self::MaintenancePlan(MaintenanceQuery::default()),
             Self::Rebalance(_) | Self::Move(..) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
             Self::Scheduler(_) => Self::Scheduler(BTreeMap::new()),
+            Self::History(_) | Self::Gap { .. } | Self::Compare(_) => Self::History(EventsQuery::default()),
             Self::Invalid { .. } | Self::NotFound => return None,
         })
     }
@@ -115,8 +130,23 @@ impl PageRoute {
             Self::Rebalance(_) | Self::Move(..) => "rebalance",
             Self::Runs | Self::Run(_) => "runs",
             Self::Scheduler(_) => "scheduler",
+            Self::History(_) | Self::Gap { .. } | Self::Compare(_) => "history",
             Self::Invalid { .. } | Self::NotFound => "api",
         }
+    }
+
+    /// Whether the page prepares a change to the cluster, so that it exists only in the present.
+    pub fn prepares_a_change(&self) -> bool {
+        match self {
+            Self::Move(..) | Self::JobFile | Self::MaintenancePlan(_) | Self::Rebalance(_) => true,
+            Self::Scheduler(settings) => !settings.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// Whether the page has times of its own, so that `at` means nothing on it.
+    fn has_own_times(&self) -> bool {
+        matches!(self, Self::Gap { .. } | Self::Compare(_))
     }
 
     /// Whether the two routes differ at most in what the page's own controls set.
@@ -127,6 +157,8 @@ impl PageRoute {
             | (Self::WhatIf(_), Self::WhatIf(_))
             | (Self::Drain(_), Self::Drain(_))
             | (Self::MaintenancePlan(_), Self::MaintenancePlan(_))
+            | (Self::History(_), Self::History(_))
+            | (Self::Compare(_), Self::Compare(_))
             | (Self::Rebalance(_), Self::Rebalance(_)) => true,
             _ => self == other,
         }
@@ -135,8 +167,8 @@ impl PageRoute {
     /// Whether a `namespace` parameter with this value is valid on this page.
     fn accepts_namespace(&self, namespace: &str) -> bool {
         match self {
-            Self::JobCoverage(key) | Self::Job(key) => *key.namespace == *namespace,
-            Self::Jobs(_) | Self::Rebalance(_) => true,
+            Self::JobCoverage(key) | Self::Job(key) | Self::Gap { job: key, .. } => *key.namespace == *namespace,
+            Self::Jobs(_) | Self::Rebalance(_) | Self::History(_) => true,
             Self::Overview
             | Self::Placement
             | Self::Coverage
@@ -151,6 +183,7 @@ impl PageRoute {
             | Self::Runs
             | Self::Run(_)
             | Self::Scheduler(_)
+            | Self::Compare(_)
             | Self::Invalid { .. }
             | Self::NotFound => false,
         }
@@ -190,6 +223,11 @@ impl PageUrl {
             ["rebalance", "runs"] => PageRoute::Runs,
             ["rebalance", "runs", id] => PageRoute::Run(id.into()),
             ["scheduler"] => PageRoute::Scheduler(requested_settings(query)),
+            ["history"] => PageRoute::History(query_string::parse(query)),
+            ["history", "compare"] => PageRoute::Compare(query_string::parse(query)),
+            ["history", "gaps", namespace, job, node] => {
+                PageRoute::Gap { job: JobKey::new(namespace, job), node: node.to_owned(), opened: parameter("opened") }
+            }
             _ => PageRoute::NotFound,
         };
         let accepts_namespace = |namespace: &str| route.accepts_namespace(namespace);
@@ -207,6 +245,8 @@ impl PageUrl {
             wall: wall && route == PageRoute::Overview,
             node: parameter("node").filter(|_| route == PageRoute::Placement && !embed),
             finding: parameter("finding").filter(|_| route == PageRoute::Overview),
+            at: parameter("at").filter(|_| !route.has_own_times()),
+            range: parameter("range").and_then(|range| range.parse().ok()).unwrap_or_default(),
             route,
             region: parameter("region"),
             all_nodes: parameter("scope").as_deref() == Some("all"),
@@ -231,10 +271,23 @@ impl PageUrl {
         self.region == other.region && self.route.is_same_page(&other.route)
     }
 
-    /// The URL of another page in the same region. Only the way of counting coverage is kept, where it applies.
+    /// The URL of another page in the same region. The moment and the way of counting coverage are kept, where they
+    /// apply.
     pub fn with_route(&self, route: PageRoute) -> Self {
         let all_nodes = self.all_nodes && matches!(route, PageRoute::Coverage | PageRoute::JobCoverage(_));
-        Self { route, region: self.region.clone(), all_nodes, ..Self::default() }
+        let at = self.at.clone().filter(|_| !route.prepares_a_change() && !route.has_own_times());
+        let range = if at.is_some() { self.range } else { TimelineRange::default() };
+        Self { route, region: self.region.clone(), at, range, all_nodes, ..Self::default() }
+    }
+
+    /// This page at another moment, or in the present.
+    pub fn with_time(&self, at: Option<Timestamp>) -> Self {
+        Self { at: at.map(Timestamp::rfc3339_millis), ..self.clone() }
+    }
+
+    /// Whether `at` can be set on this page.
+    pub fn has_past(&self) -> bool {
+        self.route.tab().is_some() && !self.route.prepares_a_change() && !self.route.has_own_times()
     }
 
     /// This URL without the parameters that only the browser uses. URLs with the same key get the same view.
@@ -316,6 +369,19 @@ impl fmt::Display for PageUrl {
                 query = settings.iter().map(|(setting, value)| pair(setting.into_str(), value)).collect();
                 f.write_str("/scheduler")?;
             }
+            PageRoute::History(events_query) => {
+                query = query_string::to_pairs(events_query);
+                f.write_str("/history")?;
+            }
+            PageRoute::Gap { job, node, opened } => {
+                query.extend(opened.as_deref().map(|opened| pair("opened", opened)));
+                let [namespace, job, node] = [&*job.namespace, &job.job, node].map(url_encode);
+                write!(f, "/history/gaps/{namespace}/{job}/{node}")?;
+            }
+            PageRoute::Compare(compare_query) => {
+                query = query_string::to_pairs(compare_query);
+                f.write_str("/history/compare")?;
+            }
             PageRoute::Invalid { url, .. } => return f.write_str(url),
             PageRoute::NotFound => f.write_str("/nowhere")?,
         }
@@ -324,6 +390,8 @@ impl fmt::Display for PageUrl {
         query.extend(self.all_nodes.then(|| pair("scope", "all")));
         query.extend(self.node.as_deref().map(|node| pair("node", node)));
         query.extend(self.finding.as_deref().map(|finding| pair("finding", finding)));
+        query.extend(self.at.as_deref().map(|at| pair("at", at)));
+        query.extend((self.range != TimelineRange::default()).then(|| pair("range", &self.range.to_string())));
         query.extend(self.embed.then(|| pair("embed", "1")));
         query.extend(self.wall.then(|| pair("wall", "1")));
         let query = query.iter().map(|(name, value)| format!("{name}={}", url_encode(value))).join("&");
@@ -350,5 +418,11 @@ impl From<LinkTarget> for PageRoute {
             LinkTarget::Job(key) => Self::Job(key),
             LinkTarget::Alloc(id) => Self::Alloc(id),
         }
+    }
+}
+
+impl From<GapLink> for PageRoute {
+    fn from(GapLink { key, node, opened_at }: GapLink) -> Self {
+        Self::Gap { job: key, node, opened: Some(opened_at.rfc3339_millis()) }
     }
 }

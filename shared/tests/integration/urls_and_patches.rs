@@ -5,7 +5,9 @@ use plimsoll_shared::domain::{MaintenanceKind, Scope, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::live::patch::{Patch, PatchMismatch};
 use plimsoll_shared::live::{ViewRevision, find_build};
-use plimsoll_shared::url::{DrainQuery, FitQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
+use plimsoll_shared::url::{
+    CompareQuery, DrainQuery, EventsQuery, FitQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery,
+};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -66,6 +68,9 @@ proptest! {
             PageRoute::Rebalance(plan_query),
             PageRoute::WhatIf(FitQuery::default()),
             PageRoute::Scheduler([(Setting::Algorithm, a.clone())].into()),
+            PageRoute::History(EventsQuery { kind: vec![a.clone()], job: text(), node: text(), ..Default::default() }),
+            PageRoute::Gap { job: JobKey::new(&a, &b), node: a.clone(), opened: text() },
+            PageRoute::Compare(CompareQuery { from: text(), to: text() }),
         ];
         for route in routes {
             let grouping = NodeField::Datacenter;
@@ -83,7 +88,7 @@ proptest! {
             table: true,
         };
         let jobs = JobsQuery { namespace: text(), filter: text(), sort: text(), limit: text() };
-        for url in [PageRoute::Jobs(jobs).into(), PageUrl { finding: text(), ..PageUrl::default() }] {
+        for url in [PageRoute::Jobs(jobs).into(), PageUrl { finding: text(), at: text(), ..PageUrl::default() }] {
             prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
         }
         let url = PageUrl { heatmap, node: text(), ..PageRoute::Placement.into() };

@@ -1,6 +1,7 @@
 //! What Plimsoll decides: findings, plans, and each step of a run. No I/O and no clock.
 
 pub mod capacity;
+pub mod events;
 pub mod findings;
 pub mod history;
 pub mod maintenance;

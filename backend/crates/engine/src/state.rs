@@ -13,8 +13,10 @@ use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 
 use crate::history::activity::ActivityLog;
+use crate::history::evidence::Evidence;
 use crate::history::gaps::GapHistory;
-use crate::history::timeline::TimelineBuffer;
+use crate::history::moment::Moment;
+use crate::history::reader::{HistoryProblem, HistoryReader};
 use crate::maintenance::{HEARTBEAT_TIMEOUT, Maintenance};
 use crate::run::Run;
 
@@ -43,7 +45,14 @@ pub struct RegionState {
     pub confirmed_at: Option<Timestamp>,
     pub gap_history: GapHistory,
     pub activity: ActivityLog,
-    pub timeline: TimelineBuffer,
+    pub evidence: Evidence,
+    /// Who last had each job evaluated through this server, and when.
+    pub evaluated_by: OrdMap<JobKey, (String, Timestamp)>,
+    /// Whether the region has a recorder.
+    pub is_recorded: bool,
+    /// `None` without a recorder, and until the region has been read once.
+    pub history: Option<Arc<dyn HistoryReader>>,
+    pub history_problem: Option<HistoryProblem>,
     pub readings: Readings,
     pub nomad_ui: Option<String>,
 }
@@ -55,7 +64,7 @@ pub enum BackgroundTask {
     Journals,
     Recovery,
     Sampler,
-    Timeline,
+    History,
     SignOuts,
 }
 
@@ -66,7 +75,7 @@ impl BackgroundTask {
             Self::Journals => "following runs",
             Self::Recovery => "cleaning up after interrupted runs",
             Self::Sampler => "measuring usage",
-            Self::Timeline => "recording the timeline",
+            Self::History => "recording the history",
             Self::SignOuts => "sharing sign-outs between replicas",
         }
     }
@@ -91,12 +100,63 @@ impl RegionState {
         let old = self.analysis.take().unwrap_or_default();
         let new = self.analysis.insert(old.advance(cluster));
         if changed && !matches!(self.sync_status, SyncStatus::Snapshot { .. }) {
-            self.gap_history = self.gap_history.advance(&old, new, now, was_connected);
+            self.gap_history.advance(&old, new, now, was_connected);
+            self.evidence.advance(old.cluster(), new.cluster(), now);
         }
         if changed {
             self.activity = self.activity.advance(old.cluster(), new.cluster(), now, was_connected);
         }
         changed
+    }
+
+    /// This region as it was at an earlier moment.
+    pub fn at(&self, at: Timestamp, moment: &Moment) -> Self {
+        let Moment { analysis, gap_history, evidence, runs, maintenances, leftover_pins, .. } = moment.clone();
+        let namespaces = evidence.allocs().map(|alloc| &*alloc.key.namespace).unique().map(str::to_owned).collect();
+        Self {
+            activity: ActivityLog::default().advance(&Cluster::default(), analysis.cluster(), at, false),
+            past_namespaces: Arc::new(namespaces),
+            analysis: Some(analysis),
+            gap_history,
+            evidence,
+            runs,
+            maintenances,
+            leftover_pins,
+            ..self.without_data_at(at)
+        }
+    }
+
+    /// This region at an earlier moment of which nothing is known.
+    pub fn without_data_at(&self, at: Timestamp) -> Self {
+        Self {
+            sync_status: SyncStatus::Past { at },
+            region: self.region.clone(),
+            regions: self.regions.clone(),
+            now: at,
+            confirmed_at: Some(at),
+            is_recorded: self.is_recorded,
+            history: self.history.clone(),
+            history_problem: self.history_problem,
+            ..Self::default()
+        }
+    }
+
+    /// Takes over what an earlier process knew. Evidence from a namespace that is no longer in use is left out, because
+    /// a token that reads every namespace in use counts as seeing everything.
+    pub fn restore(&mut self, gap_history: &GapHistory, evidence: &Evidence) {
+        let namespaces = self.namespaces();
+        self.evidence.extend(evidence, |alloc| namespaces.contains(&*alloc.key.namespace));
+        if let Some(analysis) = &self.analysis {
+            self.gap_history.restore(gap_history, analysis);
+        }
+    }
+
+    /// Forgets what was remembered of another cluster, which had the same address.
+    pub fn forget_other_cluster(&mut self) {
+        let cluster = self.analysis.as_ref().map(Analysis::cluster).cloned().unwrap_or_default();
+        self.activity = ActivityLog::default().advance(&Cluster::default(), &cluster, self.now, false);
+        self.evidence = Evidence::default();
+        self.evaluated_by.clear();
     }
 
     pub fn mark_maintenances(&self, cluster: &mut Cluster) {

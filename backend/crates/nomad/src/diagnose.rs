@@ -51,7 +51,7 @@ impl Client {
             Err(Error::Denied(..)) => None,
             other => Some(other?),
         };
-        let ServerInfo { region, versions, regions } = servers.clone().unwrap_or_default();
+        let ServerInfo { region, versions, regions, .. } = servers.clone().unwrap_or_default();
         let namespaces =
             self.namespaces(None).await.none_if_refused()?.map_or_else(Namespaces::new, |(listed, _)| listed);
         let (token, settings, visibility) =

@@ -49,6 +49,7 @@ pub type Namespaces = BTreeMap<String, String>;
 pub struct ServerInfo {
     pub region: String,
     pub versions: BTreeSet<String>,
+    pub ids: BTreeSet<String>,
     /// All federated regions. Unlike Nomad's own region list, this includes regions whose servers have failed.
     pub regions: BTreeSet<String>,
 }
@@ -83,8 +84,9 @@ impl Client {
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
         let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
         let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();
-        let in_region = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
-        Ok(ServerInfo { versions: in_region.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
+        let in_region = tags.iter().filter(|tags| tags.get("region") == Some(&region));
+        let values_of = |tag: &str| in_region.clone().filter_map(|tags| tags.get(tag).cloned()).collect();
+        Ok(ServerInfo { versions: values_of("build"), ids: values_of("id"), region, regions })
     }
 
     /// Returns the namespaces in which the token has any permission, and the index of that list. With `after`, this is

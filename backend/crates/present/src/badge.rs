@@ -65,6 +65,7 @@ impl Badge {
         let caveat = match sync_status {
             SyncStatus::Connecting | SyncStatus::Unreachable { .. } => "stale",
             SyncStatus::Snapshot { .. } => "snapshot",
+            SyncStatus::Past { .. } => "past",
             _ if coverage.tone == Status::Unknown => "unknown",
             _ => return Self::Verdict { status: coverage.tone, text: coverage.headline },
         };

@@ -8,15 +8,18 @@ use imbl::OrdMap;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, Node};
+use plimsoll_engine::history::evidence::Evidence;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::run::Run;
 use plimsoll_engine::state::RegionState;
-use plimsoll_shared::api::{Finding, GapRemedy, NodeCell, NodeCells};
+use plimsoll_shared::api::pages::SubjectHistory;
+use plimsoll_shared::api::{Finding, GapRemedy, NodeCell, NodeCells, Timeline};
 use plimsoll_shared::ids::{JobKey, NodeId, RunId};
 use plimsoll_shared::text::NaturalOrder;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageUrl;
 
+use crate::pages::history::timeline;
 use crate::{Audience, Presenter, view_with_cache};
 
 /// With at least this many nodes, a pass over every allocation is too slow to repeat after each change.
@@ -36,13 +39,39 @@ pub struct ViewCache {
     tag_keys: Option<(Cluster, Vec<String>)>,
     findings: Option<Throttled<Vec<Finding>>>,
     remedies: HashMap<(JobKey, NodeId), Throttled<Option<GapRemedy>>>,
+    timeline: Option<FromHistory<Option<Timeline>>>,
+    subject_history: Option<FromHistory<Option<SubjectHistory>>>,
     refresh_at: Option<Timestamp>,
+    is_final: bool,
+}
+
+/// A value that was read from the history.
+struct FromHistory<T> {
+    /// The history's revision, and whether the region's data was current.
+    inputs: (Option<u64>, bool),
+    read_at: Timestamp,
+    value: T,
+}
+
+impl<T: Clone> FromHistory<T> {
+    /// Reuses the last value if its inputs are the same, or if it is younger than `min_age`.
+    fn get(slot: &mut Option<Self>, state: &RegionState, min_age: Duration, read: impl FnOnce() -> T) -> T {
+        let inputs = (state.history.as_ref().map(|history| history.revision()), state.sync_status.is_current());
+        let is_usable = |last: &Self| {
+            let age = state.now.since(last.read_at);
+            age < min_age || (last.inputs == inputs && age < MAX_AGE)
+        };
+        let current =
+            slot.take().filter(is_usable).unwrap_or_else(|| Self { inputs, read_at: state.now, value: read() });
+        slot.insert(current).value.clone()
+    }
 }
 
 /// An expensive value, with the inputs that it was computed from.
 struct Throttled<T> {
     cluster: Cluster,
     runs: OrdMap<RunId, Arc<Run>>,
+    evidence: Evidence,
     computed_at: Timestamp,
     was_complete: bool,
     value: T,
@@ -61,11 +90,31 @@ impl ViewCache {
         self.refresh_at
     }
 
+    /// Whether the last view was rebuilt from the history. It cannot change, and is too costly to compute again.
+    pub fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    /// An empty cache. A rebuilt cluster is as large as the live one, so an open page must not keep it.
+    pub(crate) fn for_final_view() -> Self {
+        Self { is_final: true, ..Self::default() }
+    }
+
+    pub(crate) fn timeline(
+        &mut self,
+        state: &RegionState,
+        read: impl FnOnce() -> Option<Timeline>,
+    ) -> Option<Timeline> {
+        let last = self.timeline.as_ref().and_then(|last| last.value.as_ref());
+        let min_age = last.map_or(Duration::ZERO, |last| timeline::max_age(last, state.now));
+        FromHistory::get(&mut self.timeline, state, min_age, read)
+    }
+
     /// Drops what is too old, and everything if the audience has changed.
     pub(crate) fn keep_usable(self, audience: &Audience, now: Timestamp) -> Self {
         let mut cached = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
         cached.remedies.retain(|_, remedy| now.since(remedy.computed_at) < 2 * MAX_AGE);
-        Self { audience: Some(audience.clone()), refresh_at: None, ..cached }
+        Self { audience: Some(audience.clone()), refresh_at: None, is_final: false, ..cached }
     }
 }
 
@@ -121,6 +170,13 @@ impl Presenter<'_> {
         self.cache.borrow_mut().findings.insert(throttled).value.clone()
     }
 
+    pub(crate) fn cached_subject_history(
+        &self,
+        read: impl FnOnce() -> Option<SubjectHistory>,
+    ) -> Option<SubjectHistory> {
+        FromHistory::get(&mut self.cache.borrow_mut().subject_history, self.state, Duration::ZERO, read)
+    }
+
     pub(crate) fn cached_remedy(
         &self,
         gap: (JobKey, NodeId),
@@ -136,12 +192,13 @@ impl Presenter<'_> {
     fn reuse_or_compute<T>(&self, last: Option<Throttled<T>>, compute: impl FnOnce() -> T) -> Throttled<T> {
         let cluster = self.cluster();
         let runs = &self.state.runs;
+        let evidence = &self.state.evidence;
         let now = self.state.now;
         let was_complete = self.is_complete();
         let is_reusable =
             |last: &Throttled<T>| last.was_complete == was_complete && last.cluster.region_info == cluster.region_info;
         if let Some(last) = last.filter(|last| last.computed_at <= now && is_reusable(last)) {
-            let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
+            let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs) && last.evidence.ptr_eq(evidence);
             let is_large = cluster.nodes.len() >= MIN_NODES_TO_THROTTLE;
             let has_same_blocked_jobs = blocked_job_keys(&last.cluster).eq(blocked_job_keys(cluster));
             let interval_per_node =
@@ -156,7 +213,14 @@ impl Presenter<'_> {
                 return last;
             }
         }
-        Throttled { cluster: cluster.clone(), runs: runs.clone(), computed_at: now, was_complete, value: compute() }
+        Throttled {
+            cluster: cluster.clone(),
+            runs: runs.clone(),
+            evidence: evidence.clone(),
+            computed_at: now,
+            was_complete,
+            value: compute(),
+        }
     }
 }
 

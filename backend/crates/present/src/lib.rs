@@ -6,6 +6,8 @@ mod cache;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
 mod pages;
+mod past;
+mod view;
 mod wording;
 
 use std::cell::RefCell;
@@ -14,9 +16,10 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, Job};
 use plimsoll_cluster::snapshot::Snapshot;
 use plimsoll_cluster::usage::readings::Probes;
+use plimsoll_engine::history::event::Event;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
-use plimsoll_shared::api::pages::{Page, View};
+use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::api::{FitReport, Headline, PlacementPage, Role, RunList};
 use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
@@ -25,10 +28,8 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
 pub use self::access::audience::{AclResource, Audience};
-use self::access::signed_out;
 pub use self::cache::ViewCache;
 pub use self::pages::check::{CheckOptions, CheckResult};
-use self::pages::chrome;
 pub use self::pages::coverage::NodeListing;
 pub use self::pages::fit::ReasonDetail;
 pub use self::pages::jobs::jobs_table;
@@ -36,47 +37,16 @@ pub use self::pages::maintenance::maintenance_report;
 pub use self::pages::placement::OutputSize;
 pub use self::pages::plan::{InvalidOption, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
+pub use self::past::{HistoryError, parse_past_time, state_at};
+pub use self::view::{view, view_with_cache};
 pub use self::wording::advice::shell_quote;
+use self::wording::events::EventWording;
 pub use self::wording::maintenance::describe_event as describe_maintenance_event;
 pub use self::wording::run::{describe_event, describe_reason, describe_remark};
 
-/// Builds the view of one URL for one audience, without a cache. Also returns the readings that it needs polled.
-pub fn view(state: &RegionState, audience: &Audience, url: &PageUrl, plan_options: &PlanOptions) -> (View, Probes) {
-    view_with_cache(&mut ViewCache::default(), state, audience, url, plan_options)
-}
-
-/// Builds a view like [`view`], reusing and updating what the previous view of the page has cached.
-pub fn view_with_cache(
-    cache: &mut ViewCache,
-    state: &RegionState,
-    audience: &Audience,
-    url: &PageUrl,
-    plan_options: &PlanOptions,
-) -> (View, Probes) {
-    if audience.role == Role::Unauthenticated {
-        return (signed_out::view(state, audience), Probes::new());
-    }
-    let audience = &audience.effective_in(state);
-    let state = &*audience.restrict(state);
-    let presenter = Presenter::new(state, audience, plan_options);
-    let page = match &presenter {
-        Some(presenter) => {
-            presenter.cache.replace(std::mem::take(cache).keep_usable(audience, state.now));
-            let page = presenter.page(url);
-            *cache = presenter.cache.take();
-            page
-        }
-        None => Page::Blank(match &state.sync_status {
-            SyncStatus::Unreachable { .. } => Headline::new(
-                Status::Unknown,
-                "There is no cluster data yet",
-                "This page loads automatically as soon as Nomad responds.",
-            ),
-            _ => Headline::new(Status::Busy, "Reading the cluster…", "This takes a few seconds on a large cluster."),
-        }),
-    };
-    let probes = presenter.as_ref().map(Presenter::probes).unwrap_or_default();
-    (View { chrome: chrome::chrome(state, audience), page }, probes)
+/// An event of the history as a sentence.
+pub fn describe_history_event(event: &Event, audience: &Audience) -> String {
+    EventWording { audience, today: event.at }.sentence(event).text
 }
 
 /// Builds the parts of a view for one audience. The API and the CLI use it directly, to get a single report.
@@ -118,6 +88,11 @@ impl<'a> Presenter<'a> {
     /// Whether the cluster data is current and complete. If it is not, nothing is shown as healthy.
     pub fn is_complete(&self) -> bool {
         self.state.sync_status.is_current() && self.analysis.cluster().is_complete()
+    }
+
+    /// Whether the state was rebuilt from the history. Nothing is offered then that would change the cluster.
+    pub fn is_past(&self) -> bool {
+        matches!(self.state.sync_status, SyncStatus::Past { .. })
     }
 
     /// The time at which the cluster data was last known to be correct.
@@ -184,6 +159,11 @@ impl<'a> Presenter<'a> {
             PageRoute::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             PageRoute::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
             PageRoute::Scheduler(wanted) => Ok(Page::Scheduler(Box::new(self.scheduler_page(wanted)))),
+            PageRoute::History(query) => self.history_page(query).map(Page::History).map_err(|error| error.headline()),
+            PageRoute::Gap { job, node, opened } => {
+                self.gap_page(job, node, opened.as_deref()).map(|page| Page::Gap(Box::new(page)))
+            }
+            PageRoute::Compare(query) => Ok(Page::Compare(Box::new(self.compare_page(query)))),
             PageRoute::Invalid { error, .. } => Err(invalid_link_headline(error)),
             PageRoute::NotFound => Err(Headline::new(
                 Status::Neutral,

@@ -1,8 +1,12 @@
-//! The tasks that talk to Nomad: the mirror of each region, the usage sampler, and the executor of all writes.
+//! The tasks that talk to Nomad: the mirror and the history of each region, the usage sampler, and the executor of all
+//! writes.
 
 pub mod clock;
 mod demo;
 pub mod executor;
+#[cfg(test)]
+mod format_checks;
+pub mod history;
 pub mod mirror;
 pub mod random;
 pub mod region;
@@ -10,5 +14,4 @@ pub mod regions;
 pub mod sampler;
 pub mod sign_outs;
 pub mod tasks;
-pub mod timeline_recorder;
 pub mod token_cache;

@@ -1,11 +1,12 @@
 //! The shared state of one region. A few background tasks update it, and any number of viewers watch it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
 
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
-use plimsoll_engine::history::timeline::TimelineBuffer;
+use plimsoll_engine::history::reader::{HistoryProblem, HistoryReader};
 use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::run::Run;
 use plimsoll_engine::state::{BackgroundTask, RegionState};
@@ -14,11 +15,16 @@ use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 
 use crate::clock::Clock;
 use crate::tasks::{TaskOutcome, blocking, supervise};
 
 const MIRROR_FAILED_MESSAGE: &str = "Plimsoll had an internal error and is reading the cluster again";
+/// If the recorder falls this far behind, each new revision replaces the last one that waits.
+const MAX_UNRECORDED_REVISIONS: usize = 256;
+/// Longer than the heartbeat of another process that records into the same file.
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(7);
 
 pub struct Region {
     state: watch::Sender<RegionState>,
@@ -26,6 +32,12 @@ pub struct Region {
     write_lock: Mutex<()>,
     /// Usage readings have their own channel, so that a new reading wakes only the pages that show usage.
     readings: watch::Sender<Readings>,
+    /// The revisions that wait for the recorder, each with the time of its publication. `None` without a recorder.
+    unrecorded: Mutex<Option<VecDeque<RegionState>>>,
+    /// The history has its own channel too. Subscribers are woken when its revision changes.
+    history_revision: watch::Sender<Option<u64>>,
+    recorded_until: watch::Sender<Timestamp>,
+    history_wanted: Notify,
     config_poll: Notify,
     clock: Clock,
 }
@@ -37,6 +49,10 @@ impl Region {
             state,
             write_lock: Mutex::default(),
             readings: watch::Sender::default(),
+            unrecorded: Mutex::default(),
+            history_revision: watch::Sender::default(),
+            recorded_until: watch::Sender::default(),
+            history_wanted: Notify::new(),
             config_poll: Notify::new(),
             clock,
         })
@@ -44,11 +60,20 @@ impl Region {
 
     /// Returns the current state, with `now` filled in. For a snapshot, `now` is the time when it was taken.
     pub fn state(&self) -> RegionState {
-        let current = self.state.borrow().clone();
+        let current = self.dated(&self.state.borrow());
         match current.sync_status {
             SyncStatus::Snapshot { taken_at } => RegionState { now: taken_at, confirmed_at: Some(taken_at), ..current },
-            _ => RegionState { now: self.clock.now(), readings: self.readings.borrow().clone(), ..current },
+            _ => RegionState { readings: self.readings.borrow().clone(), ..current },
         }
+    }
+
+    /// Call this while the state is borrowed, so that the history has the same state at the same time.
+    fn dated(&self, state: &RegionState) -> RegionState {
+        RegionState { now: self.clock.now(), ..state.clone() }
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
     pub fn now(&self) -> Timestamp {
@@ -95,14 +120,6 @@ impl Region {
         self.config_poll.notified().await;
     }
 
-    /// Stores the timeline. This does not wake viewers, because the page that shows it refreshes on a timer.
-    pub fn set_timeline(&self, timeline: TimelineBuffer) {
-        self.edit(|state| {
-            state.timeline = timeline;
-            false
-        });
-    }
-
     pub fn set_sync_status(&self, status: SyncStatus) {
         self.edit(|state| set_if_changed(&mut state.sync_status, status));
     }
@@ -112,6 +129,13 @@ impl Region {
             let is_name_changed = set_if_changed(&mut state.region, region.clone());
             let is_list_changed = set_if_changed(&mut state.regions, regions.iter().cloned().collect());
             is_name_changed || is_list_changed
+        });
+    }
+
+    pub fn note_evaluation(&self, job: &JobKey, by: &str) {
+        self.edit(|state| {
+            state.evaluated_by.insert(job.clone(), (by.to_owned(), self.clock.now()));
+            false
         });
     }
 
@@ -207,7 +231,7 @@ impl Region {
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
             Err(TryLockError::WouldBlock) => blocking(|| self.lock_for_writing()),
         };
-        self.state.send_if_modified(change);
+        self.publish(change);
     }
 
     /// Applies an expensive change, such as one that analyses the cluster. It edits a clone of the state, so that
@@ -217,11 +241,26 @@ impl Region {
             let _writing = self.lock_for_writing();
             let mut next = self.state.borrow().clone();
             let is_changed = change(&mut next);
-            self.state.send_if_modified(|current| {
+            self.publish(|current| {
                 std::mem::swap(current, &mut next);
                 is_changed
             });
         });
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut RegionState) -> bool) {
+        self.state.send_if_modified(|state| {
+            let is_changed = change(state);
+            if let Some(queue) = self.unrecorded().as_mut().filter(|_| is_changed) {
+                queue.truncate(MAX_UNRECORDED_REVISIONS - 1);
+                queue.push_back(self.dated(state));
+            }
+            is_changed
+        });
+    }
+
+    fn unrecorded(&self) -> MutexGuard<'_, Option<VecDeque<RegionState>>> {
+        self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock_for_writing(&self) -> MutexGuard<'_, ()> {
@@ -235,6 +274,72 @@ impl Region {
     }
 }
 
+/// What connects the region to its history.
+impl Region {
+    /// From now on, keeps each revision until [`Self::next_revision`] takes it.
+    pub(crate) fn keep_revisions(&self) {
+        self.edit(|state| set_if_changed(&mut state.is_recorded, true));
+        self.unrecorded().get_or_insert_default();
+    }
+
+    /// The oldest revision that has not been recorded, or else the present. The flag says that it is the present.
+    pub(crate) fn next_revision(&self) -> (RegionState, bool) {
+        let current = self.state.borrow();
+        let next = self.unrecorded().as_mut().and_then(VecDeque::pop_front);
+        next.map_or_else(|| (self.dated(&current), true), |state| (state, false))
+    }
+
+    /// Changes what the current state remembers, and likewise the revisions that have not been recorded.
+    pub(crate) fn edit_revisions(&self, change: impl Fn(&mut RegionState)) {
+        self.recompute(|state| {
+            self.unrecorded().iter_mut().flatten().for_each(&change);
+            let evidence = state.evidence.clone();
+            change(state);
+            !state.evidence.ptr_eq(&evidence)
+        });
+    }
+
+    pub(crate) fn set_history(
+        &self,
+        reader: Option<Arc<dyn HistoryReader>>,
+        problem: Option<HistoryProblem>,
+        recorded_until: Timestamp,
+    ) {
+        let revision = reader.as_ref().map(|reader| reader.revision());
+        self.edit(|state| {
+            state.history = reader;
+            set_if_changed(&mut state.history_problem, problem)
+        });
+        self.history_revision.send_if_modified(|current| set_if_changed(current, revision));
+        self.recorded_until.send_replace(recorded_until);
+    }
+
+    /// Subscribes to the events and points that are added to the history.
+    pub fn watch_history(&self) -> watch::Receiver<Option<u64>> {
+        self.history_revision.subscribe()
+    }
+
+    pub(crate) fn recorded_until(&self) -> Timestamp {
+        *self.recorded_until.borrow()
+    }
+
+    /// Has the history saved at once, and waits for that, if it should have this time and does not yet.
+    pub async fn wait_until_recorded(&self, at: Timestamp) {
+        let RegionState { is_recorded, sync_status, history_problem, now, .. } = self.state();
+        let is_saving = matches!(history_problem, None | Some(HistoryProblem::SetAside));
+        let at = at.min(now);
+        if is_recorded && sync_status.is_current() && self.recorded_until() < at {
+            self.history_wanted.notify_one();
+            let limit = if is_saving { RECORDING_TIMEOUT } else { Duration::from_secs(1) };
+            _ = timeout(limit, self.recorded_until.subscribe().wait_for(|until| *until >= at)).await;
+        }
+    }
+
+    pub(crate) async fn history_wanted(&self) {
+        self.history_wanted.notified().await;
+    }
+}
+
 /// Stores `value`, and returns true if it differs from the old value.
 fn set_if_changed<T: PartialEq>(target: &mut T, value: T) -> bool {
     let old = std::mem::replace(target, value);
@@ -244,7 +349,6 @@ fn set_if_changed<T: PartialEq>(target: &mut T, value: T) -> bool {
 #[cfg(test)]
 mod tests {
     use std::sync::mpsc;
-    use std::time::Duration;
 
     use plimsoll_cluster::fixtures::eleven_of_twelve;
 

@@ -13,14 +13,16 @@ use plimsoll_nomad::{Client, SecretId, SignOutVariable, Variables};
 use plimsoll_shared::domain::SyncStatus;
 
 use crate::clock::Clock;
-use crate::demo::{DemoReadings, run_batch_jobs};
+use crate::demo::{DemoPast, DemoReadings, run_batch_jobs};
 use crate::executor::{Executor, NomadCluster, SimulatedCluster, recovery_loop, watch_journals};
+use crate::history::{HistorySettings, Location, Recorder};
 use crate::mirror::Mirror;
 use crate::region::Region;
 use crate::sampler::Sampler;
 use crate::sign_outs;
-use crate::timeline_recorder::record_timeline;
 use crate::token_cache::{NomadTokenValidator, TokenCache};
+
+const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the HTTP server needs of one region.
 #[derive(Clone)]
@@ -62,11 +64,27 @@ pub struct RegionSettings {
     pub resync_interval: Duration,
     pub state_namespace: String,
     pub nomad_ui: Option<String>,
+    /// `None` if nothing is recorded.
+    pub history: Option<HistorySettings>,
 }
 
 impl RegionSettings {
     fn new_region(&self) -> Arc<Region> {
         Region::new(self.clock, self.nomad_ui.clone())
+    }
+
+    /// Starts to record the region's history. `prepare` gets the recorder first.
+    fn record_history(&self, region: &Arc<Region>, prepare: impl FnOnce(&mut Recorder)) {
+        let Some(settings) = self.history.clone() else { return };
+        let limits = self.limits.clone();
+        let new_recorder = move |region| Recorder::new(region, settings.clone(), limits.clone());
+        let mut first = new_recorder(region.clone());
+        prepare(&mut first);
+        let first = Mutex::new(Some(first));
+        region.supervise(BackgroundTask::History, move |region| {
+            let first = first.lock().unwrap_or_else(PoisonError::into_inner).take();
+            first.unwrap_or_else(|| new_recorder(region)).run()
+        });
     }
 }
 
@@ -95,10 +113,19 @@ impl Regions {
         Self::without_nomad(region, None)
     }
 
-    pub fn from_demo(cluster: Cluster, settings: &RegionSettings) -> Self {
+    /// The demo: a simulated cluster, with a day of history that leads up to it.
+    pub fn from_demo(recorded: &Cluster, settings: &RegionSettings) -> Self {
+        let past = DemoPast::new(recorded, settings.clock.now());
+        Self::simulated(past.present(), settings, |recorder| past.record(recorder))
+    }
+
+    /// A simulated cluster, whose history is kept in memory. `record_past` gets its recorder first.
+    pub fn simulated(cluster: Cluster, settings: &RegionSettings, record_past: impl FnOnce(&mut Recorder)) -> Self {
         let region = settings.new_region();
         let nomad = SimulatedCluster::new(cluster.clone(), 1, settings.clock);
         region.set_cluster(cluster, SyncStatus::Demo);
+        let history = settings.history.clone().map(|history| HistorySettings { location: Location::Memory, ..history });
+        RegionSettings { history, ..settings.clone() }.record_history(&region, record_past);
         let simulated = nomad.clone();
         region.supervise(BackgroundTask::Mirror, move |region| {
             let simulated = simulated.clone();
@@ -108,7 +135,6 @@ impl Regions {
         });
         let readings = DemoReadings::start(&region);
         region.supervise(BackgroundTask::Sampler, move |region| readings.clone().publish_to(region));
-        region.supervise(BackgroundTask::Timeline, record_timeline);
         let executor = Executor::new(nomad, region.clone(), settings.clock, settings.limits.clone());
         Self::without_nomad(region, Some(executor).filter(|_| !settings.read_only))
     }
@@ -146,11 +172,14 @@ impl Regions {
         Some(federated.entry(name.to_owned()).or_insert_with(|| start_region(client.in_region(name), settings)).clone())
     }
 
-    /// Stops every run, and waits until all fences are lifted.
+    /// Stops every run, and waits until all fences are lifted and the histories are saved.
     pub async fn shut_down(&self) {
         let federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let executors = federated.values().chain([&self.home]).filter_map(|handle| handle.executor.as_ref());
         futures::future::join_all(executors.map(|executor| executor.shut_down())).await;
+        let regions = federated.values().chain([&self.home]).map(|handle| &handle.region);
+        let saved = futures::future::join_all(regions.map(|region| region.wait_until_recorded(region.now())));
+        _ = tokio::time::timeout(LAST_SAVE_TIMEOUT, saved).await;
     }
 }
 
@@ -172,10 +201,10 @@ fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
             sampler.clone().run(region, move |probe| client.clone().probe(probe))
         }
     });
+    settings.record_history(&region, |_| {});
     let source = Arc::new(client);
     let resync_interval = settings.resync_interval;
     region.supervise(BackgroundTask::Mirror, move |region| Mirror::new(source.clone(), region, resync_interval).run());
-    region.supervise(BackgroundTask::Timeline, record_timeline);
     region.supervise(BackgroundTask::Recovery, {
         let executor = executor.clone();
         move |region| recovery_loop(region, executor.clone())

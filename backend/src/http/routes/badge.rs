@@ -6,6 +6,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_present::badge::Badge;
+use plimsoll_present::{parse_past_time, state_at};
+use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text::printable;
@@ -13,7 +15,7 @@ use plimsoll_shared::text::printable;
 use crate::http::app::App;
 use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::extract::{Path, requested_region};
+use crate::http::extract::{Path, requested_region, requested_time};
 use crate::http::workers::Pool;
 
 /// The width of one character of the badge's monospace font, in pixels.
@@ -30,11 +32,16 @@ pub async fn badge(
     let job = file.strip_suffix(".svg").ok_or_else(|| ApiError::not_found("a badge is at /badge/NAMESPACE/JOB.svg"))?;
     let key = JobKey::new(&namespace, job);
     let name = key.to_string();
-    // An unknown region has an empty state, for which the badge says "unknown".
+    // An unknown region or time has an empty state, for which the badge says "unknown".
     let region = app.regions.get(requested_region(&uri).as_deref());
-    let state = region.map(|handle| handle.region.state()).unwrap_or_default();
-    let badge =
-        app.run_blocking(Pool::Views, move |app| Badge::new(&state, &audience, &app.plan_options, &key)).await?;
+    let live = region.map(|handle| handle.region.state()).unwrap_or_default();
+    let at = requested_time(&uri).filter(|_| audience.role != Role::Unauthenticated);
+    let at = at.map(|typed| parse_past_time("at", &typed, app.clock.now())).transpose()?;
+    let badge = app.run_blocking(if at.is_some() { Pool::Past } else { Pool::Views }, move |app| {
+        let state = at.map(|at| state_at(&live, at).unwrap_or_default()).unwrap_or(live);
+        Badge::new(&state, &audience, &app.plan_options, &key)
+    });
+    let badge = badge.await?;
     let status = match badge {
         Badge::SignInRequired => StatusCode::UNAUTHORIZED,
         Badge::JobNotFound => StatusCode::NOT_FOUND,

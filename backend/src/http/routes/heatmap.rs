@@ -96,6 +96,6 @@ fn caption(presenter: &Presenter, scene: &Scene, layout: &Layout) -> Vec<String>
         .into_iter()
         .chain(scene.omission_note(layout.node_count()))
         .chain(warning)
-        .chain([format!("Region {region}, at {at}.")])
+        .chain([format!("Region {region}, {}at {at}.", if presenter.is_past() { "as it was " } else { "" })])
         .collect()
 }

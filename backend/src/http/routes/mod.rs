@@ -6,6 +6,7 @@
 mod badge;
 mod csv;
 mod heatmap;
+mod history;
 mod job_file;
 mod live;
 mod maintenance;
@@ -21,16 +22,18 @@ use axum::Json;
 use axum::extract::State;
 use plimsoll_present::AclResource;
 use plimsoll_shared::api::{
-    AllocPage, CoverageReport, Credential, DrainReport, FindingsReport, FitReport, JobCoverage, JobFileReport,
-    JobFileRequest, MaintenanceList, MaintenancePreview, MaintenanceReport, MoveReport, NodePage, RunList, RunPage,
-    RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
+    AllocPage, ChangeReport, CoverageReport, Credential, DrainReport, EventList, FindingsReport, FitReport,
+    JobCoverage, JobFileReport, JobFileRequest, MaintenanceList, MaintenancePreview, MaintenanceReport, MoveReport,
+    NodePage, RunList, RunPage, RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
 };
 use plimsoll_shared::chart::HeatmapParams;
 use plimsoll_shared::domain::{
     MaintenanceCommand, MaintenanceRequest, NamedNode, Plan, Preflight, ReevaluationPreview, ReevaluationResult,
     SchedulerChange, Setting,
 };
-use plimsoll_shared::url::{DrainQuery, FitQuery, JobsQuery, MaintenanceQuery, MoveQuery, PlanQuery};
+use plimsoll_shared::url::{
+    CompareQuery, DrainQuery, EventsQuery, FitQuery, JobsQuery, MaintenanceQuery, MoveQuery, PlanQuery,
+};
 use serde_json::Value;
 
 use super::app::App;
@@ -42,7 +45,7 @@ use super::route::{Route, delete, get, post};
 const SIGN_IN_BODY_LIMIT: usize = 4 << 10;
 
 pub fn all() -> Vec<Route> {
-    [read_routes(), write_routes(), maintenance_routes(), export_routes(), server_routes()]
+    [read_routes(), history_routes(), write_routes(), maintenance_routes(), export_routes(), server_routes()]
         .into_iter()
         .flatten()
         .collect()
@@ -58,20 +61,25 @@ async fn openapi_json(State(app): State<Arc<App>>) -> Json<Value> {
 
 fn read_routes() -> Vec<Route> {
     vec![
-        get("/api/v1/findings", reads::findings, "What is wrong, and why").returns::<FindingsReport>(),
-        get("/api/v1/timeline", reads::timeline, "Imbalance and coverage over the last day").returns::<Timeline>(),
+        get("/api/v1/findings", reads::findings, "What is wrong, and why").has_past().returns::<FindingsReport>(),
         get("/api/v1/scheduler", reads::scheduler, "The scheduler's settings, and the preview of a change")
             .query_names(Setting::CHANGEABLE.map(|setting| setting.into_str()))
             .reads(AclResource::Scheduler)
+            .has_past()
             .returns::<SchedulerPage>(),
-        get("/api/v1/coverage", reads::coverage, "The coverage of every system job").returns::<CoverageReport>(),
+        get("/api/v1/coverage", reads::coverage, "The coverage of every system job")
+            .has_past()
+            .returns::<CoverageReport>(),
         get("/api/v1/coverage/{namespace}/{job}", reads::job_coverage, "The coverage of one system job, node by node")
+            .has_past()
             .returns::<JobCoverage>(),
         get("/api/v1/jobs/{namespace}/{job}", reads::job_fit, "Where one more allocation of a job would fit")
+            .has_past()
             .returns::<FitReport>(),
-        get("/api/v1/nodes/{name}", reads::node, "Every node with this name").returns::<NodePage>(),
+        get("/api/v1/nodes/{name}", reads::node, "Every node with this name").has_past().returns::<NodePage>(),
         get("/api/v1/allocations/{id}", reads::alloc, "One allocation, with its placement scores")
             .reads(AclResource::Jobs)
+            .has_past()
             .returns::<AllocPage>(),
         get(
             "/api/v1/allocations/{id}/move",
@@ -83,12 +91,15 @@ fn read_routes() -> Vec<Route> {
         get("/api/v1/search", reads::search, "Search for nodes, jobs and allocations by name")
             .query::<reads::SearchParams>()
             .reads(AclResource::Jobs)
+            .has_past()
             .returns::<SearchResults>(),
         get("/api/v1/fit", reads::size_fit, "Where an allocation of a given size would fit")
             .query::<FitQuery>()
+            .has_past()
             .returns::<FitReport>(),
         get("/api/v1/what-if", reads::what_if, "What would happen if some nodes were lost, or added")
             .query::<DrainQuery>()
+            .has_past()
             .returns::<DrainReport>(),
         post("/api/v1/what-if/job", job_file::what_if, "Whether a job file would fit, or would cover every node")
             .requires(Permission::Viewer)
@@ -102,10 +113,30 @@ fn read_routes() -> Vec<Route> {
         get("/api/v1/plan", reads::plan, "Make a rebalance plan, without changing anything")
             .query::<PlanQuery>()
             .returns::<Plan>(),
-        get("/api/v1/runs", reads::runs, "The latest runs, newest first").reads(AclResource::Runs).returns::<RunList>(),
-        get("/api/v1/runs/{id}", reads::run, "One run").reads(AclResource::Runs).returns::<RunPage>(),
+        get("/api/v1/runs", reads::runs, "The latest runs, newest first")
+            .reads(AclResource::Runs)
+            .has_past()
+            .returns::<RunList>(),
+        get("/api/v1/runs/{id}", reads::run, "One run").reads(AclResource::Runs).has_past().returns::<RunPage>(),
         get("/api/v1/snapshot", snapshot::snapshot, "The cluster state, as a file for --snapshot")
+            .has_past()
             .returns_media_type("application/json"),
+    ]
+}
+
+fn history_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/events", history::events, "The events of the history, newest first")
+            .query::<EventsQuery>()
+            .has_past()
+            .returns::<EventList>(),
+        get("/api/v1/timeline", history::timeline, "Imbalance and coverage over time")
+            .query::<history::TimelineParams>()
+            .has_past()
+            .returns::<Timeline>(),
+        get("/api/v1/changes", history::changes, "The nodes and jobs that differ between two moments")
+            .query::<CompareQuery>()
+            .returns::<ChangeReport>(),
     ]
 }
 
@@ -144,12 +175,15 @@ fn maintenance_routes() -> Vec<Route> {
         .accepts::<MaintenanceRequest>()
         .returns::<Preflight>(),
         get("/api/v1/maintenance", maintenance::list, "The latest drains and maintenances, newest first")
+            .has_past()
             .returns::<MaintenanceList>(),
         post("/api/v1/maintenance", maintenance::start, "Start a drain or a rolling maintenance, as previewed")
             .accepts::<MaintenanceRequest>()
             .returns::<RunStarted>()
             .status(201),
-        get("/api/v1/maintenance/{id}", maintenance::report, "One drain or maintenance").returns::<MaintenanceReport>(),
+        get("/api/v1/maintenance/{id}", maintenance::report, "One drain or maintenance")
+            .has_past()
+            .returns::<MaintenanceReport>(),
         post(
             "/api/v1/maintenance/{id}",
             maintenance::command,
@@ -168,17 +202,21 @@ fn export_routes() -> Vec<Route> {
             .query::<HeatmapParams>()
             .query::<heatmap::ImageParams>()
             .lenient()
+            .has_past()
             .returns_media_type("image/svg+xml"),
         get("/heatmap.csv", heatmap::csv, "The heatmap as a table")
             .query::<HeatmapParams>()
+            .has_past()
             .returns_media_type("text/csv"),
         get("/jobs.csv", csv::jobs, "Every job as a table")
             .query::<JobsQuery>()
             .reads(AclResource::Jobs)
+            .has_past()
             .returns_media_type("text/csv"),
         get("/badge/{namespace}/{*file}", badge::badge, "A badge with one job's coverage. The file is JOB.svg")
             .requires(Permission::Badge)
             .lenient()
+            .has_past()
             .returns_media_type("image/svg+xml"),
         get("/metrics", metrics::metrics, "Metrics for Prometheus")
             .requires(Permission::Metrics)

@@ -8,7 +8,7 @@ use axum::http::{StatusCode, Uri};
 use plimsoll_present::{NodeListing, ReasonDetail};
 use plimsoll_shared::api::{
     AllocPage, CoverageReport, DrainReport, FindingsReport, FitReport, Headline, JobCoverage, MoveReport, NodePage,
-    RunList, RunPage, SchedulerPage, SearchResults, Timeline,
+    RunList, RunPage, SchedulerPage, SearchResults,
 };
 use plimsoll_shared::domain::{Plan, ReevaluationPreview, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
@@ -117,10 +117,6 @@ pub async fn findings(context: ReadContext) -> ApiResult<Json<FindingsReport>> {
     });
     usage.await?;
     context.compute(|presenter| Ok(Json(presenter.findings()))).await
-}
-
-pub async fn timeline(context: ReadContext) -> ApiResult<Json<Timeline>> {
-    context.compute(|presenter| Ok(Json(presenter.timeline()))).await
 }
 
 pub async fn scheduler(context: ReadContext, uri: Uri) -> ApiResult<Json<SchedulerPage>> {

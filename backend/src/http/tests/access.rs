@@ -103,8 +103,9 @@ async fn a_sign_in_is_valid_on_replicas_with_the_same_keys_until_it_expires() {
 
     let role = async |key: &str, cookie_key: &str, hours: u64| {
         let keys = Keys { operator: Some(key.into()), cookie: Some(cookie_key.into()), ..Keys::default() };
-        let replica =
-            app_with(Role::Viewer, keys, server_config(), |settings| Regions::from_demo(Cluster::default(), settings));
+        let replica = app_with(Role::Viewer, keys, server_config(), |settings| {
+            Regions::simulated(Cluster::default(), settings, |_| {})
+        });
         tokio::time::advance(Duration::from_secs(hours * 3_600)).await;
         send(&replica, "GET /api/v1/session", &[("cookie", cookie)], &Value::Null).await.body()["role"].clone()
     };

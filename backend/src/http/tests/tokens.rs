@@ -33,8 +33,9 @@ impl TokenValidator for AcceptAll {
 
 /// Returns the path and the response body of every route that does not refuse the token with 403.
 async fn call_every_route(cluster: &Cluster, access: &TokenAccess) -> Vec<(String, String)> {
-    let regions =
-        |settings: &_| Regions::from_demo(cluster.clone(), settings).with_token_validator(AcceptAll(access.clone()));
+    let regions = |settings: &_| {
+        Regions::simulated(cluster.clone(), settings, |_| {}).with_token_validator(AcceptAll(access.clone()))
+    };
     let app = app_with(Role::Unauthenticated, keys(), server_config(), regions);
     let mut responses = Vec::new();
     for route in routes::all().iter().filter(|route| route.permission != Permission::Public) {

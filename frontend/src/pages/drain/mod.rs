@@ -16,6 +16,7 @@ use crate::components::{
     Card, MapSize, PageHeader, Selection, breakable, link_to, list_card, node_link, node_picker, selection_map,
     status_message, truncated_list, with_changes,
 };
+use crate::live::Live;
 use crate::router::Router;
 
 const MAX_ROWS: usize = 30;
@@ -96,8 +97,9 @@ pub fn what_if_switch() -> impl IntoView {
 /// Leads from the answer to the preview of a real drain.
 fn drain_link(selection: Selection) -> impl IntoView {
     let router = Router::current();
+    let live = Live::current();
     move || {
-        let names = Some(selection.names.get()).filter(|names| !names.is_empty())?;
+        let names = Some(selection.names.get()).filter(|names| !names.is_empty() && !live.is_past())?;
         let href = router.href(PageRoute::MaintenancePlan(MaintenanceQuery::of(MaintenanceKind::Drain, names)));
         Some(view! { <div class="controls"><a class="button small" href=href>"Drain…"</a></div> })
     }

@@ -7,6 +7,7 @@ use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::url::{DrainQuery, MaintenanceQuery, PageRoute};
 
 use crate::components::{page_link, return_button};
+use crate::live::Live;
 use crate::router::Router;
 
 /// Only what the buttons depend on, so that a new measurement does not close a dialog.
@@ -40,10 +41,12 @@ impl NodeActions {
                 ),
             ]
         };
-        (
-            refill.map(|refill| page_link(refill, "button small primary")),
-            is_closed.then(|| return_button(id, name.clone())),
-            can_drain.then(drain),
-        )
+        (!Live::current().is_past()).then(|| {
+            (
+                refill.map(|refill| page_link(refill, "button small primary")),
+                is_closed.then(|| return_button(id, name.clone())),
+                can_drain.then(drain),
+            )
+        })
     }
 }

@@ -9,7 +9,7 @@ use plimsoll_shared::api::{DriverRow, NodeDetail, NodeGap, NodePage, ResourceBre
 use plimsoll_shared::chart::HeatmapMode;
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::{self, number};
-use plimsoll_shared::url::{PageRoute, PageUrl};
+use plimsoll_shared::url::PageRoute;
 
 pub use self::actions::NodeActions;
 pub use self::allocations::alloc_table;
@@ -20,7 +20,7 @@ use crate::components::{
     Card, PageHeader, activity, definition_list, gap_summary, list_card, log, meter, node_chips, nomad_link,
     percent_label, status_icon, status_message,
 };
-use crate::router::{self, Router};
+use crate::router::{Router, with_base_path};
 
 pub fn page(data: Memo<NodePage>) -> impl IntoView {
     let similar = memo_of(data, |data| data.similar.clone());
@@ -80,12 +80,14 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         ];
         pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()
     });
-    let map_url = PageUrl::from(PageRoute::Placement).with_heatmap(|query| {
-        query.mode = Some(HeatmapMode::Allocations);
-        query.filter = detail.read_untracked().cell.id.short().to_owned();
-    });
-    let map_url = router::with_base_path(PageUrl { region: untrack(|| Router::current().url()).region, ..map_url });
-    let show_on_map = move || view! { <a class="button small" href=map_url.clone()>"Show on map"</a> };
+    let router = Router::current();
+    let map_url = move || {
+        with_base_path(router.url_of(PageRoute::Placement).with_heatmap(|query| {
+            query.mode = Some(HeatmapMode::Allocations);
+            query.filter = detail.read_untracked().cell.id.short().to_owned();
+        }))
+    };
+    let show_on_map = move || view! { <a class="button small" href=map_url>"Show on map"</a> };
     let actions = memo_of(detail, NodeActions::of);
     let driver = move |DriverRow { name, healthy, message }| {
         let (status, message) = match (is_up.get(), healthy) {

@@ -1,7 +1,6 @@
 //! The overview page, `/`: the cluster's totals and its map, beside the system jobs and the findings.
 
 mod finding;
-mod timeline;
 mod wall;
 
 use leptos::prelude::*;
@@ -48,7 +47,6 @@ pub fn page(data: Memo<Box<OverviewPage>>) -> AnyView {
                 {finding::card(data, usize::MAX)}
             </div>
         </div>
-        {timeline::card(memo_of(data, |data| data.timeline.clone()))}
     }
     .into_any()
 }

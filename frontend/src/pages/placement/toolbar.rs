@@ -8,6 +8,7 @@ use plimsoll_shared::url::{MaintenanceQuery, PageRoute};
 
 use super::super::memo_of;
 use crate::components::{Choice, filter_field, heatmap_export_url, segment, select_field, table_switch};
+use crate::live::Live;
 use crate::router::{Router, with_parameters};
 use crate::theme::ThemeState;
 
@@ -97,8 +98,10 @@ fn modes(scene: Memo<Scene>) -> impl IntoView {
 /// Previews a drain of the nodes that the filter leaves on the map.
 fn drain_link(query: Memo<HeatmapQuery>) -> impl IntoView {
     let router = Router::current();
+    let live = Live::current();
     move || {
-        let filter = Some(query.read().filter.trim().to_owned()).filter(|filter| !filter.is_empty())?;
+        let filter =
+            Some(query.read().filter.trim().to_owned()).filter(|filter| !filter.is_empty() && !live.is_past())?;
         let drain =
             MaintenanceQuery { filter: Some(filter), ..MaintenanceQuery::of(MaintenanceKind::Drain, Vec::new()) };
         Some(view! { <a class="button small" href=router.href(PageRoute::MaintenancePlan(drain))>"Drain these…"</a> })

@@ -18,6 +18,7 @@ use crate::components::{
     Card, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, folded_log, job_list, legend,
     run_list, small_scene, status_message, wizard_steps,
 };
+use crate::live::Live;
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
@@ -88,6 +89,7 @@ fn is_manual(run: &RunPage) -> bool {
 /// Where to go after a manual move: to the new allocation, or back to the preview if there is none.
 fn manual_move_link(data: Memo<Box<RunPage>>) -> impl IntoView {
     let router = Router::current();
+    let live = Live::current();
     let replacement = memo_of(data, |data| {
         let step = data.report.moves.first().filter(|_| is_manual(data) && data.report.summary.outcome.is_some())?;
         Some(step.replacement.clone().filter(|_| step.stage != Stage::Skipped))
@@ -95,6 +97,7 @@ fn manual_move_link(data: Memo<Box<RunPage>>) -> impl IntoView {
     move || {
         let (href, label) = match replacement.get()? {
             Some(new) => (router.href(PageRoute::Alloc(new)), "Open the new allocation"),
+            None if live.is_past() => return None,
             None => (controls::replan_href(data), "Plan again"),
         };
         Some(view! { <a href=href>{label}</a> })
@@ -126,8 +129,10 @@ fn result_card(data: Memo<Box<RunPage>>) -> impl IntoView {
             </tr>
         }
     };
+    let live = Live::current();
     let replan_link = move || {
-        (!is_manual(&data.read_untracked())).then(|| view! { <a href=controls::replan_href(data)>"Plan again"</a> })
+        let is_offered = !is_manual(&data.read_untracked()) && !live.is_past();
+        is_offered.then(|| view! { <a href=controls::replan_href(data)>"Plan again"</a> })
     };
     view! {
         <Show when=move || !rows.read().is_empty()>

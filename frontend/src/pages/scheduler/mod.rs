@@ -12,6 +12,7 @@ use plimsoll_shared::url::PageRoute;
 
 use super::memo_of;
 use crate::components::{Card, PageHeader, list_card, page_link, status_message};
+use crate::live::Live;
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
@@ -60,7 +61,7 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
         }
     };
     let name = capitalised(setting.label().trim_start_matches("the "));
-    let control = match Setting::CHANGEABLE.contains(&setting) {
+    let control = match Setting::CHANGEABLE.contains(&setting) && !Live::current().is_past() {
         true => view! {
             <div class="segments" class:pending=chosen != value role="group" aria-label=name.clone()>
                 {setting.choices().map(choice)}

@@ -17,6 +17,8 @@ pub struct Chrome {
     #[serde(rename = "admission")]
     pub auth_status: AuthStatus,
     pub reads: ReadPermissions,
+    /// Whether a link to the present moment will work later.
+    pub has_history: bool,
     pub notices: Vec<Notice>,
     /// The run that is in progress, if any.
     pub running: Option<RunId>,

@@ -7,6 +7,7 @@ mod alloc_move;
 mod chrome;
 mod coverage;
 mod drain;
+mod history;
 mod job;
 mod jobs;
 mod maintenance;
@@ -21,6 +22,7 @@ pub use self::alloc_move::MovePage;
 pub use self::chrome::{Chrome, Notice};
 pub use self::coverage::{CoveragePage, CoverageRow, GapKind, GapLine};
 pub use self::drain::DrainPage;
+pub use self::history::{ComparePage, EventRow, GapPage, GapSpan, GapStep, HistoryPage, SubjectHistory};
 pub use self::job::JobPage;
 pub use self::jobs::{JobRow, JobTotals, JobsPage, Movable, MoveVerdict, NamespaceRow};
 pub use self::maintenance::{MaintenancePage, MaintenancePlanPage};
@@ -29,6 +31,7 @@ pub use self::overview::OverviewPage;
 pub use self::plan::{PlanPreview, ScopeChoices};
 use crate::api::{
     AllocPage, FitReport, Headline, JobCoverage, NodeCells, NodePage, PlacementPage, RunList, RunPage, SchedulerPage,
+    Timeline,
 };
 
 /// Everything that the browser needs to draw one page.
@@ -37,6 +40,10 @@ pub struct View {
     #[serde(rename = "frame")]
     pub chrome: Chrome,
     pub page: Page,
+    /// The timeline below the page. It is no part of the page, so that it stays while the user drags it.
+    pub timeline: Option<Timeline>,
+    /// The history of the page's job or node, which may no longer exist.
+    pub history: Option<SubjectHistory>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +75,9 @@ pub enum Page {
     MaintenancePlan(Box<MaintenancePlanPage>),
     Maintenance(Box<MaintenancePage>),
     Scheduler(Box<SchedulerPage>),
+    History(HistoryPage),
+    Gap(Box<GapPage>),
+    Compare(Box<ComparePage>),
 }
 
 impl Page {

@@ -3,13 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::CoverageRow;
-use crate::api::{ClusterTotals, FindingsReport, NodeCells, Timeline};
+use crate::api::{ClusterTotals, FindingsReport, NodeCells};
 use crate::ids::JobKey;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OverviewPage {
     pub diagnosis: FindingsReport,
-    pub timeline: Timeline,
     /// The coverage of each system job, worst first.
     pub jobs: Vec<CoverageRow>,
     pub totals: ClusterTotals,

@@ -26,14 +26,14 @@ pub struct Cluster {
     /// The newest version of each job.
     pub jobs: OrdMap<JobKey, Arc<Job>>,
     /// Earlier versions of service jobs, kept for as long as an allocation may run them.
-    pub(super) earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
+    pub earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
     pub evaluations: OrdMap<String, PendingEvaluation>,
     pub volumes: Arc<Volumes>,
     /// The nodes that runs have fenced, according to their journals.
-    fences: OrdMap<NodeId, FenceWrite>,
+    pub fences: OrdMap<NodeId, FenceWrite>,
     /// The nodes that unfinished maintenances name, according to their records.
-    pub(super) maintenance_stages: OrdMap<NodeId, MaintenanceStage>,
+    pub maintenance_stages: OrdMap<NodeId, MaintenanceStage>,
     allocs: Allocs,
     by_node: OrdMap<NodeId, Allocs>,
     by_job: OrdMap<JobKey, Allocs>,
@@ -49,6 +49,9 @@ pub struct RegionInfo {
     pub region: String,
     /// The version of each server.
     pub servers: BTreeSet<String>,
+    /// The ID of each server, by which a history recognises its cluster.
+    #[serde(skip)]
+    pub server_ids: BTreeSet<String>,
     /// The scheduler configuration, or `None` if the token may not read it.
     pub scheduler: Option<SchedulerConfiguration>,
     /// The node pools that have their own scheduler settings, or `None` if the pools cannot be read.
@@ -151,6 +154,10 @@ impl Cluster {
 
     pub fn allocs(&self) -> impl Iterator<Item = &Arc<Alloc>> {
         self.allocs.values()
+    }
+
+    pub fn allocs_by_id(&self) -> &OrdMap<AllocId, Arc<Alloc>> {
+        &self.allocs
     }
 
     /// Returns the allocations whose ID starts with the prefix, ordered by ID.
@@ -384,7 +391,7 @@ fn remove_from_index<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id:
 /// A value before and after a change. `None` means that it did not exist.
 pub type BeforeAndAfter<'a, T> = (Option<&'a T>, Option<&'a T>);
 
-fn changed_values<'a, K: Ord, V: PartialEq>(
+pub fn changed_values<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,
 ) -> impl Iterator<Item = BeforeAndAfter<'a, V>> {

@@ -23,7 +23,9 @@ mod scope;
 mod volume;
 
 pub use self::alloc::{Alloc, AllocStatus, BoundPort, TaskEvent, TaskFailure};
-pub use self::cluster::{BeforeAndAfter, Cluster, ClusterChanges, RegionInfo, Visibility, changed_keys};
+pub use self::cluster::{
+    BeforeAndAfter, Cluster, ClusterChanges, RegionInfo, Visibility, changed_keys, changed_values,
+};
 pub use self::constraint::{Constraint, Target};
 pub use self::deployment::{Deployment, DeploymentStatus};
 pub use self::device::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
@@ -33,7 +35,7 @@ pub use self::job::{
     Task, TaskNetwork, Update,
 };
 pub use self::maintenance::{DrainMark, DrainedBy};
-pub use self::meta::{MoveMeta, OPT_OUT, opts_out};
+pub use self::meta::{MoveMeta, OPT_OUT, has_protected_sticky_disk, opts_out};
 pub use self::node::{
     Core, DriverStatus, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NodeTransition,
 };

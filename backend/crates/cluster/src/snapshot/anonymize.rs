@@ -119,8 +119,9 @@ impl Aliases {
 
     fn region_info(
         &mut self,
-        RegionInfo { region, pools, unreadable, quotas, servers: _, scheduler: _, visibility: _ }: &mut RegionInfo,
+        RegionInfo { region, pools, unreadable, quotas, server_ids, servers: _, scheduler: _, visibility: _ }: &mut RegionInfo,
     ) {
+        server_ids.clear();
         *region = self.name_unless_common(NameKind::Region, region);
         pools.iter_mut().for_each(|pools| rekey(pools, |name, _| self.value(NameKind::Pool, name)));
         *unreadable = (1..=unreadable.len()).map(|number| (format!("object {number}"), REDACTED.to_owned())).collect();

@@ -9,14 +9,15 @@ use plimsoll_cluster::model::{Alloc, Cluster, JobKind, Node, NodeEvent, NodeTran
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::time::Timestamp;
 
+use crate::history::evidence::Evidence;
 use crate::run::Run;
 
 /// The longest delay between a node event and the placements that it causes.
 const PLACEMENT_DELAY_LIMIT: Duration = Duration::from_secs(5);
 
-/// What the journals of runs have recorded and Nomad has not kept.
-#[derive(Default)]
-pub struct RunRecords<'a> {
+/// What the history and the journals of runs have recorded, and Nomad has not kept.
+pub struct SavedRecords<'a> {
+    evidence: &'a Evidence,
     /// Node events by node name. Nomad keeps only ten for a node, so a run saves those that its fences push out.
     saved_events: HashMap<&'a str, Vec<&'a NodeEvent>>,
     moved_allocs: HashSet<&'a AllocId>,
@@ -60,11 +61,12 @@ impl Absence {
     }
 }
 
-impl<'a> RunRecords<'a> {
-    pub fn from_runs(runs: &[&'a Run]) -> Self {
+impl<'a> SavedRecords<'a> {
+    pub fn new(evidence: &'a Evidence, runs: &[&'a Run]) -> Self {
         let events = runs.iter().flat_map(|run| &run.saved_events).map(|(name, event)| (name.as_str(), event));
         let stopped = runs.iter().flat_map(|run| &run.moves).filter(|record| record.stop_index.is_some());
         Self {
+            evidence,
             saved_events: events.into_group_map(),
             moved_allocs: stopped.map(|record| &record.planned.alloc).collect(),
         }
@@ -72,6 +74,11 @@ impl<'a> RunRecords<'a> {
 
     pub fn has_moved(&self, alloc: &Alloc) -> bool {
         self.moved_allocs.contains(&alloc.id)
+    }
+
+    /// Whether all of the node's events from this Raft index on are known.
+    pub fn has_all_events_since(&self, node: &Node, index: u64) -> bool {
+        node.has_all_events_since(index) || self.evidence.events_of(&node.id).any(|event| event.index <= index)
     }
 
     /// The node's absences that have ended, oldest first.
@@ -83,7 +90,8 @@ impl<'a> RunRecords<'a> {
             .into_iter()
             .flatten()
             .filter(|event| event.index > node.create_index);
-        let events = saved.copied().chain(&node.events).sorted_by_key(|event| event.index).dedup().collect_vec();
+        let events = saved.copied().chain(self.evidence.events_of(&node.id)).chain(&node.events);
+        let events = events.sorted_by_key(|event| event.index).dedup().collect_vec();
         let registered =
             events.iter().find(|event| event.transition() == Some(NodeTransition::Joined)).map(|event| event.at);
         let end = WriteIndex { index: node.create_index, at: registered.unwrap_or_default() };

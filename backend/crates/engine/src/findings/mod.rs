@@ -8,6 +8,7 @@ mod hot_nodes;
 mod root_cause;
 mod usage;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -18,7 +19,7 @@ use plimsoll_shared::domain::{CoverageState, SchedulingStatus, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-pub use self::absence::{Absence, AbsenceKind, RunRecords};
+pub use self::absence::{Absence, AbsenceKind, SavedRecords};
 pub use self::blocked::{BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves};
 pub use self::failing::{AllocFailure, DegradedService, degraded_services};
 pub use self::gaps::{CoverageGap, GapSet, PreemptionOpportunity, failed_sysbatch};
@@ -107,8 +108,7 @@ pub fn expensive_findings<'a>(
     limits: &MoveLimits,
 ) -> Vec<RawFinding<'a>> {
     let cluster = analysis.cluster();
-    let cause_finder =
-        CauseFinder { cluster, records: RunRecords::from_runs(&state.runs.values().map(|run| &**run).collect_vec()) };
+    let cause_finder = LazyCell::new(|| CauseFinder::new(state, cluster));
     let DetectedProblems {
         mut stacks,
         mut in_one_datacenter,

@@ -1,16 +1,19 @@
 //! Works out what caused an imbalance or stacking, from node events and the history of allocations.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Cluster, Dimension, JobKind, Node};
-use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
-use super::{Absence, AbsenceKind, RunRecords};
+use super::{Absence, AbsenceKind, SavedRecords};
 use crate::plan::{ImbalancedNodes, Outlier, StackedGroup};
+use crate::state::RegionState;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ImbalanceCause {
-    /// An underloaded node was absent. The number counts the allocations it lost that Nomad still has a record of.
+    /// An underloaded node was absent. The number counts the allocations it lost that there is still a record of.
     NodeWasAbsent(Absence, usize),
     /// An overloaded node received most of its allocations while this many comparable nodes were absent.
     OthersWereAbsent(AbsenceKind, usize),
@@ -39,11 +42,24 @@ pub enum MoveCause {
 }
 
 pub struct CauseFinder<'a> {
-    pub cluster: &'a Cluster,
-    pub records: RunRecords<'a>,
+    /// The cluster, with the allocations that only the history still has.
+    cluster: Cluster,
+    collected: HashSet<&'a AllocId>,
+    records: SavedRecords<'a>,
 }
 
-impl CauseFinder<'_> {
+impl<'a> CauseFinder<'a> {
+    pub fn new(state: &'a RegionState, cluster: &Cluster) -> Self {
+        let collected = || state.evidence.allocs().filter(|alloc| cluster.alloc(&alloc.id).is_none());
+        let mut with_collected = cluster.clone();
+        collected().for_each(|alloc| with_collected.put_alloc(alloc.clone()));
+        Self {
+            cluster: with_collected,
+            collected: collected().map(|alloc| &alloc.id).collect(),
+            records: SavedRecords::new(&state.evidence, &state.runs.values().map(|run| &**run).collect_vec()),
+        }
+    }
+
     /// Returns outliers with their causes, and never an empty list. Known causes come first, then the furthest nodes.
     pub fn imbalance_causes(&self, imbalanced: &ImbalancedNodes) -> Vec<(Outlier, ImbalanceCause)> {
         let allocs = imbalanced.service_allocs.iter().map(|alloc| &**alloc);
@@ -176,12 +192,13 @@ impl CauseFinder<'_> {
     /// or if it was replaced by an update or after a failure.
     fn move_cause(&self, old: &Alloc, absences: &[Absence]) -> Option<MoveCause> {
         let Some(next) = self.cluster.successor(old) else {
-            let job = self.cluster.jobs.get(&old.key)?;
-            let count = job.active_groups().find(|group| group.name == old.group).map_or(0, |group| group.count);
+            let mut groups = self.cluster.jobs.get(&old.key).into_iter().flat_map(|job| job.active_groups());
+            let count = groups.find(|group| group.name == old.group).map_or(0, |group| group.count);
             return (old.next.is_none() && old.index()? >= count).then_some(MoveCause::JobStopped);
         };
         // A drain and a manual stop mark an allocation in the same way. Only the node's events distinguish them.
-        let was_not_drained = |node: &Node| node.is_schedulable() && node.has_all_events_since(next.create_index);
+        let was_not_drained =
+            |node: &Node| node.is_schedulable() && self.records.has_all_events_since(node, next.create_index);
         match absences.iter().find(|absence| self.was_displaced_by(absence, old)) {
             _ if next.node == old.node => None,
             _ if self.records.has_moved(old) => Some(MoveCause::Run),
@@ -198,12 +215,14 @@ impl CauseFinder<'_> {
     }
 
     fn absences(&self, node: &NodeId) -> Option<Vec<Absence>> {
-        self.cluster.nodes.get(node).map(|node| self.records.absences(self.cluster, node))
+        self.cluster.nodes.get(node).map(|node| self.records.absences(&self.cluster, node))
     }
 
-    fn service_allocs(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_> {
-        let is_service =
-            |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|job| job.kind == JobKind::Service);
+    fn service_allocs(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_, 'a> {
+        let is_service = |alloc: &&Alloc| {
+            self.collected.contains(&alloc.id)
+                || self.cluster.jobs.get(&alloc.key).is_some_and(|job| job.kind == JobKind::Service)
+        };
         self.cluster.allocs_on(node).map(|alloc| &**alloc).filter(is_service)
     }
 }

@@ -1,5 +1,5 @@
-//! A log of recent placements, stops and drains, found by comparing two revisions of the cluster. It is kept in
-//! memory only, and has a fixed maximum size.
+//! A log of recent placements, stops and drains, found by comparing two revisions of the cluster. It is not
+//! stored, and has a fixed maximum size.
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -5,45 +5,67 @@ use std::borrow::Cow;
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
+use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::coverage::{CoverageCause, CoverageVerdict};
+use plimsoll_cluster::coverage::{Coverage, CoverageCause, CoverageVerdict};
 use plimsoll_cluster::fit::Reason;
+use plimsoll_cluster::model::{Job, TaskFailure};
 use plimsoll_shared::domain::{CoverageState, MissingSince, ReasonKind};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
 
 /// One entry for each open gap, by job and node.
 #[derive(Clone, Debug, Default)]
-pub struct GapHistory(OrdMap<JobKey, OrdMap<NodeId, OpenGap>>);
+pub struct GapHistory(pub(super) OrdMap<(JobKey, NodeId), OpenGap>);
 
-#[derive(Clone, Debug)]
-struct OpenGap {
+/// Stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct OpenGap {
     since: MissingSince,
-    /// The failures seen so far, in the form used after Nomad has garbage-collected their allocations.
-    failures: Vec<CoverageCause>,
+    /// The latest failure of each group.
+    failures: Vec<GroupFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct GroupFailure {
+    group: Option<String>,
+    task_failure: Option<Box<TaskFailure>>,
 }
 
 impl GapHistory {
-    /// Returns the history with the changes from `old` to `new` applied. `was_connected` means that Plimsoll was
-    /// connected the entire time between the two revisions, so a new gap opened just now.
-    pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, was_connected: bool) -> Self {
+    /// Applies the changes from `old` to `new`. `was_connected` means that Plimsoll was connected the entire time
+    /// between the two revisions, so a new gap opened just now.
+    pub fn advance(&mut self, old: &Analysis, new: &Analysis, now: Timestamp, was_connected: bool) {
         let no_gaps = OrdMap::new();
-        let jobs = new.tracked_jobs().map(|(job, coverage)| {
-            let before = old.coverage(&job.key).map_or(&no_gaps, |coverage| coverage.nodes(CoverageState::Missing));
-            let mut gaps = self.0.get(&job.key).cloned().unwrap_or_default();
-            for change in before.diff(coverage.nodes(CoverageState::Missing)) {
+        let by_key = |(old, _): &(&Job, &Coverage), (new, _): &(&Job, &Coverage)| old.key.cmp(&new.key);
+        for pair in old.tracked_jobs().merge_join_by(new.tracked_jobs(), by_key) {
+            let job = &pair.clone().into_left().0.key;
+            let [before, after] = <[_; 2]>::from(pair.left_and_right())
+                .map(|side| side.map_or(&no_gaps, |(_, coverage)| coverage.nodes(CoverageState::Missing)));
+            for change in before.diff(after) {
                 match change {
-                    DiffItem::Remove(node, _) => drop(gaps.remove(node)),
+                    DiffItem::Remove(node, _) => drop(self.0.remove(&(job.clone(), node.clone()))),
                     DiffItem::Add(node, verdict) | DiffItem::Update { new: (node, verdict), .. } => {
                         let opened =
                             || OpenGap { since: MissingSince { at: now, exact: was_connected }, failures: Vec::new() };
-                        gaps.entry(node.clone()).or_insert_with(opened).record_failures(verdict);
+                        self.0.entry((job.clone(), node.clone())).or_insert_with(opened).record_failures(verdict);
                     }
                 }
             }
-            (job.key.clone(), gaps)
-        });
-        Self(jobs.collect())
+        }
+    }
+
+    /// Takes over what an earlier process knew of the gaps that are still open.
+    pub fn restore(&mut self, earlier: &Self, analysis: &Analysis) {
+        for (key @ (job, node), stored) in &earlier.0 {
+            let verdict = analysis.coverage(job).and_then(|coverage| coverage.of_node(node));
+            if let Some((gap, verdict)) = self.0.get_mut(key).filter(|gap| stored.since.at < gap.since.at).zip(verdict)
+            {
+                *gap = stored.clone();
+                gap.record_failures(verdict);
+            }
+        }
     }
 
     /// When a gap opened. If Plimsoll missed that, returns the earliest time at which the gap is known to have existed.
@@ -64,15 +86,17 @@ impl GapHistory {
         verdict: &'a CoverageVerdict,
     ) -> Cow<'a, CoverageVerdict> {
         let mut verdict = Cow::Borrowed(verdict);
-        for failure in self.open_gap(job, node).iter().flat_map(|gap| &gap.failures) {
-            let first = verdict.causes.iter().position(|cause| cause.group == failure.group);
+        for GroupFailure { group, task_failure } in self.open_gap(job, node).iter().flat_map(|gap| &gap.failures) {
+            let first = verdict.causes.iter().position(|cause| cause.group == *group);
             if let Some(index) = first.filter(|&index| verdict.causes[index].reason.kind() != ReasonKind::Failed) {
+                let reason = Reason::Failed { alloc: None, task_failure: task_failure.clone() };
+                let failure = CoverageCause { group: group.clone(), reason };
                 let causes = &mut verdict.to_mut().causes;
                 // The failure explains why the group is not placed, so it replaces that reason.
                 if causes[index].reason == Reason::NotPlaced {
-                    causes[index] = failure.clone();
+                    causes[index] = failure;
                 } else {
-                    causes.insert(index, failure.clone());
+                    causes.insert(index, failure);
                 }
                 verdict.to_mut().grace_ends = None;
             }
@@ -81,7 +105,7 @@ impl GapHistory {
     }
 
     fn open_gap(&self, job: &JobKey, node: &NodeId) -> Option<&OpenGap> {
-        self.0.get(job)?.get(node)
+        self.0.get(&(job.clone(), node.clone()))
     }
 }
 
@@ -92,10 +116,7 @@ impl OpenGap {
         for CoverageCause { group, reason } in &verdict.causes {
             if let Reason::Failed { task_failure, .. } = reason {
                 self.failures.retain(|failure| failure.group != *group);
-                self.failures.push(CoverageCause {
-                    group: group.clone(),
-                    reason: Reason::Failed { alloc: None, task_failure: task_failure.clone() },
-                });
+                self.failures.push(GroupFailure { group: group.clone(), task_failure: task_failure.clone() });
             }
         }
     }

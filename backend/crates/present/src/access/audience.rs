@@ -17,6 +17,8 @@ pub struct Audience {
     pub auth_status: AuthStatus,
     /// The namespaces whose jobs may be named. `None` means all of them.
     pub namespaces: Option<BTreeSet<String>>,
+    /// The namespaces that the token reads, if [`Self::effective_in`] has found that these are all that are in use.
+    pub granted_namespaces: Option<BTreeSet<String>>,
     pub reads: ReadPermissions,
     pub redaction: Redaction,
 }
@@ -54,6 +56,9 @@ impl AclResource {
             | PageRoute::MaintenancePlan(_)
             | PageRoute::Maintenance(_)
             | PageRoute::Rebalance(_)
+            | PageRoute::History(_)
+            | PageRoute::Gap { .. }
+            | PageRoute::Compare(_)
             | PageRoute::Invalid { .. }
             | PageRoute::NotFound => Self::Nodes,
         }
@@ -62,7 +67,14 @@ impl AclResource {
 
 impl Audience {
     pub fn unrestricted(role: Role, redaction: Redaction) -> Self {
-        Self { role, auth_status: AuthStatus::Anonymous, namespaces: None, reads: ReadPermissions::ALL, redaction }
+        Self {
+            role,
+            auth_status: AuthStatus::Anonymous,
+            namespaces: None,
+            granted_namespaces: None,
+            reads: ReadPermissions::ALL,
+            redaction,
+        }
     }
 
     /// The audience as it applies to this region. A token that reads every namespace in use sees everything. Any other
@@ -76,7 +88,13 @@ impl Audience {
             self.namespaces.clone().filter(|readable| !is_all_read || !state.namespaces().is_subset(readable));
         let is_limited = namespaces.is_some() || !self.reads.nodes;
         let role = if is_limited && self.role == Role::Operator { Role::Viewer } else { self.role };
-        Self { role, namespaces, ..self.clone() }
+        let granted_namespaces = self.granted_namespaces.clone().or_else(|| self.namespaces.clone());
+        Self { role, namespaces, granted_namespaces, ..self.clone() }
+    }
+
+    /// The audience as it applies to the history, which may name namespaces that are no longer in use.
+    pub(crate) fn for_history(&self) -> Self {
+        Self { namespaces: self.namespaces.clone().or_else(|| self.granted_namespaces.clone()), ..self.clone() }
     }
 
     /// Removes the settings and runs that this audience may not read, so that no finding or plan can reveal them.

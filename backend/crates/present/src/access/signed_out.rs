@@ -38,6 +38,7 @@ pub fn view(state: &RegionState, audience: &Audience) -> View {
         role: audience.role,
         auth_status: audience.auth_status,
         reads: ReadPermissions::default(),
+        has_history: false,
         notices: Vec::new(),
         running: None,
         paused: false,
@@ -45,5 +46,5 @@ pub fn view(state: &RegionState, audience: &Audience) -> View {
         node_domain: None,
         nomad_ui: None,
     };
-    View { chrome, page }
+    View { chrome, page, timeline: None, history: None }
 }

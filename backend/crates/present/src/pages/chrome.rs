@@ -6,10 +6,11 @@ use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, FenceWrite, MAX_AUTO_LIFT_AGE, Visibility, fence_age};
 use plimsoll_cluster::side_effects::SideEffect;
+use plimsoll_engine::history::reader::HistoryProblem;
 use plimsoll_engine::state::RegionState;
 use plimsoll_shared::api::AuthStatus;
 use plimsoll_shared::api::pages::{Chrome, Notice};
-use plimsoll_shared::domain::{CoverageState, Status};
+use plimsoll_shared::domain::{CoverageState, Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
@@ -25,7 +26,9 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
     let notices = cluster
         .into_iter()
         .flat_map(|cluster| [partial_visibility_notice(cluster), unreadable_objects_notice(cluster, audience)]);
-    let running = state.runs.values().rfind(|run| !run.is_over());
+    // These notices ask for an action, which the past does not offer.
+    let is_present = !matches!(state.sync_status, SyncStatus::Past { .. });
+    let running = state.runs.values().rfind(|run| !run.is_over()).filter(|_| is_present);
     Chrome {
         region: cluster.map_or(&state.region, |cluster| &cluster.region_info.region).clone(),
         regions: state.regions.clone(),
@@ -33,12 +36,14 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
         role: audience.role,
         auth_status: audience.auth_status,
         reads: audience.reads,
+        has_history: state.history.is_some() && matches!(state.history_problem, None | Some(HistoryProblem::SetAside)),
         stalled: leftover_fence.is_some() || running.is_some_and(|run| state.has_abandoned_pins(run)),
         notices: notices
             .chain([
                 failed_tasks_notice(state),
                 leftover_fence,
-                leftover_pins_notice(state, audience),
+                leftover_pins_notice(state, audience).filter(|_| is_present),
+                state.history_problem.map(history_notice),
                 possibly_fenced_notice(state, audience),
                 signed_out_notice(audience),
                 limited_token_notice(audience),
@@ -68,6 +73,25 @@ fn failed_tasks_notice(RegionState { failed_tasks, .. }: &RegionState) -> Option
     let title = format!("Plimsoll had an internal error while {names}.");
     let text = "It is trying again. Its log has the cause; please report this bug.".to_owned();
     (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Status::Bad, title, text))
+}
+
+fn history_notice(problem: HistoryProblem) -> Notice {
+    let not_saved = "The history is not being saved.";
+    let (title, cause) = match problem {
+        HistoryProblem::DiskFull => (not_saved, "Its disk is full. Free some space, or lower --max-history-size."),
+        HistoryProblem::NotWritable => {
+            (not_saved, "Plimsoll cannot write to its data directory. Its log says why; --data-dir chooses another.")
+        }
+        HistoryProblem::LimitTooLow => (not_saved, "--max-history-size is too low for this cluster. Raise it."),
+        HistoryProblem::NewerFormat => {
+            (not_saved, "A newer release wrote it. Upgrade Plimsoll, or choose another --data-dir.")
+        }
+        HistoryProblem::ClockBehind => (not_saved, "Its last entry is in the future. Check the server's clock."),
+        HistoryProblem::SetAside => {
+            ("The history was damaged, and has begun again.", "The damaged file was kept, and Plimsoll's log names it.")
+        }
+    };
+    notice("history", Status::Warning, title.to_owned(), format!("{cause} Live data is not affected."))
 }
 
 /// Warns that an ineligible node may be fenced, when the journals cannot be read. It matters because a system job is

@@ -57,7 +57,7 @@ impl<'a> Presenter<'a> {
         let problems = describe_placement_problems(&placements, &spreads);
         Ok(JobPage {
             answer: self.job_headline(key, &fit, &hosts, &problems),
-            uneven: job.kind == JobKind::Service && !problems.is_empty(),
+            uneven: job.kind == JobKind::Service && !self.is_past() && !problems.is_empty(),
             key: key.clone(),
             cells: Arc::new(nodes.map(cell).collect()),
             hosts,

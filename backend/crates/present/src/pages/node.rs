@@ -113,7 +113,7 @@ impl Presenter<'_> {
         let cluster = self.cluster();
         let is_back =
             node.is_schedulable() && node.last_drain_mark().is_some() && cluster.maintenance_stage(node).is_none();
-        (is_back && needs_refill(self.analysis, node, &self.schedulable_pool(node)))
+        (is_back && !self.is_past() && needs_refill(self.analysis, node, &self.schedulable_pool(node)))
             .then(|| self.page_link("Refill it…", PageRoute::Rebalance(self.refill_query(node))))
     }
 

@@ -49,6 +49,7 @@ impl Presenter<'_> {
     pub(crate) fn evaluation_could_close(&self, job: &Job, node: &Node, verdict: &CoverageVerdict) -> bool {
         job.kind == JobKind::System
             && self.is_complete()
+            && !self.is_past()
             && !self.cluster().is_scheduler_paused()
             && could_close(self.analysis, job, node, verdict)
     }

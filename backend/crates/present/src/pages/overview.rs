@@ -15,7 +15,6 @@ impl Presenter<'_> {
         };
         OverviewPage {
             diagnosis: self.findings_report(&jobs),
-            timeline: self.timeline(),
             jobs: self.coverage_rows(jobs),
             totals: self.totals(&cells),
             cells,

@@ -60,7 +60,7 @@ impl Presenter<'_> {
             servers: region_info.servers.iter().cloned().collect(),
             remarks: self.server_remarks(),
             proposal: None,
-            rebalance: rebalance.map(|(label, goals)| {
+            rebalance: rebalance.filter(|_| !self.is_past()).map(|(label, goals)| {
                 self.page_link(label, PageRoute::Rebalance(PlanQuery::for_goals(&goals, Scope::default())))
             }),
         }

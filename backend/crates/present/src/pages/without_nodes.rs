@@ -35,6 +35,9 @@ impl<'a> Presenter<'a> {
             | PageRoute::Runs
             | PageRoute::Run(_)
             | PageRoute::Scheduler(_)
+            | PageRoute::History(_)
+            | PageRoute::Gap { .. }
+            | PageRoute::Compare(_)
             | PageRoute::Invalid { .. }
             | PageRoute::NotFound => Ok(Page::Forbidden(refusal)),
         };

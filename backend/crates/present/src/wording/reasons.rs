@@ -375,7 +375,7 @@ pub(crate) fn describe_task_events(failure: &Option<Box<TaskFailure>>) -> String
     format!(". The last event of {task} is {}{before}", quote(last))
 }
 
-fn describe_shortfall(dimension: Dimension, needs: i64, free: i64) -> String {
+pub(super) fn describe_shortfall(dimension: Dimension, needs: i64, free: i64) -> String {
     let shortfall = needs.saturating_sub(free);
     match dimension {
         Dimension::Cores => format!("{} short", text::count(shortfall as usize, "core")),

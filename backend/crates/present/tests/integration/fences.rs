@@ -218,3 +218,14 @@ fn the_cost_of_a_plan_counts_each_write_and_each_job_on_a_fenced_node() {
         "{plan:?}"
     );
 }
+
+#[test]
+fn a_sticky_disk_that_its_owner_calls_expendable_holds_back_no_fence() {
+    let mut cluster = stacked_cluster();
+    deploy_neighbour(&mut cluster, "a", &[GroupFeature::StickyDisk]);
+    edit_job(&mut cluster, JobKey::new("default", "db"), |job| {
+        job.meta.insert("plimsoll.sticky_disk".into(), "Expendable ".into());
+    });
+    let plan = stacking_plan(&cluster, PlanOptions::default());
+    assert!(!plan.moves.is_empty() && plan.moves.iter().all(|planned| planned.consent.is_empty()), "{plan:?}");
+}

@@ -33,7 +33,7 @@ fn change_a_minute_later(state: &mut RegionState, watched: bool, edit: impl FnOn
     let old = state.analysis.take().unwrap();
     let new = state.analysis.insert(old.edit(edit));
     state.now = state.now + Duration::from_secs(60);
-    state.gap_history = state.gap_history.advance(&old, new, state.now, watched);
+    state.gap_history.advance(&old, new, state.now, watched);
 }
 
 fn on_two_nodes(job: Job) -> Cluster {

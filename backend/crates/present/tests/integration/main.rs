@@ -34,7 +34,6 @@ mod scenario;
 mod scheduler;
 mod start_first;
 mod swaps;
-mod timeline;
 mod unblock;
 mod usage;
 

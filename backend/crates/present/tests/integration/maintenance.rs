@@ -6,9 +6,10 @@ use plimsoll_cluster::model::{Cluster, GroupFeature, HostVolume, Job, JobKind, N
 use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::{Headline, MaintenancePreview};
 use plimsoll_shared::domain::DrainEffect;
+use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::query_string;
 
-use crate::job_builders::with_group;
+use crate::job_builders::{edit_job, with_group};
 use crate::with_presenter;
 
 fn try_preview(cluster: &Cluster, query: &str) -> Result<MaintenancePreview, Headline> {
@@ -73,6 +74,15 @@ fn no_consent_for_every_allocation_leaves_data_behind_or_a_service_without_capac
         let holding = preview.allocations.iter().filter(|row| row.holds_back).map(|row| row.key.to_string());
         assert_eq!((preview.ready, holding.sorted().join(" ")), (false, "cache large wiki".to_owned()), "{method}");
     }
+}
+
+#[test]
+fn a_sticky_disk_that_its_owner_calls_expendable_needs_no_consent() {
+    let mut cluster = untidy();
+    edit_job(&mut cluster, JobKey::new("default", "cache"), |job| {
+        job.meta.insert("plimsoll.sticky_disk".into(), "expendable".into());
+    });
+    assert!(preview(&cluster, "node=a&method=start-first&accept=overlap,downtime&allow=wiki").ready);
 }
 
 #[test]

@@ -59,6 +59,9 @@ fn every_page(job: &JobKey, node: &str, alloc: &str) -> Vec<String> {
         PageRoute::Runs => "/rebalance/runs",
         PageRoute::Run(_) => "/rebalance/runs/r",
         PageRoute::Scheduler(_) => "/scheduler?algorithm=spread",
+        PageRoute::History(_) => "/history",
+        PageRoute::Gap { .. } => format!("/history/gaps/{}/{node}", job.path()),
+        PageRoute::Compare(_) => "/history/compare",
         PageRoute::Invalid { .. } => "/coverage?namespace=default",
         PageRoute::NotFound => "/no-such-page",
     }

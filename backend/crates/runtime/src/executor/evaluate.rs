@@ -70,6 +70,7 @@ impl Executor {
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {
+            self.region.note_evaluation(&job, &audit.by);
             match audit.write("evaluate", &job, self.api.evaluate_job(&job)).await {
                 Ok(id) => done.push(SubmittedEvaluation { key: job, id, status: PENDING.to_owned() }),
                 Err(cause) => return Err(EvaluateError::Nomad { job, cause, done }),

@@ -83,6 +83,7 @@ impl Store {
         self.edit_region_info(|info| {
             info.region = servers.region;
             info.servers = servers.versions;
+            info.server_ids = servers.ids;
             info.quotas = namespaces;
             info.scheduler = settings.scheduler;
             info.pools = settings.pools;

@@ -2,7 +2,7 @@
 //! needs, and what forbids the drain.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, Cluster, Group, GroupFeature, Job, JobKind, MoveMeta};
+use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, MoveMeta, has_protected_sticky_disk};
 use plimsoll_shared::domain::{Consent, DrainEffect, Method};
 use serde::{Deserialize, Serialize};
 
@@ -163,7 +163,7 @@ impl AllocInDrain<'_> {
         let has_own_volume = self.group.volumes.iter().any(is_tied_to_node);
         let may_start_elsewhere = effect == DrainEffect::Dip || !self.moves.tied.contains(&self.forecast.alloc.id);
         self.job.kind == JobKind::Service
-            && (self.group.has(GroupFeature::StickyDisk)
+            && (has_protected_sticky_disk(self.job, self.group)
                 || (may_start_elsewhere && (has_own_volume || self.group.host_data().is_some())))
     }
 

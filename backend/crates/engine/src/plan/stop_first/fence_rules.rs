@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::targeting_reasons;
-use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node, opts_out};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, has_protected_sticky_disk, opts_out};
 use plimsoll_cluster::side_effects::{SideEffect, triggers_evaluation};
 use plimsoll_shared::domain::Consent;
 use plimsoll_shared::ids::{JobKey, NodeId};
@@ -64,7 +64,7 @@ impl<'a> FenceRules<'a> {
         let has_data = |alloc: &Alloc| {
             alloc.is_live() || (alloc.desired_run && alloc.status == AllocStatus::Failed && alloc.next.is_none())
         };
-        for group in job.active_groups().filter(|group| group.has(GroupFeature::StickyDisk)) {
+        for group in job.active_groups().filter(|group| has_protected_sticky_disk(job, group)) {
             let allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| has_data(alloc));
             // A fence changes nothing on a node that is ineligible anyway.
             let is_schedulable = |id: &&NodeId| {
@@ -100,7 +100,10 @@ impl StopFirstRules for FenceRules<'_> {
 
 /// The jobs that have a sticky disk on a node.
 pub fn sticky_disk_jobs(cluster: &Cluster, node: &NodeId) -> Vec<JobKey> {
-    let is_sticky = |alloc: &Alloc| cluster.group_of(alloc).is_some_and(|group| group.has(GroupFeature::StickyDisk));
+    let is_sticky = |alloc: &Alloc| {
+        let spec = cluster.jobs.get(&alloc.key).zip(cluster.group_of(alloc));
+        spec.is_some_and(|(job, group)| has_protected_sticky_disk(job, group))
+    };
     let allocs = cluster.allocs_on(node).filter(|alloc| alloc.desired_run && is_sticky(alloc));
     allocs.map(|alloc| alloc.key.clone()).unique().collect()
 }

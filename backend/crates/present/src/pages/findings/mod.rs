@@ -68,6 +68,11 @@ impl Presenter<'_> {
         for finding in &mut findings {
             finding.jobs = finding.jobs.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
             finding.nodes = finding.nodes.iter().unique().cloned().collect();
+            if self.is_past() {
+                finding.remedy.commands.clear();
+                finding.remedy.links.retain(|link| PageUrl::parse(&link.href).has_past());
+                finding.prevention.iter_mut().for_each(|prevention| prevention.command = None);
+            }
         }
         let unchecked = self.skipped_checks();
         FindingsReport {
@@ -201,15 +206,18 @@ impl Presenter<'_> {
         PageLink { label: label.to_owned(), href: link.to_string() }
     }
 
+    /// A link to a page as it was at a time.
+    pub(crate) fn page_link_at(&self, label: &str, route: PageRoute, at: Timestamp) -> PageLink {
+        let link = self.page_link(label, route);
+        PageLink { href: PageUrl::parse(&link.href).with_time(Some(at)).to_string(), ..link }
+    }
+
     fn rebalance_links(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<PageLink> {
         vec![self.page_link(label, PageRoute::Rebalance(PlanQuery::for_goals(goals, scope)))]
     }
 
-    /// A time in UTC. It includes the date, unless that is the date of the data.
     fn time_span(&self, at: Timestamp) -> TextSpan {
-        let [then, now] = [at, self.as_of()].map(Timestamp::rfc3339);
-        let shown = if then[..10] == now[..10] { &then[11..16] } else { &then[..16] };
-        TextSpan { at: Some(at), ..format!("{} UTC", shown.replace('T', " ")).into() }
+        crate::wording::time_span(at, self.as_of())
     }
 
     fn job_span(&self, key: &JobKey) -> TextSpan {

@@ -65,6 +65,9 @@ impl Presenter<'_> {
     /// Searches for moves that would close a gap, if `plans_left` is above zero, and decrements it. Returns `None`
     /// if no plan may be offered.
     pub(crate) fn remedy_for_gap(&self, job: &JobKey, node: &Node, plans_left: &mut usize) -> Option<GapRemedy> {
+        if self.is_past() {
+            return None;
+        }
         let Some(remaining) = plans_left.checked_sub(1) else {
             let message = "Moving other allocations away might free enough capacity.".to_owned();
             return self.is_complete().then_some(GapRemedy { moves: None, message });

@@ -1,18 +1,14 @@
 //! Tests that the journals of each format open, and that every typed event survives being stored.
 
-use std::collections::BTreeSet;
-use std::fmt::Debug;
-
 use plimsoll_cluster::model::{GroupPin, Pin, PinMarker, Steering, WriteIndex};
 use plimsoll_engine::plan::BlockReason;
 use plimsoll_engine::run::{Event, PauseReason, PinStep, Reason, Remark, SerializedJournal};
 use plimsoll_present::describe_remark;
 use plimsoll_shared::time::Timestamp;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::format_checks::{assert_keeps, every_variant, parse};
 
 const WRITTEN: WriteIndex = WriteIndex { index: 1, at: Timestamp(0) };
 /// Journals written by a release: one of a single move, and one of 14 moves with its chunk.
@@ -24,33 +20,9 @@ const FORMAT_3: &str = include_str!("../../../fixtures/journal-3.json");
 /// One of each event, reason and remark.
 const FORMAT_3_EVENTS: &str = include_str!("../../../fixtures/journal-3-events.json");
 
-fn parse(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
 async fn store(harness: &Harness, header: &Value) {
     let key = VariableKind::Header.key_for(&header["id"].as_str().unwrap().into());
     harness.nomad.write(&key, &header.to_string(), "a release", None).await.unwrap();
-}
-
-/// Asserts that `written` has every key and value of `released`. It may have more keys.
-pub fn assert_keeps(written: &Value, released: &Value, path: &str) {
-    match released {
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                let written = written.get(key).unwrap_or_else(|| panic!("{path}.{key} is not written"));
-                assert_keeps(written, value, &format!("{path}.{key}"));
-            }
-        }
-        Value::Array(items) => {
-            assert_eq!(written.as_array().map(Vec::len), Some(items.len()), "{path}");
-            for (index, item) in items.iter().enumerate() {
-                assert_keeps(&written[index], item, &format!("{path}[{index}]"));
-            }
-        }
-        Value::Number(number) => assert_eq!(written.as_f64(), number.as_f64(), "{path}"),
-        _ => assert_eq!(written, released, "{path}"),
-    }
 }
 
 #[test]
@@ -165,29 +137,6 @@ fn a_header_of_another_format_is_refused_but_still_shows_whether_it_left_a_fence
     let fenced = with_format("4").replace(r#""down": true"#, r#""down": false"#);
     assert_eq!(refusal(&fenced), (newer.to_owned(), false));
 }
-
-/// Reads a list of the fixture, and asserts that each item is written back as it was.
-pub fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(fixture: &str, list: &str) -> Vec<T> {
-    let fixture = parse(fixture);
-    let read = |stored: &Value| {
-        let item: T = serde_json::from_value(stored.clone()).unwrap_or_else(|error| panic!("{stored}: {error}"));
-        let text = serde_json::to_string(&item).unwrap();
-        assert_eq!((&parse(&text), &serde_json::from_str::<T>(&text).unwrap()), (stored, &item));
-        item
-    };
-    fixture[list].as_array().unwrap().iter().map(read).collect()
-}
-
-/// Reads a list of the fixture, and asserts that it has every variant. The compiler checks that all are named.
-macro_rules! every_variant {
-    ($fixture:ident, $list:literal, $type:ident: $($variant:ident)*) => {{
-        let items = round_trip::<$type>($fixture, $list);
-        let found: BTreeSet<_> = items.iter().map(|item| match item { $($type::$variant { .. } => stringify!($variant)),* }).collect();
-        assert_eq!(found, BTreeSet::from([$(stringify!($variant)),*]));
-        items
-    }};
-}
-pub(super) use every_variant;
 
 #[test]
 fn every_event_reason_and_remark_is_stored_and_has_words() {

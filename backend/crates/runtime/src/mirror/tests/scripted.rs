@@ -217,7 +217,12 @@ fn stream_error(problem: &str) -> Error {
 impl ClusterSource for ScriptedNomad {
     async fn server_info(&self) -> Result<ServerInfo> {
         let region = "global".to_owned();
-        Ok(ServerInfo { regions: [region.clone()].into(), region, versions: ["1.11.3".to_owned()].into() })
+        Ok(ServerInfo {
+            regions: [region.clone()].into(),
+            region,
+            versions: ["1.11.3".to_owned()].into(),
+            ..ServerInfo::default()
+        })
     }
 
     async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {

@@ -7,7 +7,7 @@ mod records;
 mod restarts;
 mod rolling;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::FutureExt;
 use plimsoll_cluster::fixtures::system;

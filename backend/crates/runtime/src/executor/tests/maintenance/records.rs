@@ -6,8 +6,8 @@ use plimsoll_present::describe_maintenance_event;
 use plimsoll_shared::time::Timestamp;
 use serde_json::Value;
 
-use super::super::journal_formats::{assert_keeps, every_variant, round_trip};
 use super::*;
+use crate::format_checks::{assert_keeps, every_variant};
 
 const WRITTEN: WriteIndex = WriteIndex { index: 1, at: Timestamp(0) };
 /// A maintenance of three nodes: `a` is done, and `b` has not come back.

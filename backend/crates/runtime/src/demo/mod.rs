@@ -1,5 +1,8 @@
 //! What the demo does by itself: usage that drifts, one allocation that spins, and a batch job that comes and goes.
 
+mod incident;
+mod past;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +15,7 @@ use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 use tokio::time::sleep;
 
+pub use self::past::DemoPast;
 use crate::executor::SimulatedCluster;
 use crate::region::Region;
 

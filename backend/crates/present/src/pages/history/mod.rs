@@ -1,0 +1,7 @@
+//! The pages and reports that read the history.
+
+mod compare;
+mod events;
+mod gap;
+mod subject;
+pub(crate) mod timeline;
