@@ -65,13 +65,13 @@ test("a gap that was closed at night tells its story after a crash and a garbage
   await expect(panel(page, "Events")).toContainText(shortage, { timeout: 90_000 });
 
   await page.goto(`${night.url}/coverage/default/autoscaler`);
-  await page.getByRole("button", { name: "Pin this moment" }).click();
+  await page.getByRole("button", { name: "Pin moment" }).click();
   const pinned = (await clipboard(page)).replace(night.url, "");
   expect(pinned).toMatch(/^\/coverage\/default\/autoscaler\?at=\d{4}-/);
   await page.goto(`${night.url}/rebalance?job=autoscaler&allow=flash-sale`);
   await signIn(page);
   await page.getByRole("button", { name: "Apply plan…" }).click();
-  for (const consent of await page.getByRole("dialog").getByRole("checkbox").all()) await consent.check();
+  await page.getByLabel(/To accept that, type downtime/).fill("downtime");
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toContainText("Done", { timeout: 90_000 });
   await expect.poll(async () => (await getEvents(night.url, "gap,run")).length).toBe(4);

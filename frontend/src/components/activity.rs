@@ -4,13 +4,19 @@ use leptos::prelude::*;
 use plimsoll_shared::api::{Activity, ActivityEvent, TextSpan};
 
 use super::{Card, clock_time, link_to, status_icon, truncated_list};
+use crate::live::Live;
 
 const MAX_EVENTS: usize = 8;
 
 pub fn activity(activity: Memo<Activity>) -> impl IntoView {
+    let live = Live::current();
     let since = move || {
         let since = clock_time(activity.read().watched_since?);
-        Some(view! { <p class="muted">{format!("The history of stops starts at {since}.")}</p> })
+        let text = match live.is_past() {
+            true => "Stops are not listed for a past moment.".to_owned(),
+            false => format!("Stops are listed from {since} on."),
+        };
+        Some(view! { <p class="muted">{text}</p> })
     };
     let events = Memo::new(move |_| activity.read().events.clone());
     let list = |events: Vec<ActivityEvent>| {

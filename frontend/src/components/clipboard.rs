@@ -47,7 +47,11 @@ pub fn pin_link() -> impl IntoView {
         let url = untrack(|| router.url()).with_time(Some(live.server_time()));
         window().location().origin().unwrap_or_default() + &with_base_path(url)
     };
-    view! { <Show when=is_offered>{copy_button("Pin this moment", link)}</Show> }
+    view! {
+        <Show when=is_offered>
+            {copy_button("Pin moment", link).attr("title", "Copy a link that always shows this page as it is now")}
+        </Show>
+    }
 }
 
 /// One command on each line of the text, and a button that copies them all.

@@ -10,6 +10,7 @@ use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
 use super::{ReevaluateDialog, breakable, css_percent, node_link, status_icon, truncated_list, without_node_domain};
+use crate::live::Live;
 use crate::router::Router;
 
 const MAX_COMPLETE_JOBS: usize = 12;
@@ -112,6 +113,7 @@ fn gap_line(job: &JobKey, GapLine { kind, node, reason, others, remedy, evaluabl
     let action = match remedy {
         Some(remedy) => link(PageRoute::Rebalance(Scope::gap(job, &node).into()), remedy.link_label()),
         None if evaluable => ReevaluateDialog::current().button(Some(job.clone()), "button small").into_any(),
+        None if Live::current().is_past() => link(PageRoute::JobCoverage(job.clone()), "See why"),
         None => link(PageRoute::JobCoverage(job.clone()), "See what to do"),
     };
     let others = (others > 0).then(|| format!(" +{}", text::count(others, "node").replace(' ', "\u{a0}")));

@@ -41,12 +41,12 @@ async fn a_gap_tells_when_it_opened_why_what_arrived_and_who_fixed_it() {
     assert_eq!(server.view("/nodes/a").history.unwrap().gaps, []);
 }
 
-/// A page without its recent activity, which is not recorded, and without the remedies, which the past does not offer.
+/// A page without its activity and its usage, which are not recorded, and without remedies, which the past lacks.
 fn as_recorded(page: &Page) -> Value {
     fn strip(value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.retain(|key, _| !["activity", "remedy"].contains(&key.as_str()));
+                fields.retain(|key, _| !["activity", "used", "notes", "remedy"].contains(&key.as_str()));
                 fields.values_mut().for_each(strip);
             }
             Value::Array(items) => items.iter_mut().for_each(strip),
