@@ -52,7 +52,8 @@ async function timeToOpen({ url }: Server, link: string): Promise<number> {
 
 test(`the history of ${CHANGES} changes, at ${NODES} nodes and ${20 * NODES} allocations`, async ({ lab }) => {
   test.setTimeout(4 * CHANGES * CHANGE_INTERVAL + 30 * 60_000);
-  const nomad = await lab.startNomad();
+  // Four servers on one address need more connections than Nomad allows by default.
+  const nomad = await lab.startNomad(0, { CONNECTIONS: "0" });
   await simulateNodes(lab, nomad, await generateNodes(NODES));
   await loadWorkload(nomad, NODES);
   const nodes = (await nomad.nodes()).toSorted((a, b) => a.Name.localeCompare(b.Name));
@@ -103,6 +104,8 @@ test(`the history of ${CHANGES} changes, at ${NODES} nodes and ${20 * NODES} all
   for (const [name, days] of Object.entries({ "a day": 1, "a month": 29 })) {
     lengthen(file, Math.ceil(days * runsPerDay), Math.ceil(86_400_000 / runsPerDay));
     const server = await start("--data-dir", lab.dir, "--max-history-size", "10GiB");
+    // The first request waits until the server has checked the file.
+    await timeToOpen(server, `/?at=${times[1]}`);
     const rows: Record<string, number[]> = {};
     for (const [number, [page, path]] of Object.entries(PAGES).entries()) {
       // A page that nobody watches is computed afresh, and no moment is asked for twice.

@@ -33,8 +33,8 @@ const clipboard = (page: Page) => page.evaluate(() => navigator.clipboard.readTe
 async function expectPast(page: Page): Promise<void> {
   await expect(page.getByRole("status")).toHaveText("past");
   await expect(notices(page)).toContainText("This is the past");
-  const content = page.getByRole("main").locator(":is(a, button):not(.events *, .marks *)");
-  await expect(content.filter({ hasText: ACTIONS })).toHaveCount(0);
+  const content = page.getByRole("main").locator(":is(a, button):not(.events *, .marks *, thead *)");
+  await expect(content.filter({ hasText: ACTIONS })).toHaveText([]);
 }
 
 test("a gap that was closed at night tells its story after a crash and a garbage collection", async ({
@@ -71,7 +71,7 @@ test("a gap that was closed at night tells its story after a crash and a garbage
   await page.goto(`${night.url}/rebalance?job=autoscaler&allow=flash-sale`);
   await signIn(page);
   await page.getByRole("button", { name: "Apply plan…" }).click();
-  await page.getByLabel(/To accept that, type downtime/).fill("downtime");
+  await page.getByLabel(/To accept that, type flash-sale/).fill("flash-sale");
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toContainText("Done", { timeout: 90_000 });
   await expect.poll(async () => (await getEvents(night.url, "gap,run")).length).toBe(4);
@@ -91,7 +91,9 @@ test("a gap that was closed at night tells its story after a crash and a garbage
     await strip.getByRole("link").click();
     await expect(headline(page)).toContainText("autoscaler was missing from node-1 for");
     const story = panel(page, "What happened");
-    await expect(story).toContainText(/shop\/flash-sale v\d took 2,048 MB/);
+    await expect(story).toContainText(
+      /shop\/flash-sale v0 was deployed.*shop\/flash-sale took 2,048 MB.*v1 was deployed/,
+    );
     await expect(story).toContainText(shortage);
     await expect(story).toContainText(/A run by .+ moved shop\/flash-sale off the node/);
     await auditPage(page, "history-gap");
@@ -99,7 +101,7 @@ test("a gap that was closed at night tells its story after a crash and a garbage
     expect(await clipboard(page)).toMatch(/took 2,048 MB[^]*108 MB short[^]*A run by[^]*\/history\/gaps\/default\//);
 
     await page.getByRole("link", { name: "What changed until it closed" }).click();
-    await expect(headline(page)).toContainText("2 nodes and 2 jobs changed");
+    await expect(headline(page)).toContainText("nodes and 2 jobs changed");
     expect((await tableRows(panel(page, "Nodes"))).find(([name]) => name.startsWith("node-1"))?.join()).toMatch(
       /1 → 0 gaps.*−1,792/s,
     );

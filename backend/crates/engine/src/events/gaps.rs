@@ -118,15 +118,28 @@ fn gap_reason(reason: &Reason) -> GapReason {
 fn arrivals(analysis: &Analysis, missing: &JobKey, node: &NodeId, from: Timestamp) -> Vec<Arrival> {
     let recent = analysis.load(node).allocs().filter(|alloc| alloc.key != *missing && alloc.created_at >= Some(from));
     let by_version = recent.into_group_map_by(|alloc| (&alloc.key, alloc.job_version));
-    let arrivals = by_version.into_iter().map(|((job, version), allocs)| Arrival {
-        job: job.clone(),
-        // Nomad's events leave the version out, and a new allocation is nearly always of the newest.
-        version: version.or_else(|| analysis.cluster().jobs.get(job).map(|job| job.version)),
-        size: allocs.iter().fold(Resources::default(), |sum, alloc| sum + alloc.size),
-        at: allocs.iter().filter_map(|alloc| alloc.created_at).max().unwrap_or(from),
+    let arrivals = by_version.into_iter().map(|((job, version), allocs)| {
+        let at = allocs.iter().filter_map(|alloc| alloc.created_at).max().unwrap_or(from);
+        Arrival {
+            job: job.clone(),
+            version: analysis
+                .cluster()
+                .jobs
+                .get(job)
+                .map_or(version, |newest| version_when_placed(newest, version, at)),
+            size: allocs.iter().fold(Resources::default(), |sum, alloc| sum + alloc.size),
+            at,
+        }
     });
     let largest_first = |arrival: &Arrival| (Reverse((arrival.size.memory, arrival.at)), arrival.job.clone());
     arrivals.k_smallest_by_key(MAX_JOBS_NAMED, largest_first).collect()
+}
+
+/// `None` if the allocation has been updated in place since, so that its version is not the one that arrived.
+fn version_when_placed(newest: &Job, version: Option<u64>, placed_at: Timestamp) -> Option<u64> {
+    // Nomad's events leave the version out, and a new allocation is nearly always of the newest.
+    let version = version.unwrap_or(newest.version);
+    (version != newest.version || newest.submitted_at <= Some(placed_at)).then_some(version)
 }
 
 fn note_departures(old: &Cluster, new: &Cluster, reported: &mut ReportedGaps, now: Timestamp) {

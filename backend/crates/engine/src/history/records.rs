@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use imbl::OrdMap;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Cluster, changed_keys};
+use plimsoll_cluster::model::{Alloc, Cluster, changed_keys};
 use plimsoll_cluster::redaction::Redaction;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +19,8 @@ use serde::de::DeserializeOwned;
 use super::evidence::Evidence;
 use super::gaps::GapHistory;
 use super::moment::{Moment, Reported};
+
+const ALLOCS_PER_BATCH: usize = 512;
 
 impl Moment {
     /// Writes the records that turn `old` into this moment. Without `old`, writes all records.
@@ -97,7 +100,8 @@ impl<W: Write> RecordWriter<W> {
 #[derive(Default)]
 pub struct Records(BTreeMap<String, Table>);
 
-type Table = std::collections::HashMap<String, String>;
+/// Sorted, because the cluster's maps are filled much faster in the order of their keys.
+type Table = BTreeMap<String, String>;
 
 impl Records {
     /// Applies one line, without its line break.
@@ -119,18 +123,17 @@ impl Records {
     }
 
     pub fn into_moment(mut self) -> serde_json::Result<Moment> {
-        let mut cluster = Cluster::new(self.value("region")?);
-        cluster.volumes = Arc::new(self.value("volumes")?);
-        cluster.nodes = self.table("node")?;
-        cluster.jobs = self.table("job")?;
-        cluster.earlier_jobs = self.table("earlier_job")?;
-        cluster.deployments = self.table("deployment")?;
-        cluster.evaluations = self.table("evaluation")?;
-        cluster.fences = self.table("fence")?;
-        cluster.maintenance_stages = self.table("maintenance_stage")?;
-        for alloc in self.take("alloc").into_values() {
-            cluster.put_alloc(serde_json::from_str(&alloc)?);
-        }
+        let allocs = self.take("alloc");
+        // Allocations are most of a moment. One thread parses them, while this one builds the cluster.
+        let cluster = thread::scope(|scope| {
+            let (sender, parsed) = mpsc::channel();
+            scope.spawn(move || {
+                for batch in &allocs.values().chunks(ALLOCS_PER_BATCH) {
+                    _ = sender.send(batch.map(|alloc| serde_json::from_str(alloc)).collect_vec());
+                }
+            });
+            self.cluster(parsed.into_iter().flatten())
+        })?;
         Ok(Moment {
             analysis: Analysis::new(cluster),
             gap_history: GapHistory(self.table("gap")?),
@@ -144,6 +147,22 @@ impl Records {
                 stages: self.table("reported_stage")?,
             },
         })
+    }
+
+    fn cluster(&mut self, allocs: impl Iterator<Item = serde_json::Result<Alloc>>) -> serde_json::Result<Cluster> {
+        let mut cluster = Cluster::new(self.value("region")?);
+        cluster.volumes = Arc::new(self.value("volumes")?);
+        cluster.nodes = self.table("node")?;
+        cluster.jobs = self.table("job")?;
+        cluster.earlier_jobs = self.table("earlier_job")?;
+        cluster.deployments = self.table("deployment")?;
+        cluster.evaluations = self.table("evaluation")?;
+        cluster.fences = self.table("fence")?;
+        cluster.maintenance_stages = self.table("maintenance_stage")?;
+        for alloc in allocs {
+            cluster.put_alloc(alloc?);
+        }
+        Ok(cluster)
     }
 
     fn take(&mut self, table: &str) -> Table {

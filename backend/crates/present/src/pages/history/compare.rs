@@ -37,10 +37,10 @@ impl Presenter<'_> {
         let audience = self.audience.for_history();
         let figures_at = |at| -> Result<_, HistoryError> {
             let state = state_at(self.state, at)?;
-            Ok(Figures::of(&state.analysis.unwrap_or_default(), &audience))
+            Ok(Figures::of(&state.analysis.unwrap_or_default(), at, &audience))
         };
         let before = figures_at(from)?;
-        let after = if query.to.is_some() { figures_at(to)? } else { Figures::of(self.analysis, &audience) };
+        let after = if query.to.is_some() { figures_at(to)? } else { Figures::of(self.analysis, to, &audience) };
         let nodes = node_changes(&before, &after);
         let jobs = job_changes(&before, &after);
         let complete = before.is_complete && after.is_complete;
@@ -85,10 +85,11 @@ impl Presenter<'_> {
 }
 
 impl Figures {
-    fn of(analysis: &Analysis, audience: &Audience) -> Self {
+    fn of(analysis: &Analysis, at: Timestamp, audience: &Audience) -> Self {
         let cluster = analysis.cluster();
         let nodes = cluster.nodes.values().map(|node| {
-            let gaps = analysis.gaps_on(&node.id).filter(|(job, _)| audience.sees(&job.key)).count();
+            let gaps =
+                analysis.gaps_on(&node.id).filter(|(job, gap)| audience.sees(&job.key) && !gap.is_starting(at)).count();
             let allocated = sum(cluster.allocs_on(&node.id));
             (
                 node.id.clone(),

@@ -21,6 +21,8 @@ use crate::wording::events::{EventWording, tone};
 
 /// Two replicas see a gap open at slightly different times, and a link from one must work on the other.
 const MAX_TIME_DIFFERENCE: Duration = Duration::from_secs(30);
+/// How long after Nomad has made a change Plimsoll may learn of it.
+const MAX_EVENT_DELAY: Duration = Duration::from_secs(1);
 /// How many other events of the node and of the jobs involved are shown around the opening, and before the closing.
 const MAX_RELATED_EVENTS: usize = 8;
 
@@ -94,9 +96,10 @@ impl Presenter<'_> {
         let wording = EventWording { audience: &audience, today: story.gap.opened_at };
         let closed_at = story.ending().map(|(closed, _)| closed.at);
         let period = Period { from: story.since(), to: closed_at.unwrap_or(self.state.now) };
-        let mut steps = self.related_steps(story, &wording)?;
-        steps.extend(own_steps(story, &wording));
-        steps.sort_by_key(|step| step.at);
+        let related = self.related_events(story)?;
+        let related_step = |event| GapStep { link: self.event_link(event), ..step(event, wording.sentence(event)) };
+        let steps = related.iter().map(related_step).chain(own_steps(story, &related, &wording));
+        let steps = steps.sorted_by_key(|step| step.at).collect();
         let unknown = unknown_periods(&history_of(self.state)?.periods()?, period, self.state);
         Ok(GapPage {
             answer: headline(story, &wording),
@@ -108,7 +111,7 @@ impl Presenter<'_> {
     }
 
     /// What happened to the node, to the job, to the jobs that came and went, and to the run that closed the gap.
-    fn related_steps(&self, story: &Story, wording: &EventWording) -> Result<Vec<GapStep>, HistoryError> {
+    fn related_events(&self, story: &Story) -> Result<Vec<Event>, HistoryError> {
         let fix =
             story.ending().and_then(|(_, ending)| if let GapEnding::Started(fix) = ending { Some(fix) } else { None });
         let arrived = story.causes().flat_map(|causes| &causes.arrivals).map(|arrival| &arrival.job);
@@ -133,9 +136,7 @@ impl Presenter<'_> {
             );
         }
         let in_order = related.into_iter().sorted_by_key(|(id, _)| *id).dedup_by(|(one, _), (other, _)| one == other);
-        Ok(in_order
-            .map(|(_, event)| GapStep { link: self.event_link(&event), ..step(&event, wording.sentence(&event)) })
-            .collect())
+        Ok(in_order.map(|(_, event)| event).collect())
     }
 
     fn story_links(&self, story: &Story, closed_at: Option<Timestamp>) -> Vec<PageLink> {
@@ -161,16 +162,21 @@ fn step(event: &Event, sentence: Sentence) -> GapStep {
     GapStep { at: event.at, exact: event.is_exact, tone: tone(&event.detail), sentence, link: None }
 }
 
-fn own_steps(story: &Story, wording: &EventWording) -> Vec<GapStep> {
+fn own_steps(story: &Story, related: &[Event], wording: &EventWording) -> Vec<GapStep> {
     let plain = |at, sentence| GapStep { at, exact: true, tone: Status::Neutral, sentence, link: None };
     let mut steps = Vec::new();
     for event in &story.events {
         match &event.detail {
             Detail::GapOpened { causes, .. } | Detail::GapChanged { causes, .. } => {
                 for arrival in &causes.arrivals {
-                    // Nomad's clock may be a little ahead, and the arrival still came first.
+                    // Nomad's clock dates an arrival. It still came after its job was deployed, and before the gap.
+                    let deployed = related.iter().find(|other| {
+                        let is_of_job = other.job.as_ref() == Some(&arrival.job) && other.is_exact;
+                        is_of_job && other.at > arrival.at && other.at.since(arrival.at) < MAX_EVENT_DELAY
+                    });
+                    let at = deployed.map_or(arrival.at, |deployed| deployed.at).min(event.at);
                     let sentence = wording.arrival(arrival, causes).and(".");
-                    steps.push(GapStep { tone: Status::Warning, ..plain(arrival.at.min(event.at), sentence) });
+                    steps.push(GapStep { tone: Status::Warning, ..plain(at, sentence) });
                 }
                 steps.push(step(event, wording.gap_reasons(event, causes)));
             }

@@ -41,9 +41,10 @@ impl Presenter<'_> {
         let events = self.visible_events(filter.clone()).ok()?;
         let (gaps, complete_since) = self.gap_spans(filter)?;
         let oldest_gap = gaps.iter().map(|span| span.gap.opened_at).min().unwrap_or(now);
-        let from = complete_since.unwrap_or(oldest_gap.min(now - MIN_STRIP_LENGTH)).max(periods.first()?.from);
+        let from = complete_since.unwrap_or(oldest_gap.min(now - MIN_STRIP_LENGTH));
         // Whole minutes keep the view from changing each time that it is computed.
-        let period = Period { from: Timestamp(from.0 - from.0.rem_euclid(60_000)), to: until };
+        let period =
+            Period { from: Timestamp(from.0 - from.0.rem_euclid(60_000)).max(periods.first()?.from), to: until };
         Some(SubjectHistory {
             rows: self.event_rows(&events, Some(&query)).take(MAX_ROWS).map(|(_, row)| row).collect(),
             all_events: self.page_link("All events", PageRoute::History(query.clone())),

@@ -1,12 +1,12 @@
 //! The shared state of one region. A few background tasks update it, and any number of viewers watch it.
 
+mod recording;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
-use std::time::Duration;
 
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
-use plimsoll_engine::history::reader::{HistoryProblem, HistoryReader};
 use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::run::Run;
 use plimsoll_engine::state::{BackgroundTask, RegionState};
@@ -15,7 +15,6 @@ use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::time::Timestamp;
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
 
 use crate::clock::Clock;
 use crate::tasks::{TaskOutcome, blocking, supervise};
@@ -23,8 +22,6 @@ use crate::tasks::{TaskOutcome, blocking, supervise};
 const MIRROR_FAILED_MESSAGE: &str = "Plimsoll had an internal error and is reading the cluster again";
 /// If the recorder falls this far behind, each new revision replaces the last one that waits.
 const MAX_UNRECORDED_REVISIONS: usize = 256;
-/// Longer than the heartbeat of another process that records into the same file.
-const RECORDING_TIMEOUT: Duration = Duration::from_secs(7);
 
 pub struct Region {
     state: watch::Sender<RegionState>,
@@ -274,72 +271,6 @@ impl Region {
     }
 }
 
-/// What connects the region to its history.
-impl Region {
-    /// From now on, keeps each revision until [`Self::next_revision`] takes it.
-    pub(crate) fn keep_revisions(&self) {
-        self.edit(|state| set_if_changed(&mut state.is_recorded, true));
-        self.unrecorded().get_or_insert_default();
-    }
-
-    /// The oldest revision that has not been recorded, or else the present. The flag says that it is the present.
-    pub(crate) fn next_revision(&self) -> (RegionState, bool) {
-        let current = self.state.borrow();
-        let next = self.unrecorded().as_mut().and_then(VecDeque::pop_front);
-        next.map_or_else(|| (self.dated(&current), true), |state| (state, false))
-    }
-
-    /// Changes what the current state remembers, and likewise the revisions that have not been recorded.
-    pub(crate) fn edit_revisions(&self, change: impl Fn(&mut RegionState)) {
-        self.recompute(|state| {
-            self.unrecorded().iter_mut().flatten().for_each(&change);
-            let evidence = state.evidence.clone();
-            change(state);
-            !state.evidence.ptr_eq(&evidence)
-        });
-    }
-
-    pub(crate) fn set_history(
-        &self,
-        reader: Option<Arc<dyn HistoryReader>>,
-        problem: Option<HistoryProblem>,
-        recorded_until: Timestamp,
-    ) {
-        let revision = reader.as_ref().map(|reader| reader.revision());
-        self.edit(|state| {
-            state.history = reader;
-            set_if_changed(&mut state.history_problem, problem)
-        });
-        self.history_revision.send_if_modified(|current| set_if_changed(current, revision));
-        self.recorded_until.send_replace(recorded_until);
-    }
-
-    /// Subscribes to the events and points that are added to the history.
-    pub fn watch_history(&self) -> watch::Receiver<Option<u64>> {
-        self.history_revision.subscribe()
-    }
-
-    pub(crate) fn recorded_until(&self) -> Timestamp {
-        *self.recorded_until.borrow()
-    }
-
-    /// Has the history saved at once, and waits for that, if it should have this time and does not yet.
-    pub async fn wait_until_recorded(&self, at: Timestamp) {
-        let RegionState { is_recorded, sync_status, history_problem, now, .. } = self.state();
-        let is_saving = matches!(history_problem, None | Some(HistoryProblem::SetAside));
-        let at = at.min(now);
-        if is_recorded && sync_status.is_current() && self.recorded_until() < at {
-            self.history_wanted.notify_one();
-            let limit = if is_saving { RECORDING_TIMEOUT } else { Duration::from_secs(1) };
-            _ = timeout(limit, self.recorded_until.subscribe().wait_for(|until| *until >= at)).await;
-        }
-    }
-
-    pub(crate) async fn history_wanted(&self) {
-        self.history_wanted.notified().await;
-    }
-}
-
 /// Stores `value`, and returns true if it differs from the old value.
 fn set_if_changed<T: PartialEq>(target: &mut T, value: T) -> bool {
     let old = std::mem::replace(target, value);
@@ -349,6 +280,7 @@ fn set_if_changed<T: PartialEq>(target: &mut T, value: T) -> bool {
 #[cfg(test)]
 mod tests {
     use std::sync::mpsc;
+    use std::time::Duration;
 
     use plimsoll_cluster::fixtures::eleven_of_twelve;
 
