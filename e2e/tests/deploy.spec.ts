@@ -196,6 +196,7 @@ test("the Nomad job runs two replicas with their workload identity, and a sign-i
   await expect(page.getByRole("complementary", { name: "Notices" })).toBeEmpty();
 
   await test.step("each replica keeps its history through an update, and its disk holds back no move", async () => {
+    await page.goto("about:blank");
     const at = Date.now();
     const before = (await nomad.allocs("plimsoll")).map(({ ID }) => ID);
     const updated = [...variables, "trust_proxy=127.0.0.1"];

@@ -164,6 +164,7 @@ test("no secret is stored, served, logged or written to a journal", async ({ lab
 
   // The stored states are compressed. A server that redacts nothing shows what is in them.
   const at = Date.now();
+  await page.goto("about:blank");
   await child.stop();
   for (const file of readdirSync(join(lab.dir, "history")))
     seen += readFileSync(join(lab.dir, "history", file), "latin1");

@@ -63,7 +63,8 @@ async fn the_json_of_events_changes_and_their_errors() {
         let response = get(&app, &format!("/api/v1/{path}")).await;
         bodies.push(json!([path, response.status().as_u16(), response.body()]));
     }
-    insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
+    let run = get(&app, "/api/v1/runs").await.body()["runs"][0]["id"].as_str().unwrap().to_owned();
+    insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap().replace(&run, "RUN"));
 }
 
 #[tokio::test(start_paused = true)]
