@@ -4,7 +4,11 @@ mod cli;
 mod files;
 mod http;
 
-#[tokio::main]
-async fn main() -> std::process::ExitCode {
-    cli::run().await
+use std::mem::ManuallyDrop;
+use std::process::ExitCode;
+
+fn main() -> std::io::Result<ExitCode> {
+    // A runtime that shuts down makes the tasks that are in blocking code panic at their next timer. Exiting ends them.
+    let runtime = ManuallyDrop::new(tokio::runtime::Runtime::new()?);
+    Ok(runtime.block_on(cli::run()))
 }

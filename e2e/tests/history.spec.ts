@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Page } from "@playwright/test";
 import { Churn } from "../scenarios/churn.ts";
 import type { HistoryEvent, Timeline } from "../support/api-types.ts";
-import { PLIMSOLL, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import { PLIMSOLL, expect, expectExitCode, getJson, test, waitUntilReady } from "../support/fixtures.ts";
 import { onNode, service, systemJob } from "../support/nomad.ts";
 import {
   auditPage,
@@ -144,6 +144,17 @@ test("a gap that was closed at night tells its story after a crash and a garbage
     await expect(headline(page)).toHaveText("Nothing is known of this time");
     await auditPage(page, "past-unknown");
   });
+});
+
+test("the fence of a command's run does not split the gap that it closes", async ({ lab }) => {
+  const nomad = await lab.startClusterWithGap();
+  const { url } = await lab.serve(nomad.env);
+  await waitUntilReady(url);
+  const plan = await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env);
+  expectExitCode(await lab.run(["apply", "-", "--yes"], nomad.env, plan.stdout), 0);
+  await expect
+    .poll(() => getEvents(url, "gap"))
+    .toMatchObject([{ kind: "gap_opened" }, { message: expect.stringMatching(/A run by .+ moved shop\/cache off/) }]);
 });
 
 test("in the demo, the map follows the timeline as it is dragged, stepped or typed", async ({ lab, page }) => {

@@ -84,7 +84,7 @@ fn time_form(live: Live) -> impl IntoView {
     let field = TimeField::new(move || live.past.get());
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-        router.navigate(router.url().with_time(field.time()));
+        router.navigate(router.url().with_time(field.time().filter(|at| *at <= live.server_time())));
     };
     view! {
         <form class="time-form" on:submit=submit>
@@ -112,9 +112,9 @@ impl Cursor {
             if !live.is_pending.get() && cursor.is_unsent.get() {
                 let url = untrack(|| router.url()).with_time(cursor.at.get_untracked());
                 if cursor.is_continued.get_value() {
-                    router.replace(url)
+                    router.replace(url);
                 } else {
-                    router.navigate(url)
+                    router.navigate(url);
                 }
                 cursor.is_continued.set_value(true);
                 cursor.is_unsent.set(false);

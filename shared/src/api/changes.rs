@@ -52,7 +52,7 @@ pub struct JobChange {
     pub before: Option<JobFigures>,
     /// Null if the job has been stopped or has finished.
     pub after: Option<JobFigures>,
-    /// How many allocations are now on another node.
+    /// How many allocations of a service are now on another node.
     pub moved: usize,
 }
 

@@ -187,7 +187,10 @@ impl<'a> Presenter<'a> {
             return Err(Headline::new(Status::Neutral, format!("{key} has finished"), detail));
         }
         let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
-        let detail = "It may be a finished batch job, it may have been purged, or it may not be visible to this token.";
+        let detail = match self.is_past() {
+            true => "It was not registered at this time, or it is not visible to this token.",
+            false => "It may be a finished batch job, it may have been purged, or it may not be visible to this token.",
+        };
         Err(Headline::new(Status::Unknown, headline, detail))
     }
 

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use plimsoll_cluster::usage::readings::Probes;
+use plimsoll_engine::events::timeline_values;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
 use plimsoll_shared::api::pages::{Page, View};
 use plimsoll_shared::api::{Headline, Role, Timeline};
-use plimsoll_shared::domain::{Status, SyncStatus};
+use plimsoll_shared::domain::{Status, SyncStatus, TimelinePoint};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
@@ -61,7 +62,12 @@ pub fn view_with_cache(
             page
         }
     };
-    let timeline = timeline(cache, live, caller, (url, at), plan_options);
+    let mut timeline = timeline(cache, live, caller, (url, at), plan_options);
+    if let (Some(Timeline { points, .. }), Some(at), Some(analysis)) = (&mut timeline, at, &state.analysis) {
+        // The chart's points are samples. Its figures for this moment must be those of the page.
+        let point = TimelinePoint { at, level: timeline_values(analysis) };
+        points.insert(points.partition_point(|earlier| earlier.at <= at), point);
+    }
     let is_rebuilt =
         (at.is_some() && state.analysis.is_some()) || matches!(&page, Page::Compare(page) if page.report.is_some());
     if is_rebuilt {

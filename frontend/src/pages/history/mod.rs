@@ -51,13 +51,16 @@ pub fn page(data: Memo<HistoryPage>) -> impl IntoView {
 fn filters(query: Memo<EventsQuery>) -> impl IntoView {
     let router = Router::current();
     let job = url_value(move || query.read().job.clone().unwrap_or_default());
+    let namespace = url_value(move || query.read().namespace.clone().unwrap_or_default());
     let node = url_value(move || query.read().node.clone().unwrap_or_default());
     let from = TimeField::new(move || parse_time(query.read().from.as_ref()?));
     let to = TimeField::new(move || parse_time(query.read().to.as_ref()?));
     let apply = move |kind: Vec<String>| {
-        let [job, node] = [job, node].map(|field| Some(field.get().trim().to_owned()).filter(|text| !text.is_empty()));
+        let [namespace, job, node] =
+            [namespace, job, node].map(|field| Some(field.get().trim().to_owned()).filter(|text| !text.is_empty()));
         let [from, to] = [from, to].map(|field| field.time().map(Timestamp::rfc3339_millis));
-        let route = PageRoute::History(EventsQuery { kind, job, node, from, to, before: None, ..query.get() });
+        let route =
+            PageRoute::History(EventsQuery { kind, namespace, job, node, from, to, before: None, ..query.get() });
         router.navigate(PageUrl { route, ..router.url() });
     };
     let submit = move |event: SubmitEvent| {
@@ -95,6 +98,7 @@ fn filters(query: Memo<EventsQuery>) -> impl IntoView {
     view! {
         <form class="toolbar history-filters" on:submit=submit>
             {select_field("Kind", topics, move || query.read().kind.join(","), choose)}
+            {move || query.read().namespace.is_some().then(|| text_field("Namespace", namespace))}
             {text_field("Job", job)}
             {text_field("Node", node)}
             {from.labelled("From")}

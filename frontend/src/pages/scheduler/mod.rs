@@ -25,10 +25,12 @@ pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
         move || view! { <ul class="settings">{move || settings.get().into_iter().map(setting).collect_view()}</ul> };
     let rebalance_link = move || move || rebalance.get().map(|link| page_link(link, "button small"));
     let versions = move || view! { <p class="muted">{move || format!("Nomad {}", text::list(servers.get(), 5))}</p> };
+    let is_past = untrack(|| Live::current().is_past());
+    let hint = if is_past { "" } else { "Choose a value to preview the change. Nothing is applied yet." };
     view! {
         <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         {change::panel(memo_of(data, |data| data.proposal.clone()), rebalance)}
-        {list_card(settings, "Settings", "Choose a value to preview the change. Nothing is applied yet.", rows)}
+        {list_card(settings, "Settings", hint, rows)}
         <div class="columns">
             <Card title="Node pools" tools=rebalance_link>
                 {move || pool_table(pools.get())}
@@ -54,8 +56,9 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
         let mut requested = requested.clone();
         requested.insert(setting, choice.to_owned());
         requested.retain(|other, _| *other != setting || choice != value);
+        let href = (!Live::current().is_past()).then(|| router.href(PageRoute::Scheduler(requested)));
         view! {
-            <a href=router.href(PageRoute::Scheduler(requested)) aria-current=(choice == chosen).then_some("true")>
+            <a href=href aria-current=(choice == chosen).then_some("true")>
                 {choice}
             </a>
         }

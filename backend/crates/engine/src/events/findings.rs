@@ -1,6 +1,6 @@
 //! The events of findings, one for each job, node or pool that a finding is about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use imbl::OrdMap;
 use plimsoll_cluster::analysis::Analysis;
@@ -8,7 +8,7 @@ use plimsoll_cluster::model::Cluster;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-use super::Found;
+use super::{Found, SETTLE_TIME};
 use crate::findings::{RawFinding, expensive_findings, quick_findings};
 use crate::history::event::{Detail, FindingTopic};
 use crate::history::moment::FindingKey;
@@ -20,6 +20,7 @@ pub(super) fn find(
     analysis: &Analysis,
     limits: &MoveLimits,
     reported: &mut OrdMap<FindingKey, Timestamp>,
+    absent: &mut BTreeMap<FindingKey, Timestamp>,
     found: &mut Found,
 ) {
     let cluster = analysis.cluster();
@@ -29,7 +30,11 @@ pub(super) fn find(
     }
     let all = [quick_findings(state, analysis, &|_| true), expensive_findings(state, analysis, &|_| true, limits)];
     let current: BTreeSet<_> = all.iter().flatten().flat_map(|finding| keys(finding, cluster)).collect();
+    absent.retain(|key, _| reported.contains_key(key) && !current.contains(key));
     for key in reported.clone().keys().filter(|key| !current.contains(key)) {
+        if found.is_exact && state.now.since(*absent.entry(key.clone()).or_insert(state.now)) < SETTLE_TIME {
+            continue;
+        }
         let has_only_changed = match key.topic {
             FindingTopic::BelowCount => current.contains(&FindingKey { topic: FindingTopic::Down, ..key.clone() }),
             _ => false,

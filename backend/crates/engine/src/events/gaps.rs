@@ -1,41 +1,28 @@
-//! The events of gaps: why a system job went missing from a node, what arrived there before, and what closed the gap.
+//! The events of open gaps: why a system job went missing from a node, and what arrived there before.
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use imbl::OrdMap;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::coverage::CoverageVerdict;
 use plimsoll_cluster::fit::Reason;
-use plimsoll_cluster::model::{Cluster, Job, JobKind, Node, Resources};
+use plimsoll_cluster::model::{Cluster, Dimension, Job, JobKind, Node, Resources};
 use plimsoll_shared::domain::{CoverageState, ReasonKind};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
 use super::Found;
-use crate::history::event::{Arrival, Departure, Detail, GapCauses, GapEnding, GapFix, GapReason, Shortage};
+use super::gap_endings::{self, ReportedGaps, decisive};
+use crate::history::event::{Arrival, Detail, GapCauses, GapReason, Shortage};
 use crate::history::moment::ReportedGap;
-use crate::run::Run;
 use crate::state::RegionState;
 
 /// An allocation that was placed at most this long before a gap opened may have caused it.
 pub const ARRIVAL_WINDOW: Duration = Duration::from_mins(15);
-/// What happened at most this long before a gap closed may have closed it.
-const FIX_WINDOW: Duration = Duration::from_mins(15);
-const MAX_JOBS_NAMED: usize = 3;
-
-type ReportedGaps = OrdMap<(JobKey, NodeId), ReportedGap>;
 
 pub(super) fn find(state: &RegionState, old: &Cluster, new: &Analysis, reported: &mut ReportedGaps, found: &mut Found) {
-    note_departures(old, new.cluster(), reported, state.now);
-    for (key @ (job, node), gap) in &reported.clone() {
-        if let Some(ending) = ending(state, new, job, node, gap) {
-            let detail = Detail::GapClosed { opened_at: gap.opened_at, since: gap.since, ending };
-            found.push(Some(job), Some(&gap.node_name), detail);
-            reported.remove(key);
-        }
-    }
+    gap_endings::find(state, old, new, reported, found);
     for (job, coverage) in new.system_jobs() {
         for (id, verdict) in coverage.nodes(CoverageState::Missing) {
             let verdict = state.gap_history.with_past_failures(&job.key, id, verdict);
@@ -65,11 +52,11 @@ fn report(
     }
     let missing_since = state.gap_history.since(&job.key, &node.id, verdict);
     let since = missing_since.map_or(state.now, |since| since.at.min(state.now));
-    let is_out_of_capacity = verdict.reasons().any(Reason::is_exhausted_resource);
+    let short = verdict.reasons().any(Reason::is_exhausted_resource).then(|| shortfall(verdict));
     let mut causes = GapCauses { reasons: verdict.reasons().map(gap_reason).dedup().collect(), arrivals: Vec::new() };
-    if is_out_of_capacity {
+    if let Some(short) = short {
         let from = if known.is_some() { state.now } else { since } - ARRIVAL_WINDOW;
-        causes.arrivals = arrivals(analysis, &job.key, &node.id, from);
+        causes.arrivals = arrivals(analysis, &job.key, &node.id, from, short);
     }
     let detail = match known {
         Some(gap) => Detail::GapChanged { opened_at: gap.opened_at, causes },
@@ -83,12 +70,12 @@ fn report(
         since,
         job_version: job.version,
         reasons: [].into(),
-        departures: None,
+        shortfall: None,
+        departures: Vec::new(),
+        ending: None,
     });
     gap.reasons.extend(verdict.reasons().map(Reason::kind));
-    if is_out_of_capacity {
-        gap.departures.get_or_insert_default();
-    }
+    gap.shortfall = short.or(gap.shortfall);
 }
 
 fn gap_reason(reason: &Reason) -> GapReason {
@@ -115,24 +102,38 @@ fn gap_reason(reason: &Reason) -> GapReason {
     }
 }
 
-fn arrivals(analysis: &Analysis, missing: &JobKey, node: &NodeId, from: Timestamp) -> Vec<Arrival> {
+/// What the node lacks of each resource.
+fn shortfall(verdict: &CoverageVerdict) -> Resources {
+    let short_of = |wanted: Dimension| {
+        let amounts = verdict.reasons().filter_map(|reason| match *reason {
+            Reason::Insufficient { dimension, needs, free, .. } if dimension == wanted => {
+                Some(needs.saturating_sub(free))
+            }
+            _ => None,
+        });
+        amounts.max().unwrap_or(0)
+    };
+    Resources { cpu: short_of(Dimension::Cpu), memory: short_of(Dimension::Memory), disk: short_of(Dimension::Disk) }
+}
+
+fn arrivals(analysis: &Analysis, missing: &JobKey, node: &NodeId, from: Timestamp, short: Resources) -> Vec<Arrival> {
+    let jobs = &analysis.cluster().jobs;
     let recent = analysis.load(node).allocs().filter(|alloc| alloc.key != *missing && alloc.created_at >= Some(from));
     let by_version = recent.into_group_map_by(|alloc| (&alloc.key, alloc.job_version));
     let arrivals = by_version.into_iter().map(|((job, version), allocs)| {
         let at = allocs.iter().filter_map(|alloc| alloc.created_at).max().unwrap_or(from);
         Arrival {
             job: job.clone(),
-            version: analysis
-                .cluster()
-                .jobs
-                .get(job)
-                .map_or(version, |newest| version_when_placed(newest, version, at)),
+            version: jobs.get(job).map_or(version, |newest| version_when_placed(newest, version, at)),
             size: allocs.iter().fold(Resources::default(), |sum, alloc| sum + alloc.size),
             at,
         }
     });
-    let largest_first = |arrival: &Arrival| (Reverse((arrival.size.memory, arrival.at)), arrival.job.clone());
-    arrivals.k_smallest_by_key(MAX_JOBS_NAMED, largest_first).collect()
+    // Another system job belongs on the node as much as the missing one does, so it is the last to be blamed.
+    let is_system = |arrival: &Arrival| jobs.get(&arrival.job).is_some_and(|job| job.kind == JobKind::System);
+    let likeliest_first =
+        arrivals.sorted_by_key(|arrival| (is_system(arrival), Reverse(arrival.at), arrival.job.clone()));
+    decisive(likeliest_first.collect(), |arrival| arrival.size, short)
 }
 
 /// `None` if the allocation has been updated in place since, so that its version is not the one that arrived.
@@ -140,68 +141,4 @@ fn version_when_placed(newest: &Job, version: Option<u64>, placed_at: Timestamp)
     // Nomad's events leave the version out, and a new allocation is nearly always of the newest.
     let version = version.unwrap_or(newest.version);
     (version != newest.version || newest.submitted_at <= Some(placed_at)).then_some(version)
-}
-
-fn note_departures(old: &Cluster, new: &Cluster, reported: &mut ReportedGaps, now: Timestamp) {
-    if reported.is_empty() {
-        return;
-    }
-    let ended = new.changed_allocs(old).filter_map(|(before, after)| {
-        before.filter(|before| before.holds_resources() && after.is_none_or(|after| !after.holds_resources()))
-    });
-    let by_node = ended.into_group_map_by(|alloc| &alloc.node);
-    let affected = reported.iter().filter(|((_, node), gap)| gap.departures.is_some() && by_node.contains_key(node));
-    for key in affected.map(|(key, _)| key.clone()).collect_vec() {
-        let Some(departures) = reported.get_mut(&key).and_then(|gap| gap.departures.as_mut()) else { continue };
-        departures.retain(|departure| now.since(departure.at) <= FIX_WINDOW);
-        for alloc in by_node[&key.1].iter().filter(|alloc| alloc.key != key.0) {
-            let earlier = departures.extract_if(.., |departure| departure.job == alloc.key);
-            let size = earlier.fold(alloc.size, |sum, departure| sum + departure.size);
-            departures.push(Departure { job: alloc.key.clone(), size, at: now });
-        }
-        departures.drain(..departures.len().saturating_sub(MAX_JOBS_NAMED));
-    }
-}
-
-/// How a gap has ended. `None` while it is open, or while that cannot be known.
-fn ending(
-    state: &RegionState,
-    analysis: &Analysis,
-    job: &JobKey,
-    node: &NodeId,
-    gap: &ReportedGap,
-) -> Option<GapEnding> {
-    let cluster = analysis.cluster();
-    let were_all_read = cluster.region_info.unreadable.is_empty();
-    let spec = cluster.jobs.get(job).filter(|spec| spec.kind == JobKind::System);
-    let Some((spec, coverage)) = spec.zip(analysis.coverage(job)) else {
-        return were_all_read.then_some(GapEnding::JobStopped);
-    };
-    let Some((node, verdict)) = cluster.nodes.get(node).zip(coverage.of_node(node)) else {
-        return were_all_read.then_some(GapEnding::NodeRemoved);
-    };
-    match verdict.state {
-        CoverageState::Missing => None,
-        CoverageState::Excluded => Some(GapEnding::Excluded),
-        CoverageState::Unavailable => Some(GapEnding::NodeUnavailable(cluster.scheduling_status(node))),
-        CoverageState::Covered => Some(GapEnding::Started(fix(state, spec, node, gap))),
-    }
-}
-
-fn fix(state: &RegionState, job: &Job, node: &Node, gap: &ReportedGap) -> GapFix {
-    let is_recent = |at: Timestamp| at >= gap.since && state.now.since(at) <= FIX_WINDOW;
-    let has_freed_capacity = |run: &&Run| {
-        let mut moves_off = run.moves.iter().filter(|record| record.planned.from_id == node.id);
-        gap.departures.is_some()
-            && (!run.is_over() || is_recent(run.since))
-            && moves_off.any(|record| record.was_attempted())
-    };
-    let run = state.runs.values().map(|run| &**run).rfind(has_freed_capacity);
-    GapFix {
-        run: run.map(|run| (run.id.clone(), run.owner.clone())),
-        evaluated_by: state.evaluated_by.get(&job.key).filter(|(_, at)| is_recent(*at)).map(|(by, _)| by.clone()),
-        new_version: Some(job.version)
-            .filter(|version| *version != gap.job_version && job.submitted_at.is_some_and(is_recent)),
-        departures: gap.departures.iter().flatten().filter(|departure| is_recent(departure.at)).cloned().collect(),
-    }
 }

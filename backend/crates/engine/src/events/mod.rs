@@ -1,11 +1,13 @@
 //! Finds the events between one recorded moment and the region's next state.
 
 mod findings;
+mod gap_endings;
 mod gaps;
 mod jobs;
 mod nodes;
 mod runs;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_cluster::analysis::Analysis;
@@ -18,10 +20,12 @@ use plimsoll_shared::time::Timestamp;
 
 pub use self::gaps::ARRIVAL_WINDOW;
 use crate::history::event::{Detail, Event};
-use crate::history::moment::Moment;
+use crate::history::moment::{FindingKey, Moment};
 use crate::plan::MoveLimits;
 use crate::state::RegionState;
 
+/// A problem that can come and go within seconds is over only when it has stayed away this long.
+const SETTLE_TIME: Duration = Duration::from_secs(60);
 /// Findings need a pass over every allocation, so they are checked this often for each node.
 const PER_NODE_FINDINGS_INTERVAL: Duration = Duration::from_millis(60);
 const MIN_FINDINGS_INTERVAL: Duration = Duration::from_secs(3);
@@ -36,6 +40,8 @@ pub struct EventDetector {
     known_until: Option<Timestamp>,
     findings_checked_at: Option<Timestamp>,
     has_changed_since_findings: bool,
+    /// The reported findings that have gone, and since when.
+    absent_findings: BTreeMap<FindingKey, Timestamp>,
 }
 
 /// Collects the events that are found at one time.
@@ -56,7 +62,14 @@ impl EventDetector {
     /// `last` is the latest moment that was recorded, with its time.
     pub fn new(last: Option<(Moment, Timestamp)>, limits: MoveLimits) -> Self {
         let (last, known_until) = last.unzip();
-        Self { last, limits, known_until, findings_checked_at: None, has_changed_since_findings: false }
+        Self {
+            last,
+            limits,
+            known_until,
+            findings_checked_at: None,
+            has_changed_since_findings: false,
+            absent_findings: BTreeMap::new(),
+        }
     }
 
     /// Returns the state's moment, and the events since the last one, causes first. `is_continuous` means that no time
@@ -79,7 +92,14 @@ impl EventDetector {
         gaps::find(state, old, analysis, &mut reported.gaps, &mut found);
         self.has_changed_since_findings |= old != new;
         if !is_continuous || self.are_findings_due(new, state.now) {
-            findings::find(state, analysis, &self.limits, &mut reported.findings, &mut found);
+            findings::find(
+                state,
+                analysis,
+                &self.limits,
+                &mut reported.findings,
+                &mut self.absent_findings,
+                &mut found,
+            );
             self.findings_checked_at = Some(state.now);
             self.has_changed_since_findings = false;
         }

@@ -26,8 +26,9 @@ pub enum Detail {
     /// `since` is earlier than the event if the job was first given time to start.
     GapOpened { since: Timestamp, causes: GapCauses },
     GapChanged { opened_at: Timestamp, causes: GapCauses },
-    /// `opened_at` is the time of the gap's first event, and `since` is as in that event.
-    GapClosed { opened_at: Timestamp, since: Timestamp, ending: GapEnding },
+    /// `opened_at` is the time of the gap's first event, and `since` is as in that event. `ended_at` is earlier than
+    /// the event if the ending first had to last.
+    GapClosed { opened_at: Timestamp, since: Timestamp, ended_at: Timestamp, ending: GapEnding },
 
     NodeJoined,
     NodeIneligible,
@@ -94,6 +95,11 @@ impl Detail {
 }
 
 impl Event {
+    /// For the last event of a gap, when the gap ended.
+    pub fn gap_ended_at(&self) -> Option<Timestamp> {
+        if let Detail::GapClosed { ended_at, .. } = self.detail { Some(ended_at) } else { None }
+    }
+
     /// For an event of a gap, the time of the gap's first event. With the job and the node, it identifies the gap.
     pub fn gap_opened_at(&self) -> Option<Timestamp> {
         match self.detail {
@@ -107,7 +113,7 @@ impl Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GapCauses {
     pub reasons: Vec<GapReason>,
-    /// If the node is out of capacity: the jobs that were placed there just before, largest first.
+    /// If the node is out of capacity: the jobs that were placed there just before, the likeliest cause first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arrivals: Vec<Arrival>,
 }
@@ -152,6 +158,8 @@ pub struct Departure {
     pub size: Resources,
     /// When the last of them ended.
     pub at: Timestamp,
+    /// False if that was some time before `at`, while nothing was recorded.
+    pub is_exact: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -40,7 +40,7 @@ impl GapHistory {
         let no_gaps = OrdMap::new();
         let by_key = |(old, _): &(&Job, &Coverage), (new, _): &(&Job, &Coverage)| old.key.cmp(&new.key);
         for pair in old.tracked_jobs().merge_join_by(new.tracked_jobs(), by_key) {
-            let job = &pair.clone().into_left().0.key;
+            let job = &pair.into_left().0.key;
             let [before, after] = <[_; 2]>::from(pair.left_and_right())
                 .map(|side| side.map_or(&no_gaps, |(_, coverage)| coverage.nodes(CoverageState::Missing)));
             for change in before.diff(after) {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::Resources;
 use plimsoll_shared::domain::ReasonKind;
 use plimsoll_shared::ids::{JobKey, NodeId, RunId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Departure, FindingTopic};
+use super::event::{Departure, FindingTopic, GapEnding};
 use super::evidence::Evidence;
 use super::gaps::GapHistory;
 use crate::maintenance::Maintenance;
@@ -47,8 +48,12 @@ pub struct ReportedGap {
     pub job_version: u64,
     /// Every kind of reason that an event has given.
     pub reasons: BTreeSet<ReasonKind>,
-    /// The latest jobs to leave the node. `None` unless it has been out of capacity.
-    pub departures: Option<Vec<Departure>>,
+    /// What the node lacked when it was last out of capacity. `None` if it never was.
+    pub shortfall: Option<Resources>,
+    /// The jobs that have left the node since.
+    pub departures: Vec<Departure>,
+    /// How the gap seems to have ended, and when. That is reported once it has lasted.
+    pub ending: Option<(GapEnding, Timestamp)>,
 }
 
 /// Stored format: a finding about one job, one node, or neither.

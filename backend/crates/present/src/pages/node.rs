@@ -42,7 +42,10 @@ impl Presenter<'_> {
                 )
             }
             None => {
-                let detail = "It may have been purged or renamed, or belong to another region.";
+                let detail = match self.is_past() {
+                    true => "It was not in this region at this time.",
+                    false => "It may have been purged or renamed, or belong to another region.",
+                };
                 (
                     Headline::new(Status::Unknown, format!("There is no node named {input}"), detail),
                     self.similar_node_names(input),

@@ -356,8 +356,12 @@ impl Presenter<'_> {
 
     pub fn run_page(&self, id: &RunId) -> Result<RunPage, Headline> {
         let Some(run) = self.state.runs.get(id) else {
-            let detail =
-                "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/.";
+            let detail = match self.is_past() {
+                true => "It had not started at this time, or its journal was no longer kept.",
+                false => {
+                    "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/."
+                }
+            };
             return Err(Headline::new(Status::Unknown, format!("There is no run {id}"), detail));
         };
         let mut report = run_report(&self.audience.filter_run(&self.with_later_health(run)));

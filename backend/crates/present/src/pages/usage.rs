@@ -20,7 +20,7 @@ impl Presenter<'_> {
     pub(crate) fn sample(&self, probe: Probe) -> Option<Sample> {
         let why = match self.state.sync_status {
             SyncStatus::Snapshot { .. } => "a snapshot does not record it",
-            SyncStatus::Past { .. } => "the history does not record it",
+            SyncStatus::Past { .. } => "measured use is not recorded in the history",
             SyncStatus::Connecting | SyncStatus::Unreachable { .. } => "Nomad cannot be reached",
             SyncStatus::Streaming | SyncStatus::Polling { .. } | SyncStatus::Demo => {
                 let sample = self.state.readings.get(&probe).cloned();

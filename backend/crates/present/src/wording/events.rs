@@ -1,5 +1,7 @@
 //! Puts the events of the history into words, without the names that an audience may not see.
 
+use std::time::Duration;
+
 use plimsoll_engine::history::event::{Detail, Event, FindingTopic, GapEnding, Interruption, ScaledGroup};
 use plimsoll_engine::maintenance::Pause;
 use plimsoll_engine::run;
@@ -7,7 +9,7 @@ use plimsoll_shared::api::{Sentence, TextSpan};
 use plimsoll_shared::domain::{MaintenanceKind, Outcome, SchedulingStatus, Status};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text::{self, count};
-use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::time::{Period, Timestamp};
 
 use super::time_span;
 use crate::Audience;
@@ -30,7 +32,9 @@ impl EventWording<'_> {
                 });
                 self.gap_reasons(event, causes).and_all(arrival.into_iter().flatten())
             }
-            Detail::GapClosed { since, ending, .. } => self.gap_ending(event, *since, ending),
+            Detail::GapClosed { since, ended_at, ending, .. } => {
+                self.gap_ending(event, Period { from: *since, to: *ended_at }, ending)
+            }
 
             Detail::NodeJoined => node.and(" joined the cluster."),
             Detail::NodeIneligible => node.and(" was marked ineligible."),
@@ -105,7 +109,7 @@ impl EventWording<'_> {
                 };
                 Sentence::from(format!(
                     "Nothing is known of the {} since ",
-                    text::format_duration(event.at.since(*since))
+                    text::format_duration(event.at.since(*since).max(Duration::from_secs(1)))
                 ))
                 .and(time_span(*since, self.today))
                 .and(format!(", because {why}."))
@@ -151,15 +155,13 @@ fn describe_finding(topic: &FindingTopic) -> (String, String) {
     let state = |state: &str| (format!(" is {state}."), format!(" is no longer {state}."));
     let pair = |appeared: &str, cleared: &str| (appeared.to_owned(), cleared.to_owned());
     match topic {
-        FindingTopic::Down => pair(" has a group with no working allocation.", " is no longer down."),
+        FindingTopic::Down => pair(" is down: a group has no working allocation.", " is no longer down."),
         FindingTopic::BelowCount => state("below its count"),
         FindingTopic::Blocked => pair(" is blocked: Nomad cannot place it.", " is no longer blocked."),
         FindingTopic::SysbatchFailed => pair(" has failed on some nodes.", " no longer has a failed launch."),
         FindingTopic::NoMatchingNode => state("excluded from every node"),
         FindingTopic::LeftoverPin => pair(" was left pinned by a start-first move.", " is no longer pinned."),
-        FindingTopic::CannotPreempt => {
-            pair(" has a gap that preemption could close.", " no longer has a gap that preemption could close.")
-        }
+        FindingTopic::CannotPreempt => pair(" has a gap that preemption could close.", " no longer needs preemption."),
         FindingTopic::Stacked => state("stacked on one node"),
         FindingTopic::InOneDatacenter => state("in only one datacenter"),
         FindingTopic::GroupsNotSpread => {
@@ -175,7 +177,7 @@ fn describe_finding(topic: &FindingTopic) -> (String, String) {
         ),
         FindingTopic::NoHeadroom(pool) => (
             format!("The node pool “{pool}” cannot afford to lose a node."),
-            format!("The node pool “{pool}” no longer has a node that it cannot afford to lose."),
+            format!("The node pool “{pool}” no longer lacks headroom."),
         ),
         FindingTopic::PoolOverride(pool) => (
             format!("The node pool “{pool}” overrides the scheduler's algorithm."),

@@ -8,10 +8,11 @@ use plimsoll_engine::history::event::{
 use plimsoll_shared::api::{Sentence, TextSpan};
 use plimsoll_shared::domain::ReasonKind;
 use plimsoll_shared::text::{self, number};
-use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::time::Period;
 
 use super::events::EventWording;
 use super::reasons::describe_shortfall;
+use super::time_span;
 
 impl EventWording<'_> {
     /// For example: `autoscaler went missing from node-12: 154 MB short of memory.`
@@ -41,15 +42,22 @@ impl EventWording<'_> {
         Sentence::from(self.job_span(job)).and(format!(" left the node{freed}."))
     }
 
-    pub fn gap_ending(&self, event: &Event, since: Timestamp, ending: &GapEnding) -> Sentence {
-        let after = format!(", after {}", text::format_duration(event.at.since(since)));
+    pub fn gap_ending(&self, event: &Event, gap: Period, ending: &GapEnding) -> Sentence {
+        let after =
+            format!(", after {}{}. ", if event.is_exact { "" } else { "about " }, text::format_duration(gap.length()));
+        let is_late = gap.to < event.at;
+        let ended_at = |word: &str| [word.into(), time_span(gap.to, self.today)].into_iter().filter(|_| is_late);
         let lead = match ending {
-            GapEnding::Started(_) => self.job_and_node(event, " is running on ").and(format!("{after}. ")),
+            GapEnding::Started(_) if is_late => {
+                self.job_and_node(event, " has been running on ").and_all(ended_at(" since "))
+            }
+            GapEnding::Started(_) => self.job_and_node(event, " is running on "),
             _ => Sentence::from("The gap of ")
                 .and_all(self.job_and_node(event, " on ").spans)
-                .and(format!(" ended{after}. ")),
+                .and(" ended")
+                .and_all(ended_at(" at ")),
         };
-        lead.and_all(self.why_ended(ending).spans)
+        lead.and(after).and_all(self.why_ended(ending).spans)
     }
 
     pub fn why_ended(&self, ending: &GapEnding) -> Sentence {
@@ -115,7 +123,7 @@ impl EventWording<'_> {
             (ReasonKind::Bandwidth, ..) => "out of bandwidth".to_owned(),
             (ReasonKind::MaxAllocs, ..) => "at its limit of allocations".to_owned(),
             (ReasonKind::Failed, ..) => format!("its allocation failed{reported}"),
-            (ReasonKind::Pending, ..) => format!("its allocation is not starting{reported}"),
+            (ReasonKind::Pending, ..) => format!("its allocation is not running{reported}"),
             (ReasonKind::NotPlaced, ..) => "it fits, but Nomad has not placed it".to_owned(),
             _ => "a reason that Plimsoll cannot check".to_owned(),
         }

@@ -259,7 +259,8 @@ impl Recorder {
             self.edit_revisions(state, |state| state.restore(&moment.gap_history, &moment.evidence));
         }
         let is_same_file = self.file() == Some(&path);
-        if !is_same_file {
+        let takes_over = is_same_file && for_writing.is_some() && failure.is_none();
+        if !is_same_file || takes_over {
             let role = if for_writing.is_some() { "recording" } else { "reading another process's record of" };
             tracing::info!(region = state.region, file = %path.display(), "{role} the history");
             self.reader = Some((Reader::new(for_reading, self.settings.retention, self.region.clock()), Some(path)));

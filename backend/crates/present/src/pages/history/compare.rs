@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Alloc, Resources};
+use plimsoll_cluster::model::{Alloc, JobKind, Resources};
 use plimsoll_shared::api::pages::ComparePage;
 use plimsoll_shared::api::{Allocated, ChangeReport, Headline, JobChange, JobFigures, NodeChange, NodeFigures};
 use plimsoll_shared::domain::Status;
@@ -26,7 +26,7 @@ const MAX_ROWS: usize = 200;
 /// What is compared of one moment. It is small, so that two rebuilt clusters are never held at once.
 struct Figures {
     nodes: BTreeMap<NodeId, (String, NodeFigures)>,
-    /// Each job's figures, and how many of its allocations each node has.
+    /// Each job's figures, and for a service, how many of its allocations each node has.
     jobs: BTreeMap<JobKey, (JobFigures, BTreeMap<NodeId, usize>)>,
     is_complete: bool,
 }
@@ -100,7 +100,7 @@ impl Figures {
             let allocated = sum(cluster.allocs_of(&job.key));
             let hosts = cluster
                 .allocs_of(&job.key)
-                .filter(|alloc| alloc.holds_resources())
+                .filter(|alloc| alloc.holds_resources() && job.kind == JobKind::Service)
                 .counts_by(|alloc| alloc.node.clone());
             let figures = (JobFigures { version: job.version, allocated }, hosts.into_iter().collect());
             (!job.stopped || allocated.allocations > 0).then(|| (job.key.clone(), figures))

@@ -62,7 +62,9 @@ impl Presenter<'_> {
         }
         let is_filtered = EventsQuery { before: None, limit: None, ..query.clone() } != EventsQuery::default();
         let (headline, detail) = match (rows.is_empty(), is_filtered) {
-            (true, true) => ("No event matches", "Remove a filter, or choose other times."),
+            (true, true) => {
+                ("No event matches", "A job or a node needs its full name. Remove a filter, or choose other times.")
+            }
             (true, false) => {
                 ("Nothing has happened yet", "Gaps, drains, deployments and runs appear here as they happen.")
             }
@@ -85,6 +87,9 @@ impl Presenter<'_> {
     ) -> Result<(Vec<(EventId, Event)>, Option<EventId>), HistoryError> {
         let mut filter = parse_filter(query)?;
         filter.period.to = until.map_or(filter.period.to, |until| until.min(filter.period.to));
+        // An event has its node's name. A node that has left can only be asked for by that.
+        filter.node =
+            filter.node.map(|typed| self.cluster().nodes_named(&typed).first().map_or(typed, |node| node.name.clone()));
         let limit = filter.limit;
         let is_of_job = |event: &Event| match (&query.job, &event.job) {
             (Some(typed), Some(key)) => key.matches_name(&key.job, typed.trim()),

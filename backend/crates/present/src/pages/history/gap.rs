@@ -12,7 +12,7 @@ use plimsoll_shared::domain::{EventKind, Status};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text::{self, format_duration};
 use plimsoll_shared::time::{Period, Timestamp};
-use plimsoll_shared::url::{CompareQuery, PageRoute};
+use plimsoll_shared::url::{CompareQuery, EventsQuery, PageRoute};
 
 use super::events::{all_events, events_of};
 use crate::Presenter;
@@ -46,6 +46,10 @@ impl Story {
             _ => None,
         });
         since.unwrap_or(self.gap.opened_at)
+    }
+
+    fn ended_at(&self) -> Option<Timestamp> {
+        self.events.last()?.gap_ended_at()
     }
 
     fn ending(&self) -> Option<(&Event, &GapEnding)> {
@@ -94,7 +98,7 @@ impl Presenter<'_> {
     fn tell(&self, story: &Story) -> Result<GapPage, HistoryError> {
         let audience = self.audience.for_history();
         let wording = EventWording { audience: &audience, today: story.gap.opened_at };
-        let closed_at = story.ending().map(|(closed, _)| closed.at);
+        let closed_at = story.ended_at();
         let period = Period { from: story.since(), to: closed_at.unwrap_or(self.state.now) };
         let related = self.related_events(story)?;
         let related_step = |event| GapStep { link: self.event_link(event), ..step(event, wording.sentence(event)) };
@@ -102,7 +106,7 @@ impl Presenter<'_> {
         let steps = steps.sorted_by_key(|step| step.at).collect();
         let unknown = unknown_periods(&history_of(self.state)?.periods()?, period, self.state);
         Ok(GapPage {
-            answer: headline(story, &wording),
+            answer: headline(story, &wording, self.is_still_missing(&story.gap)),
             span: GapSpan { gap: story.gap.clone(), closed_at },
             steps,
             notes: notes(story, &wording, &unknown),
@@ -110,7 +114,12 @@ impl Presenter<'_> {
         })
     }
 
-    /// What happened to the node, to the job, to the jobs that came and went, and to the run that closed the gap.
+    fn is_still_missing(&self, GapLink { key, node, .. }: &GapLink) -> bool {
+        let nodes = self.cluster().nodes_named(node);
+        nodes.iter().any(|node| self.analysis.gaps_on(&node.id).any(|(job, _)| job.key == *key))
+    }
+
+    /// What happened to the node, to the job, to the jobs that came and went, and to the runs before and at its end.
     fn related_events(&self, story: &Story) -> Result<Vec<Event>, HistoryError> {
         let fix =
             story.ending().and_then(|(_, ending)| if let GapEnding::Started(fix) = ending { Some(fix) } else { None });
@@ -121,7 +130,7 @@ impl Presenter<'_> {
         let is_related = |event: &Event| match (event.detail.kind().topic(), &event.detail) {
             ("node", _) => event.node.as_ref() == Some(&story.gap.node),
             ("job", _) => event.job.as_ref().is_some_and(|job| jobs.contains(&job)),
-            (_, Detail::RunStarted { id, .. }) => Some(id) == run,
+            (_, Detail::RunStarted { id, .. }) => Some(id) == run || event.at <= story.gap.opened_at,
             (topic, _) => topic == "scheduler",
         };
         let before = |from: Timestamp, to| Period { from: from - ARRIVAL_WINDOW, to };
@@ -148,11 +157,19 @@ impl Presenter<'_> {
         let first_change = story.causes().take(1).flat_map(|causes| &causes.arrivals).map(|arrival| arrival.at).min();
         let before = first_change.map_or(story.since(), |at| at.min(story.since())) - Duration::from_secs(5);
         let was_seen_opening = story.events.first().is_some_and(|first| first.is_exact && first.at == opened_at);
+        let every_gap = EventsQuery {
+            kind: vec!["gap".to_owned()],
+            job: Some(key.path()),
+            node: Some(node.clone()),
+            ..EventsQuery::default()
+        };
         let links = [
+            closed_at.is_none().then(|| self.page_link("What to do now", PageRoute::JobCoverage(key.clone()))),
             Some(self.page_link_at("The node when the gap opened", PageRoute::Node(node), opened_at)),
             Some(self.page_link_at("Every reason at that time", PageRoute::JobCoverage(key), opened_at)),
             was_seen_opening.then(|| compare("What changed just before", before, opened_at)),
             closed_at.map(|closed_at| compare("What changed until it closed", opened_at, closed_at)),
+            Some(self.page_link("Its other gaps on this node", PageRoute::History(every_gap))),
         ];
         links.into_iter().flatten().collect()
     }
@@ -180,12 +197,17 @@ fn own_steps(story: &Story, related: &[Event], wording: &EventWording) -> Vec<Ga
                 }
                 steps.push(step(event, wording.gap_reasons(event, causes)));
             }
-            Detail::GapClosed { ending, .. } => {
+            Detail::GapClosed { ending, ended_at, .. } => {
                 if let GapEnding::Started(fix) = ending {
                     let causes = story.causes().last();
-                    steps.extend(fix.departures.iter().map(|left| plain(left.at, wording.departure(left, causes))));
+                    steps.extend(fix.departures.iter().map(|left| GapStep {
+                        exact: left.is_exact,
+                        ..plain(left.at, wording.departure(left, causes))
+                    }));
                 }
-                steps.push(step(event, wording.sentence(event)));
+                // A story has the ending at its own time, which can be before the event.
+                let ended = Event { at: *ended_at, ..event.clone() };
+                steps.push(step(&ended, wording.sentence(&ended)));
             }
             _ => {}
         }
@@ -193,19 +215,27 @@ fn own_steps(story: &Story, related: &[Event], wording: &EventWording) -> Vec<Ga
     steps.into_iter().unique_by(|step| (step.at.0, step.sentence.text.clone())).collect()
 }
 
-fn headline(story: &Story, wording: &EventWording) -> Headline {
+fn headline(story: &Story, wording: &EventWording, is_still_missing: bool) -> Headline {
     let GapLink { key, node, .. } = &story.gap;
     let labels = story.causes().map(|causes| wording.reason_labels(causes)).join(", and later ");
-    let why = if labels.is_empty() { String::new() } else { text::sentence(&format!("The reason: {labels}")) };
-    match story.ending() {
-        Some((closed, ending)) => {
+    let why = if labels.is_empty() { String::new() } else { text::sentence(&format!("Cause: {labels}")) };
+    match story.ending().zip(story.ended_at()) {
+        Some(((_, ending), ended_at)) => {
             let is_exact = story.events.iter().all(|event| event.is_exact);
-            let duration = format_duration(closed.at.since(story.since()));
+            let duration = format_duration(ended_at.since(story.since()));
             let headline =
                 format!("{key} was missing from {node} for {}{duration}", if is_exact { "" } else { "about " });
-            Headline::new(Status::Neutral, headline, format!("{why} {}", wording.why_ended(ending).text).trim())
+            Headline::new(
+                Status::Neutral,
+                headline,
+                format!("{why} How it ended: {}", wording.why_ended(ending).text).trim(),
+            )
         }
-        None => Headline::new(Status::Bad, format!("{key} is missing from {node}"), why),
+        None if is_still_missing => Headline::new(Status::Bad, format!("{key} is missing from {node}"), why),
+        None => {
+            let detail = format!("{why} It counts as closed once that has lasted for a minute.");
+            Headline::new(Status::Busy, format!("The gap of {key} on {node} seems to have ended"), detail.trim())
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use plimsoll_engine::history::event::Detail;
 use plimsoll_engine::history::reader::EventFilter;
 use plimsoll_shared::api::pages::{GapSpan, SubjectHistory};
 use plimsoll_shared::domain::EventKind;
@@ -59,7 +58,7 @@ impl Presenter<'_> {
         let kinds = [EventKind::GapOpened, EventKind::GapClosed].into();
         let events = self.visible_events(EventFilter { kinds, limit: MAX_GAP_EVENTS, ..filter }).ok()?;
         let spans = events.iter().filter_map(|(_, event)| {
-            let closed_at = matches!(event.detail, Detail::GapClosed { .. }).then_some(event.at);
+            let closed_at = event.gap_ended_at();
             Some(GapSpan { gap: gap_link(event)?, closed_at })
         });
         // A gap's closing is newer than its opening, so it comes first.

@@ -97,8 +97,11 @@ async fn a_finding_has_an_event_when_it_appears_and_when_it_clears() {
     server.change(10, set_status(AllocStatus::Failed)).await;
     server.wait(60).await;
     let mut server = server.restart(10, |_, _| {}).await;
-    server.change(10, set_status(AllocStatus::Running)).await;
-    server.wait(60).await;
+    // It crashes again and again before it stays up.
+    for status in [AllocStatus::Running, AllocStatus::Failed].repeat(3).into_iter().chain([AllocStatus::Running]) {
+        server.change(10, set_status(status)).await;
+    }
+    server.wait(120).await;
     assert_eq!(server.messages("finding"), ["web is below its count.", "web is no longer below its count."]);
 }
 
@@ -119,6 +122,64 @@ async fn a_gap_outlasts_a_restart_and_one_that_closed_meanwhile_says_so() {
     let events = server.events_for(&operator(), &query).unwrap().events;
     let events = events.iter().map(|event| (event.kind.into_str(), event.at, event.exact)).collect_vec();
     assert_eq!(events, [("gap_closed", server.now(), false), ("gap_opened", opened_at, true)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_whose_journal_has_not_arrived_does_not_end_a_gap_but_lasting_ineligibility_does() {
+    let mut server = Server::start(small_cluster());
+    server.open_gap("sale").await;
+    let set_eligible = |eligible| move |cluster: &mut Cluster| edit_node(cluster, "c", |node| node.eligible = eligible);
+    server.change(60, set_eligible(false)).await;
+    server.change(1, set_eligible(true)).await;
+    server.change(119, set_eligible(false)).await;
+    assert_eq!(server.messages("gap").len(), 1);
+    server.wait(60).await;
+    let ended = "The gap of agent on c ended at 02:04 UTC, after 3 min. The node is ineligible, so the job is not expected there.";
+    assert_eq!(server.messages("gap")[1..], [ended]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_loop_is_one_gap_that_ends_when_the_job_last_started() {
+    let mut server = Server::start(small_cluster());
+    let set_status =
+        |status| move |cluster: &mut Cluster| cluster.edit_alloc(&"agent-2".into(), |it| it.status = status);
+    for status in [AllocStatus::Failed, AllocStatus::Running].repeat(5) {
+        server.change(20, set_status(status)).await;
+    }
+    let headline = |server: &Server| match server.view("/history/gaps/default/agent/c").page {
+        Page::Gap(page) => page.answer.headline,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(headline(&server), "The gap of agent on c seems to have ended");
+    server.wait(60).await;
+    assert_eq!(headline(&server), "agent was missing from c for 3 min");
+    let ended = "agent has been running on c since 02:03 UTC, after 3 min. Nomad started it.";
+    assert_eq!(server.messages("gap"), ["agent went missing from c: its allocation failed.", ended]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gap_names_the_jobs_that_made_the_difference_and_not_the_small_ones_around_them() {
+    let mut server = Server::start(small_cluster());
+    let arrive = |job: Job, at| {
+        move |cluster: &mut Cluster| {
+            let id = (&format!("{}-0", job.key.job)).into();
+            deploy(cluster, job, &["c"]);
+            cluster.edit_alloc(&id, |alloc| alloc.created_at = Some(at));
+        }
+    };
+    server.change(10, arrive(service("sale", 1, 2_400), START + Duration::from_secs(10))).await;
+    server.change(10, arrive(service("tiny", 1, 20), START + Duration::from_secs(20))).await;
+    let crowd_out = |cluster: &mut Cluster| {
+        cluster.edit_alloc(&"agent-2".into(), stop);
+        arrive(system("logs", 1_000), START + Duration::from_secs(30))(cluster);
+    };
+    server.change(10, crowd_out).await;
+    server.change(10, |cluster| cluster.edit_alloc(&"sale-0".into(), stop)).await;
+    server.change(10, |cluster| cluster.edit_alloc(&"tiny-0".into(), stop)).await;
+    server.change(10, |cluster| deploy(cluster, system("agent", 1_024), &["a", "b", "c"])).await;
+    let of_agent = server.messages("gap").into_iter().filter(|message| message.starts_with("agent")).collect_vec();
+    let opened = "agent went missing from c: 348 MB short of memory. sale v0 took 2,400 MB at 02:00 UTC.";
+    assert_eq!(of_agent, [opened, "agent is running on c, after 30 s. sale had left the node."]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -88,7 +88,12 @@ fn every_event_is_stored_and_has_words() {
 
     let details = details
         .into_iter()
-        .chain(endings.into_iter().map(|ending| Detail::GapClosed { opened_at: START, since: START, ending }))
+        .chain(endings.into_iter().map(|ending| Detail::GapClosed {
+            opened_at: START,
+            since: START,
+            ended_at: START + Duration::from_mins(4),
+            ending,
+        }))
         .chain(topics.into_iter().flat_map(|it| [Detail::FindingAppeared(it.clone()), Detail::FindingCleared(it)]))
         .chain(causes.into_iter().map(|cause| Detail::HistoryInterrupted { since: START, cause }));
     let mut words = details.map(|detail| {

@@ -186,6 +186,15 @@ async fn the_timeline_shows_a_change_with_its_event_and_a_break_while_nomad_is_u
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_timeline_has_the_figures_of_the_moment_that_is_shown_even_between_its_samples() {
+    let mut server = Server::start(small_cluster());
+    let at = server.change(61, |cluster| cluster.edit_alloc(&"agent-0".into(), stop)).await;
+    server.change(1, |cluster| cluster.edit_alloc(&"agent-1".into(), stop)).await;
+    let points = server.view(&format!("/coverage?at={}", at.0)).timeline.unwrap().points;
+    assert_eq!(points.iter().rfind(|point| point.at <= at).and_then(|point| Some(point.level?.covered)), Some(2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_days_of_flapping_make_a_small_timeline_in_which_one_short_gap_still_shows() {
     let mut server = Server::start_with(small_cluster(), |settings, _| settings.location = Location::Memory);
     for step in 0..3_500 {
