@@ -2,6 +2,7 @@
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Page } from "@playwright/test";
 import { Churn } from "../scenarios/churn.ts";
@@ -20,7 +21,10 @@ import {
 } from "../support/pages.ts";
 import { Child } from "../support/process.ts";
 import { Rng } from "../support/rng.ts";
+import { repeat } from "../support/stats.ts";
 
+/** The pace of the churn, in milliseconds. Several changes share one save. */
+const CHANGE_INTERVAL = 300;
 const ACTIONS = /move|drain|apply|evaluate|rebalance|plan again|return/i;
 
 /** The events of these kinds or topics, oldest first. */
@@ -225,14 +229,10 @@ test("under seeded churn, with restarts and kill -9, each rebuilt moment equals 
   const taken: { snapshot: { taken_at: number }; mayBeLost: boolean }[] = [];
   for (const signal of ["SIGKILL", "SIGTERM", "SIGKILL", "SIGKILL"] as const) {
     const { url, child } = await start();
-    const snapshots: { taken_at: number }[] = [];
-    const changes = rng.between(10, 20);
-    const startedAt = Date.now();
-    await expect(async () => {
-      if (snapshots.length < changes) await churn.next();
-      snapshots.push(await getJson(`${url}/api/v1/snapshot`));
-      expect(snapshots.length >= changes && Date.now() - startedAt > 8_000).toBe(true);
-    }).toPass({ intervals: [300] });
+    const snapshots = await repeat(rng.between(25, 35), async () => {
+      await Promise.all([churn.next(), delay(CHANGE_INTERVAL)]);
+      return getJson<{ taken_at: number }>(`${url}/api/v1/snapshot`);
+    });
     const stoppedAt = Date.now();
     await child.stop(signal);
     // A cluster that does not change is confirmed every five seconds.

@@ -26,7 +26,11 @@ pub enum HistoryError {
     NotOpen,
     #[error("the history starts at {}; choose a later time", utc(*.0))]
     BeforeStart(Timestamp),
-    #[error("nothing was recorded from {} to {}, because Plimsoll or Nomad was away; choose a time before or after", utc(.0.from), utc(.0.to))]
+    #[error(
+        "nothing was recorded from {} to {}, because Plimsoll or Nomad was away; choose a time before or after",
+        utc(.0.from),
+        utc(.0.to)
+    )]
     NotRecorded(Period),
     #[error("nothing has been recorded since {}; choose an earlier time", utc(*.0))]
     NotRecordedSince(Timestamp),

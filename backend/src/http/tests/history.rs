@@ -42,8 +42,8 @@ async fn the_exports_show_the_gap_at_its_time_and_not_after() {
         let has_sign = async |query: &str| get(&app, &format!("{path}{query}")).await.body().to_string().contains(sign);
         assert_eq!([has_sign(&format!("at={MINUTE}")).await, has_sign("").await], [true, false], "{path}");
     }
-    let svg = get(&app, &format!("/heatmap.svg?at={MINUTE}")).await.into_body().to_string();
-    assert!(svg.contains("00:01:00") && svg != get(&app, "/heatmap.svg").await.body().to_string());
+    let svg = get(&app, &format!("/heatmap.svg?at={MINUTE}")).await.into_body();
+    assert!(svg.to_string().contains("00:01:00") && svg != get(&app, "/heatmap.svg").await.into_body());
 }
 
 #[tokio::test(start_paused = true)]

@@ -117,10 +117,9 @@ impl Aliases {
         self.volumes(Arc::make_mut(volumes));
     }
 
-    fn region_info(
-        &mut self,
-        RegionInfo { region, pools, unreadable, quotas, server_ids, servers: _, scheduler: _, visibility: _ }: &mut RegionInfo,
-    ) {
+    fn region_info(&mut self, info: &mut RegionInfo) {
+        let RegionInfo { region, pools, unreadable, quotas, server_ids, servers: _, scheduler: _, visibility: _ } =
+            info;
         server_ids.clear();
         *region = self.name_unless_common(NameKind::Region, region);
         pools.iter_mut().for_each(|pools| rekey(pools, |name, _| self.value(NameKind::Pool, name)));

@@ -161,7 +161,9 @@ fn describe_finding(topic: &FindingTopic) -> (String, String) {
         FindingTopic::SysbatchFailed => pair(" has failed on some nodes.", " no longer has a failed launch."),
         FindingTopic::NoMatchingNode => state("excluded from every node"),
         FindingTopic::LeftoverPin => pair(" was left pinned by a start-first move.", " is no longer pinned."),
-        FindingTopic::CannotPreempt => pair(" has a gap that preemption could close.", " no longer needs preemption."),
+        FindingTopic::CannotPreempt => {
+            pair(" has a gap, and cannot preempt other jobs.", " no longer needs preemption.")
+        }
         FindingTopic::Stacked => state("stacked on one node"),
         FindingTopic::InOneDatacenter => state("in only one datacenter"),
         FindingTopic::GroupsNotSpread => {

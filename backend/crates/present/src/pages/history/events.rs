@@ -26,6 +26,12 @@ const MAX_ROWS: usize = 100;
 const MIN_SIMILAR: usize = 4;
 const SIMILAR_WINDOW: Duration = Duration::from_secs(60);
 
+struct Listed {
+    events: Vec<(EventId, Event)>,
+    /// The value of `before` that lists the older events, if there are any.
+    before: Option<EventId>,
+}
+
 pub(super) fn all_events() -> EventFilter {
     EventFilter {
         period: Period::ALL_TIME,
@@ -45,14 +51,15 @@ pub(super) fn events_of(job: &JobKey) -> EventFilter {
 impl Presenter<'_> {
     /// Lists no event after `until`.
     pub fn events(&self, query: &EventsQuery, until: Option<Timestamp>) -> Result<EventList, HistoryError> {
-        let (events, before) = self.query_events(query, until)?;
+        let Listed { events, before } = self.query_events(query, until)?;
         let audience = self.audience.for_history();
         let events = events.iter().map(|(id, event)| self.describe_history_event(&audience, *id, event)).collect();
         Ok(EventList { events, before: before.map(|id| id.to_string()) })
     }
 
     pub(crate) fn history_page(&self, query: &EventsQuery) -> Result<HistoryPage, HistoryError> {
-        let (events, mut before) = self.query_events(query, Some(self.state.now).filter(|_| self.is_past()))?;
+        let Listed { events, mut before } =
+            self.query_events(query, Some(self.state.now).filter(|_| self.is_past()))?;
         // A list of one kind of event is where a row of similar events leads.
         let merges = !matches!(&query.kind[..], [kind] if kind.contains('_'));
         let mut rows = self.event_rows(&events, merges.then_some(query)).take(MAX_ROWS + 1).collect_vec();
@@ -79,12 +86,7 @@ impl Presenter<'_> {
         })
     }
 
-    /// Also returns the value of `before` for the older events, if there are any.
-    fn query_events(
-        &self,
-        query: &EventsQuery,
-        until: Option<Timestamp>,
-    ) -> Result<(Vec<(EventId, Event)>, Option<EventId>), HistoryError> {
+    fn query_events(&self, query: &EventsQuery, until: Option<Timestamp>) -> Result<Listed, HistoryError> {
         let mut filter = parse_filter(query)?;
         filter.period.to = until.map_or(filter.period.to, |until| until.min(filter.period.to));
         // An event has its node's name. A node that has left can only be asked for by that.
@@ -98,7 +100,7 @@ impl Presenter<'_> {
         let mut events = self.visible_events_where(EventFilter { limit: limit + 1, ..filter }, is_of_job)?;
         let has_more = events.drain(limit.min(events.len())..).next().is_some();
         let before = events.last().filter(|_| has_more).map(|(id, _)| *id);
-        Ok((events, before))
+        Ok(Listed { events, before })
     }
 
     pub(super) fn visible_events(&self, filter: EventFilter) -> Result<Vec<(EventId, Event)>, HistoryError> {

@@ -134,7 +134,8 @@ async fn a_fence_whose_journal_has_not_arrived_does_not_end_a_gap_but_lasting_in
     server.change(119, set_eligible(false)).await;
     assert_eq!(server.messages("gap").len(), 1);
     server.wait(60).await;
-    let ended = "The gap of agent on c ended at 02:04 UTC, after 3 min. The node is ineligible, so the job is not expected there.";
+    let ended = "The gap of agent on c ended at 02:04 UTC, after 3 min. The node is ineligible, \
+                 so the job is not expected there.";
     assert_eq!(server.messages("gap")[1..], [ended]);
 }
 

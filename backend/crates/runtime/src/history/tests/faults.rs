@@ -77,9 +77,7 @@ fn a_full_disk_is_named_as_such() {
 #[tokio::test(start_paused = true)]
 async fn a_damaged_file_is_set_aside_unchanged_and_a_new_history_begins() {
     let damages: [fn(&Path); 4] = [
-        |file| {
-            fs::write(file, "This is not a database, although it is long enough to have a header.".repeat(9)).unwrap()
-        },
+        |file| fs::write(file, "Not a database. ".repeat(40)).unwrap(),
         |file| fs::File::options().write(true).open(file).unwrap().set_len(10_000).unwrap(),
         |file| {
             let mut bytes = fs::read(file).unwrap();
