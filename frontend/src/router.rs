@@ -24,6 +24,11 @@ pub fn with_base_path(path: impl Display) -> String {
     format!("{}{path}", *BASE_PATH)
 }
 
+/// A page's URL with the origin, for use outside this tab.
+pub fn absolute_url(url: PageUrl) -> String {
+    window().location().origin().unwrap_or_default() + &with_base_path(url)
+}
+
 /// The URL of an API route, with the query parameters of a page URL.
 pub fn api_url_for(path: &str, url: &PageUrl) -> String {
     with_base_path(format!("/api/v1/{path}{}", query_string(url)))

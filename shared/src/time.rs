@@ -30,6 +30,11 @@ impl Timestamp {
         humantime::format_rfc3339_millis(self.system_time()).to_string()
     }
 
+    /// Formats the time as `2026-12-25 08:22:09 UTC`, for a sentence.
+    pub fn utc(self) -> String {
+        self.rfc3339().replace('T', " ").replace('Z', " UTC")
+    }
+
     fn system_time(self) -> SystemTime {
         const END_OF_YEAR_9999: Duration = Duration::from_secs(253_402_300_799);
         UNIX_EPOCH + self.since(Self(0)).min(END_OF_YEAR_9999)

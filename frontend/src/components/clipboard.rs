@@ -11,7 +11,7 @@ use wasm_bindgen::JsCast;
 use web_sys::{HtmlDocument, HtmlTextAreaElement};
 
 use crate::live::Live;
-use crate::router::{Router, with_base_path};
+use crate::router::{Router, absolute_url};
 
 const CONFIRMATION_DURATION: Duration = Duration::from_secs(2);
 
@@ -43,10 +43,7 @@ pub fn pin_link() -> impl IntoView {
     let router = Router::current();
     let has_history = move || live.chrome.read().as_ref().is_some_and(|chrome| chrome.has_history);
     let is_offered = move || has_history() && router.url().has_past() && router.url().at.is_none() && !live.is_stale();
-    let link = move || {
-        let url = untrack(|| router.url()).with_time(Some(live.server_time()));
-        window().location().origin().unwrap_or_default() + &with_base_path(url)
-    };
+    let link = move || absolute_url(untrack(|| router.url()).with_time(Some(live.server_time())));
     view! {
         <Show when=is_offered>
             {copy_button("Pin moment", link).attr("title", "Copy a link that always shows this page as it is now")}

@@ -106,10 +106,10 @@ pub fn gap_story(page: &GapPage, region: &str, url: &str) -> String {
     let gap = &page.span.gap;
     let verb = if page.span.closed_at.is_some() { "was" } else { "is" };
     let [job, node, region] = [&gap.key.to_string(), &gap.node, region].map(code_span);
-    let steps = page.steps.iter().map(|step| {
-        let time = step.at.rfc3339().replace('T', " ").replace('Z', " UTC");
-        format!("{}{time}  {}", if step.exact { "" } else { "by " }, step.sentence.text)
-    });
+    let steps = page
+        .steps
+        .iter()
+        .map(|step| format!("{}{}  {}", if step.exact { "" } else { "by " }, step.at.utc(), step.sentence.text));
     let lines = [page.answer.to_string(), String::new()].into_iter().chain(steps);
     let notes = page.notes.iter().flat_map(|note| [String::new(), note.clone()]);
     let body = lines.chain(notes).map(|line| printable(&line)).join("\n");

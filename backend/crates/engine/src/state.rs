@@ -159,6 +159,11 @@ impl RegionState {
         self.evaluated_by.clear();
     }
 
+    /// Whether something keeps the history from being saved. One that has begun again is saved like any other.
+    pub fn is_history_failing(&self) -> bool {
+        self.history_problem.is_some_and(|problem| problem != HistoryProblem::SetAside)
+    }
+
     pub fn mark_maintenances(&self, cluster: &mut Cluster) {
         let stages = self.unfinished_maintenances().flat_map(Maintenance::stages);
         cluster.set_maintenance_stages(stages.map(|(node, stage)| (node.id.clone(), stage)));

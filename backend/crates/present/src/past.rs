@@ -9,6 +9,8 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::text;
 use plimsoll_shared::time::{Period, Timestamp};
 
+use crate::invalid_link_headline;
+
 /// The clocks of two replicas may differ by this much, so a time this far ahead means the present.
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(10);
 /// A history that was saved this recently is still being recorded.
@@ -24,15 +26,15 @@ pub enum HistoryError {
     Off,
     #[error("the history opens once Nomad has answered, because only then is it known which cluster this is")]
     NotOpen,
-    #[error("the history starts at {}; choose a later time", utc(*.0))]
+    #[error("the history starts at {}; choose a later time", .0.utc())]
     BeforeStart(Timestamp),
     #[error(
         "nothing was recorded from {} to {}, because Plimsoll or Nomad was away; choose a time before or after",
-        utc(.0.from),
-        utc(.0.to)
+        .0.from.utc(),
+        .0.to.utc()
     )]
     NotRecorded(Period),
-    #[error("nothing has been recorded since {}; choose an earlier time", utc(*.0))]
+    #[error("nothing has been recorded since {}; choose an earlier time", .0.utc())]
     NotRecordedSince(Timestamp),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
@@ -41,7 +43,7 @@ pub enum HistoryError {
 impl HistoryError {
     pub fn headline(&self) -> Headline {
         let headline = match self {
-            Self::InvalidParameter(_) => "This link is not valid",
+            Self::InvalidParameter(_) => return invalid_link_headline(&self.to_string()),
             Self::Off => "There is no history",
             Self::NotOpen => "The history is not open yet",
             Self::BeforeStart(_) | Self::NotRecorded(_) | Self::NotRecordedSince(_) => "Nothing is known of this time",
@@ -49,10 +51,6 @@ impl HistoryError {
         };
         Headline::new(Status::Unknown, headline, text::capitalised_sentence(&self.to_string()))
     }
-}
-
-fn utc(at: Timestamp) -> String {
-    at.rfc3339().replace('T', " ").replace('Z', " UTC")
 }
 
 /// Parses the value of the parameter `name`: a time in RFC 3339, or in milliseconds as the API gives them.
@@ -83,8 +81,8 @@ pub fn parse_past_time(name: &str, typed: &str, now: Timestamp) -> Result<Timest
         at if at.since(now) <= MAX_CLOCK_SKEW => Ok(at.min(now)),
         at => Err(HistoryError::InvalidParameter(format!(
             "{name} is {}, which is in the future: it is now {}; check the time's zone",
-            utc(at),
-            utc(now)
+            at.utc(),
+            now.utc()
         ))),
     }
 }

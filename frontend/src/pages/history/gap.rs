@@ -9,7 +9,7 @@ use plimsoll_shared::url::PageRoute;
 use crate::components::{Card, EventLine, PageHeader, copy_button, event_list, page_link, status_message};
 use crate::live::Live;
 use crate::pages::memo_of;
-use crate::router::{Router, with_base_path};
+use crate::router::{Router, absolute_url};
 
 pub fn page(data: Memo<Box<GapPage>>) -> impl IntoView {
     let live = Live::current();
@@ -17,8 +17,8 @@ pub fn page(data: Memo<Box<GapPage>>) -> impl IntoView {
     let markdown = move || {
         let region = live.chrome.get().map(|chrome| chrome.region).unwrap_or_default();
         // The address bar may ask for the latest gap, which will be another one later.
-        let path = with_base_path(router.url_of(data.read().span.gap.clone().into()));
-        gap_story(&data.read(), &region, &(window().location().origin().unwrap_or_default() + &path))
+        let url = absolute_url(router.url_of(data.read().span.gap.clone().into()));
+        gap_story(&data.read(), &region, &url)
     };
     let steps = move || {
         let line = |GapStep { at, exact, tone, sentence, link }| EventLine {

@@ -56,9 +56,8 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
         let mut requested = requested.clone();
         requested.insert(setting, choice.to_owned());
         requested.retain(|other, _| *other != setting || choice != value);
-        let href = (!Live::current().is_past()).then(|| router.href(PageRoute::Scheduler(requested)));
         view! {
-            <a href=href aria-current=(choice == chosen).then_some("true")>
+            <a href=router.href(PageRoute::Scheduler(requested)) aria-current=(choice == chosen).then_some("true")>
                 {choice}
             </a>
         }

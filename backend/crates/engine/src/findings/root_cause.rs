@@ -50,12 +50,15 @@ pub struct CauseFinder<'a> {
 
 impl<'a> CauseFinder<'a> {
     pub fn new(state: &'a RegionState, cluster: &Cluster) -> Self {
-        let collected = || state.evidence.allocs().filter(|alloc| cluster.alloc(&alloc.id).is_none());
         let mut with_collected = cluster.clone();
-        collected().for_each(|alloc| with_collected.put_alloc(alloc.clone()));
+        let mut collected = HashSet::new();
+        for alloc in state.evidence.allocs().filter(|alloc| cluster.alloc(&alloc.id).is_none()) {
+            with_collected.put_alloc(alloc.clone());
+            collected.insert(&alloc.id);
+        }
         Self {
             cluster: with_collected,
-            collected: collected().map(|alloc| &alloc.id).collect(),
+            collected,
             records: SavedRecords::new(&state.evidence, &state.runs.values().map(|run| &**run).collect_vec()),
         }
     }

@@ -36,7 +36,7 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
         role: audience.role,
         auth_status: audience.auth_status,
         reads: audience.reads,
-        has_history: state.history.is_some() && matches!(state.history_problem, None | Some(HistoryProblem::SetAside)),
+        has_history: state.history.is_some() && !state.is_history_failing(),
         stalled: leftover_fence.is_some() || running.is_some_and(|run| state.has_abandoned_pins(run)),
         notices: notices
             .chain([

@@ -132,10 +132,9 @@ impl Recorder {
     }
 
     /// Records a state of a simulated past, in which nothing happened between one state and the next.
-    pub fn record_simulated(&mut self, state: RegionState) {
+    pub fn record_simulated(&mut self, mut state: RegionState) {
         self.writer.iter_mut().for_each(|writer| writer.extend_to(state.now));
         let Some(analysis) = state.analysis.clone() else { return };
-        let mut state = state;
         self.recognise(&mut state, analysis.cluster());
         self.detect_and_write(state, &analysis, false);
     }

@@ -65,12 +65,13 @@ impl Region {
 
     /// Has the history saved at once, and waits for that, if it should have this time and does not yet.
     pub async fn wait_until_recorded(&self, at: Timestamp) {
-        let RegionState { is_recorded, sync_status, history_problem, now, .. } = self.state();
-        let is_saving = matches!(history_problem, None | Some(HistoryProblem::SetAside));
-        let at = at.min(now);
-        if is_recorded && sync_status.is_current() && self.recorded_until() < at {
+        let state = self.state();
+        let at = at.min(state.now);
+        let is_recording = state.is_recorded && state.sync_status.is_current();
+        let limit = if state.is_history_failing() { Duration::from_secs(1) } else { RECORDING_TIMEOUT };
+        drop(state);
+        if is_recording && self.recorded_until() < at {
             self.history_wanted.notify_one();
-            let limit = if is_saving { RECORDING_TIMEOUT } else { Duration::from_secs(1) };
             _ = timeout(limit, self.recorded_until.subscribe().wait_for(|until| *until >= at)).await;
         }
     }

@@ -33,7 +33,10 @@ struct Figures {
 
 impl Presenter<'_> {
     pub fn changes(&self, query: &CompareQuery) -> Result<ChangeReport, HistoryError> {
-        let Period { from, to } = self.compared_period(query)?;
+        self.changes_in(self.compared_period(query)?, query)
+    }
+
+    fn changes_in(&self, Period { from, to }: Period, query: &CompareQuery) -> Result<ChangeReport, HistoryError> {
         let audience = self.audience.for_history();
         let figures_at = |at| -> Result<_, HistoryError> {
             let state = state_at(self.state, at)?;
@@ -50,8 +53,9 @@ impl Presenter<'_> {
 
     pub(crate) fn compare_page(&self, query: &CompareQuery) -> ComparePage {
         let now = self.as_of();
-        let period = self.compared_period(query).unwrap_or(Period { from: now - DEFAULT_AGE, to: now });
-        match self.changes(query) {
+        let compared = self.compared_period(query);
+        let period = compared.clone().unwrap_or(Period { from: now - DEFAULT_AGE, to: now });
+        match compared.and_then(|period| self.changes_in(period, query)) {
             Ok(mut report) => {
                 let [changed_nodes, changed_jobs] = [report.nodes.len(), report.jobs.len()];
                 report.nodes.truncate(MAX_ROWS);

@@ -89,9 +89,7 @@ impl Presenter<'_> {
     fn query_events(&self, query: &EventsQuery, until: Option<Timestamp>) -> Result<Listed, HistoryError> {
         let mut filter = parse_filter(query)?;
         filter.period.to = until.map_or(filter.period.to, |until| until.min(filter.period.to));
-        // An event has its node's name. A node that has left can only be asked for by that.
-        filter.node =
-            filter.node.map(|typed| self.cluster().nodes_named(&typed).first().map_or(typed, |node| node.name.clone()));
+        filter.node = filter.node.map(|typed| self.node_name_in_events(&typed));
         let limit = filter.limit;
         let is_of_job = |event: &Event| match (&query.job, &event.job) {
             (Some(typed), Some(key)) => key.matches_name(&key.job, typed.trim()),
@@ -101,6 +99,11 @@ impl Presenter<'_> {
         let has_more = events.drain(limit.min(events.len())..).next().is_some();
         let before = events.last().filter(|_| has_more).map(|(id, _)| *id);
         Ok(Listed { events, before })
+    }
+
+    /// An event has its node's name. A node that has left can only be asked for by that.
+    pub(super) fn node_name_in_events(&self, typed: &str) -> String {
+        self.cluster().nodes_named(typed).first().map_or(typed, |node| &node.name).to_owned()
     }
 
     pub(super) fn visible_events(&self, filter: EventFilter) -> Result<Vec<(EventId, Event)>, HistoryError> {

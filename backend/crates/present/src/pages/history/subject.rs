@@ -30,7 +30,7 @@ impl Presenter<'_> {
                 (events_of(key), EventsQuery { job: Some(key.path()), ..EventsQuery::default() })
             }
             PageRoute::Node(input) => {
-                let node = Some(self.cluster().nodes_named(input).first().map_or(input, |node| &node.name).clone());
+                let node = Some(self.node_name_in_events(input));
                 (EventFilter { node: node.clone(), ..all_events() }, EventsQuery { node, ..EventsQuery::default() })
             }
             _ => return None,
