@@ -1,5 +1,5 @@
 # Allows stop-first moves: fencing nodes (making them briefly ineligible), stopping allocations and
-# writing the run's journal. It includes everything in view.policy.hcl and sign-out.policy.hcl.
+# writing the run's journal. It includes everything in the view, sign-out and notify policies.
 # On Nomad 1.11.2, a run needs evaluate.policy.hcl too.
 
 namespace "*" {

@@ -58,6 +58,18 @@ job "rebalance" {
         env = true
       }
 
+      # Each item of the Nomad Variable, if there is one, becomes an environment variable, such as PLIMSOLL_WEBHOOK.
+      template {
+        destination = "secrets/settings.env"
+        env         = true
+        change_mode = "noop"
+        data        = <<-SETTINGS
+          {{ if nomadVarExists "nomad/jobs/rebalance" }}{{ with nomadVar "nomad/jobs/rebalance" }}{{ range .Tuples }}
+          {{ .K }}={{ .V | toJSON }}
+          {{ end }}{{ end }}{{ end }}
+        SETTINGS
+      }
+
       # Time to make fenced nodes eligible again if the task is stopped.
       kill_timeout = "30s"
 

@@ -409,6 +409,9 @@ const EXPECTED_STATUSES: Record<string, [string, string]> = {
   "GET /api/v1/session": ["", "200 401 200 200 200 200 200 200 200"],
   "POST /api/v1/session": ["", "401 401 401 401 204 204 204 204 204"],
   "DELETE /api/v1/session": ["", PUBLIC.replaceAll("200", "204")],
+  // This cluster has no auth method, and no sign-in has begun.
+  "POST /api/v1/session/oidc": ["", PUBLIC.replaceAll("200", "404")],
+  "GET /oidc/callback": ["?state=a&code=b", PUBLIC.replaceAll("200", "303")],
   "GET /api/v1/view": ["?link=/", "200 401 200 200 200 200 200 200 200"],
   // This request is not a WebSocket upgrade. The tests above cover real sockets.
   "GET /api/v1/live": ["?link=/", "400 401 400 400 400 400 400 400 400"],
@@ -446,6 +449,7 @@ test("every route gives every role the expected status, and matches the OpenAPI 
   const everyNode = "maintenance-preview?kind=drain&where=pool%3Ddefault";
   const { request } = await read<MaintenancePreview>(everyNode);
   const bodies: Record<string, unknown> = {
+    "session/oidc": { method: "company" },
     "what-if/job": { source: JSON.stringify(service("new", 9, 2000)) },
     "maintenance-preflight": request,
     maintenance: request,
@@ -483,6 +487,7 @@ test("every route gives every role the expected status, and matches the OpenAPI 
       const response = await fetch(url + path, {
         method,
         headers,
+        redirect: "manual",
         body: method === "POST" ? JSON.stringify(data) : undefined,
       });
       const body = await response.text();

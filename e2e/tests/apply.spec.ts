@@ -7,6 +7,7 @@ import { PLIMSOLL, expect, test } from "../support/fixtures.ts";
 import { service } from "../support/nomad.ts";
 import { Child, ROOT } from "../support/process.ts";
 import { applyPlan, deployStacked, makePlan } from "../support/runs.ts";
+import { WEBHOOK_SECRET, Webhook } from "../support/webhook.ts";
 
 test("at a terminal, apply asks for confirmation, shows progress, steps, and stops on Ctrl-C", async ({ lab }) => {
   const nomad = await lab.startNomad();
@@ -87,11 +88,15 @@ test("a plan that is too long for one Variable is applied and read back complete
   expect(await nomad.api("vars?prefix=plimsoll/sheets")).toHaveLength(2);
 });
 
-test("the periodic job stays within its move limit, and uses its workload identity as the token", async ({ lab }) => {
+test("the periodic job stays within its move limit, uses its workload identity as the token, and notifies", async ({
+  lab,
+}) => {
   const nomad = await lab.startNomad(1, { ACL: "true" });
   await nomad.deploy(service("web", 14, 100), 14);
   await nomad.cluster("start-node", "2");
   await expect.poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length).toBe(2);
+  const webhook = await Webhook.start(lab);
+  await nomad.runCli("var", "put", "nomad/jobs/rebalance", `PLIMSOLL_WEBHOOK=${webhook.url} kind=run`);
   const documentedCommands = /## Unattended[^]*?```sh\n([^]*?)```/.exec(
     readFileSync(join(ROOT, "docs/runs.md"), "utf8"),
   )?.[1];
@@ -110,4 +115,8 @@ test("the periodic job stays within its move limit, and uses its workload identi
   expect(await launches(), logs.stdout).toMatchObject([{ ClientStatus: "complete" }]);
   expect((await nomad.healthyNodes("web")).filter((node) => node === "node-02")).toHaveLength(5);
   expect((await lab.run(["runs"], nomad.env)).stdout).toContain("5 of 5 moved, by the Nomad job rebalance/periodic-");
+  expect(webhook.accepted).toMatchObject([
+    { text: expect.stringMatching(/^Info: A run finished: 5 allocations moved/) },
+  ]);
+  expect(logs.stdout).not.toContain(WEBHOOK_SECRET);
 });

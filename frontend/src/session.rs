@@ -1,9 +1,9 @@
-//! Signing in and out, with a Nomad token, the operator key, or the link that the server printed.
+//! Signing in and out, with single sign-on, a Nomad token, the operator key, or the link that the server printed.
 
 use leptos::ev;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::{AuthStatus, Credential, Session};
+use plimsoll_shared::api::{AuthStatus, Credential, OidcOutcome, OidcRedirect, OidcRequest, Role, Session};
 use wasm_bindgen::JsValue;
 
 use crate::api::{self, LatestRequest};
@@ -43,11 +43,17 @@ impl SignIn {
             sign_out_error: RwSignal::new(None),
         };
         let sign_in_from_link = move || {
-            if let Some(code) = take_code() {
+            if let Some(code) = take_fragment("#code=") {
                 sign_in.submit(Credential::Code(code));
             }
         };
         sign_in_from_link();
+        if let Some(outcome) = take_fragment(OidcOutcome::FRAGMENT).and_then(|word| word.parse::<OidcOutcome>().ok()) {
+            match outcome.error() {
+                Some(error) => sign_in.show_oidc_error(error),
+                None => notify_other_tabs(),
+            }
+        }
         // Pasting a sign-in link into an open tab changes only the fragment, and does not reload the page.
         window_event_listener(ev::hashchange, move |_| sign_in_from_link());
         window_event_listener(ev::storage, move |event| {
@@ -97,6 +103,35 @@ impl SignIn {
         });
     }
 
+    /// Leaves for the provider's page, which sends the browser back to this one.
+    pub fn begin_oidc(self, method: String) {
+        let url = self.router.api_url("session/oidc");
+        let request = OidcRequest { method, return_to: untrack(|| self.router.url()).to_string() };
+        self.error.set(None);
+        self.sending.set(true);
+        spawn_local(async move {
+            match api::post_json::<OidcRedirect>(&url, &request).await {
+                Ok(redirect) => _ = window().location().assign(&redirect.url),
+                Err(error) => self.error.set(Some(error)),
+            }
+            // Back may restore this page as it is now.
+            self.sending.set(false);
+        });
+    }
+
+    /// The sign-in page shows the error itself. Any other page needs the dialog.
+    fn show_oidc_error(self, error: &str) {
+        self.error.set(Some(error.to_owned()));
+        Effect::new(move |was_decided: Option<bool>| {
+            if was_decided == Some(true) {
+                return true;
+            }
+            let role = self.live.role();
+            self.open.set(role.is_some_and(|role| role != Role::Unauthenticated));
+            role.is_some()
+        });
+    }
+
     pub fn sign_out(self) {
         let url = self.router.api_url("session");
         self.sending.set(true);
@@ -120,17 +155,21 @@ impl SignIn {
     /// Makes every tab reconnect, because an open socket keeps the identity that it was opened with.
     fn reconnect_all_tabs(self) {
         self.live.resubscribe();
-        if let Ok(Some(storage)) = window().local_storage() {
-            _ = storage.set_item(SESSION_CHANGED_KEY, &js_sys::Date::now().to_string());
-        }
+        notify_other_tabs();
     }
 }
 
-/// Returns the code of a sign-in link, and removes it from the address bar and the browser's history.
-fn take_code() -> Option<String> {
+fn notify_other_tabs() {
+    if let Ok(Some(storage)) = window().local_storage() {
+        _ = storage.set_item(SESSION_CHANGED_KEY, &js_sys::Date::now().to_string());
+    }
+}
+
+/// Returns the rest of a fragment that has this prefix, and removes it from the address bar and the browser's history.
+fn take_fragment(prefix: &str) -> Option<String> {
     let location = window().location();
-    let code = location.hash().ok()?.strip_prefix("#code=")?.to_owned();
-    let url_without_code = location.pathname().ok()? + &location.search().ok()?;
-    window().history().ok()?.replace_state_with_url(&JsValue::NULL, "", Some(&url_without_code)).ok()?;
-    Some(code)
+    let rest = location.hash().ok()?.strip_prefix(prefix)?.to_owned();
+    let url_without_fragment = location.pathname().ok()? + &location.search().ok()?;
+    window().history().ok()?.replace_state_with_url(&JsValue::NULL, "", Some(&url_without_fragment)).ok()?;
+    Some(rest)
 }

@@ -9,6 +9,8 @@ pub mod domain;
 pub mod ids;
 pub mod live;
 pub mod order;
+#[cfg(feature = "schema")]
+pub mod query_schema;
 pub mod query_string;
 pub mod text;
 pub mod time;

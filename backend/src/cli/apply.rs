@@ -14,6 +14,7 @@ use super::execute::Execution;
 use super::output;
 use super::plan::{method_parser, plan_wide_risks_help};
 use super::source::{SharedPathArgs, StateArgs};
+use super::webhook_args::NotifyArgs;
 use crate::files;
 
 const AFTER_HELP: &str = "\
@@ -70,6 +71,8 @@ pub struct ApplyArgs {
     shared_paths: SharedPathArgs,
     #[command(flatten)]
     state: StateArgs,
+    #[command(flatten)]
+    notify: NotifyArgs,
 }
 
 impl ApplyArgs {
@@ -96,6 +99,6 @@ impl ApplyArgs {
             time_limit: self.time_limit,
             consent: GivenConsent { accept: self.accept, allow: self.allow },
         };
-        execution.run(plan, self.shared_paths.client(Connection::from_env()?), &self.state).await
+        execution.run(plan, self.shared_paths.client(Connection::from_env()?), &self.state, &self.notify).await
     }
 }

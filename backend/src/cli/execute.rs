@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -21,6 +22,7 @@ use super::process::wait_for_signal;
 use super::recover::describe_recovered;
 use super::runs::describe_result;
 use super::source::{StateArgs, operator_name};
+use super::webhook_args::NotifyArgs;
 use super::{output, progress};
 
 const EXIT_NEEDS_RECOVERY: u8 = 4;
@@ -36,8 +38,11 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub async fn run(self, plan: Plan, client: Client, state: &StateArgs) -> Result<ExitCode> {
-        self.apply(plan, client, state).await.or_else(|error| match error.downcast_ref() {
+    pub async fn run(self, plan: Plan, client: Client, state: &StateArgs, notify: &NotifyArgs) -> Result<ExitCode> {
+        let region = Region::new(Clock::System, None);
+        let executor = state.executor_with_client(client.clone().with_consul_from_env()?, region.clone());
+        let result = notify.notify_during(&region, &client, state, self.apply(plan, &executor, &region)).await;
+        result.or_else(|error| match error.downcast_ref() {
             Some(StartError::StillFenced(_) | StartError::OldFences(_) | StartError::HarmfulLift { .. }) => {
                 Ok(print_error(&error, EXIT_NEEDS_RECOVERY))
             }
@@ -45,9 +50,7 @@ impl Execution {
         })
     }
 
-    async fn apply(self, plan: Plan, client: Client, state: &StateArgs) -> Result<ExitCode> {
-        let region = Region::new(Clock::System, None);
-        let executor = state.executor_with_client(client.with_consul_from_env()?, region.clone());
+    async fn apply(self, plan: Plan, executor: &Arc<Executor>, region: &Region) -> Result<ExitCode> {
         let options = StartOptions {
             owner: operator_name(),
             pace: self.pace,
@@ -62,7 +65,7 @@ impl Execution {
 
         let planned_moves = plan.moves.len();
         let missing_flags = self.consent.missing_flags(&plan);
-        let mut preflight = self.preflight(&executor, &plan, &options).await?;
+        let mut preflight = self.preflight(executor, &plan, &options).await?;
         let declined = if preflight.ready && !self.dry_run {
             self.consent.moves_without_consent(&plan, !self.yes)?
         } else {
@@ -101,7 +104,7 @@ impl Execution {
         let interrupt = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?;
         let has_all_moves = plan.moves.len() == planned_moves;
         let (id, task) = executor.start(plan, options).await?;
-        let run = progress::follow(&executor, &region, &id, task, interrupt).await;
+        let run = progress::follow(executor, region, &id, task, interrupt).await;
         let Ok(run) = run else {
             return Ok(print_error(&anyhow!("the run {id} crashed; run `plimsoll recover`"), EXIT_NEEDS_RECOVERY));
         };

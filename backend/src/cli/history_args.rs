@@ -34,10 +34,14 @@ pub struct HistoryArgs {
 }
 
 impl HistoryArgs {
+    pub fn data_dir(&self) -> Option<PathBuf> {
+        self.data_dir.clone().or_else(|| default_data_dir(env_var))
+    }
+
     pub fn settings(&self, redaction: &Redaction) -> Option<HistorySettings> {
         let audience = Audience::unrestricted(Role::Viewer, redaction.clone());
         (!self.retention.is_zero()).then(|| HistorySettings {
-            location: Location::Disk(self.data_dir.clone().or_else(|| default_data_dir(env_var))),
+            location: Location::Disk(self.data_dir()),
             retention: self.retention,
             max_size: self.max_history_size.as_u64(),
             redaction: redaction.clone(),

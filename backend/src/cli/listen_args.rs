@@ -11,6 +11,8 @@ use reqwest::Url;
 
 use crate::http::{ServerConfig, Tls};
 
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:4680";
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Viewers {
     /// Anyone who can reach the port sees everything
@@ -23,7 +25,7 @@ pub enum Viewers {
 #[command(next_help_heading = "Network and access")]
 pub struct ListenArgs {
     /// The address and port to listen on
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN)]
     listen: String,
     /// Who may view the cluster. Required with --public-url, or to listen on an address other than loopback
     #[arg(long, value_name = "WHO")]
@@ -116,7 +118,7 @@ pub fn parse_http_url(text: &str) -> Option<Url> {
     Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-fn parse_public_url(text: &str) -> Result<Url> {
+pub fn parse_public_url(text: &str) -> Result<Url> {
     let url = parse_http_url(text).context("it should look like https://ops.example.com/plimsoll")?;
     parse_base_path(url.path()).map(|_| url)
 }

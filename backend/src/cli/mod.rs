@@ -24,6 +24,7 @@ mod runs;
 mod serve;
 mod snapshot;
 mod source;
+mod webhook_args;
 mod what_if;
 
 use std::ffi::OsString;
@@ -108,7 +109,7 @@ enum Command {
     Recover(recover::RecoverArgs),
     /// Print the cluster state as JSON, without job secrets, for --snapshot
     Snapshot(snapshot::SnapshotArgs),
-    /// Check the connection, Nomad's version and the token, and print any missing policy
+    /// Check the connection, the token, single sign-on and the webhooks, and print any missing policy
     Doctor(doctor::DoctorArgs),
     /// Print the OpenAPI description of the HTTP API
     Openapi,

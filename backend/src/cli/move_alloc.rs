@@ -22,6 +22,7 @@ use super::source::{ClusterReader, NO_DATA, SourceArgs};
 /// The most nodes that fit, and the most reasons, that are printed. The JSON has more.
 const MAX_LISTED: usize = 10;
 const MAX_NAMES: usize = 4;
+use super::webhook_args::NotifyArgs;
 
 const AFTER_HELP: &str = "\
 Naming an allocation is not consent to the risks of moving it. At a terminal, you are asked about
@@ -69,6 +70,8 @@ pub struct MoveArgs {
     fence_args: FenceArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    notify: NotifyArgs,
 }
 
 impl MoveArgs {
@@ -103,7 +106,7 @@ impl MoveArgs {
         let consent = GivenConsent { accept: self.accept, allow: self.allow };
         let execution =
             Execution { yes: self.yes, dry_run: self.dry_run, pace: Pace::default(), time_limit: None, consent };
-        execution.run(plan, nomad.client().clone(), &self.source.state).await
+        execution.run(plan, nomad.client().clone(), &self.source.state, &self.notify).await
     }
 }
 

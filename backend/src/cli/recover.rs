@@ -7,14 +7,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use plimsoll_engine::run::Run;
+use plimsoll_nomad::{Client, Connection};
 use plimsoll_present::{describe_event, run_summary};
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::executor::{OldFence, OldFenceDecision, OldFenceDecisions, StartError};
+use plimsoll_runtime::executor::{Executor, OldFence, OldFenceDecision, OldFenceDecisions, StartError};
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::text;
 
 use super::output;
 use super::source::StateArgs;
+use super::webhook_args::NotifyArgs;
 
 /// How long to wait for the lock of a crashed run to expire. The lock itself expires after about 25 seconds.
 pub const LOCK_EXPIRY_TIMEOUT: Duration = Duration::from_secs(35);
@@ -49,11 +51,19 @@ pub struct RecoverArgs {
     keep_ineligible: bool,
     #[command(flatten)]
     state: StateArgs,
+    #[command(flatten)]
+    notify: NotifyArgs,
 }
 
 impl RecoverArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let executor = self.state.executor(Region::new(Clock::System, None))?;
+        let region = Region::new(Clock::System, None);
+        let client = Client::new(Connection::from_env()?);
+        let executor = self.state.executor_with_client(client.clone(), region.clone());
+        self.notify.notify_during(&region, &client, &self.state, self.recover(&executor)).await
+    }
+
+    async fn recover(&self, executor: &Executor) -> Result<ExitCode> {
         let mut runs = match executor.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
                 let holder = text::printable(&text::capitalised(&holder));

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_nomad::Connection;
 use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::notifier::NotifySettings;
 use plimsoll_runtime::regions::{RegionSettings, Regions};
 use plimsoll_runtime::token_cache::TokenCache;
 use plimsoll_shared::api::Role;
@@ -24,6 +25,7 @@ use super::output;
 use super::plan::FenceArgs;
 use super::process::{VERSION, env_var, wait_for_signal};
 use super::source::SourceArgs;
+use super::webhook_args::WebhookArgs;
 use crate::http::{self, App, Auth, Keys, Streams};
 
 const MIN_KEY_LENGTH: usize = 16;
@@ -61,6 +63,8 @@ pub struct ServeArgs {
     #[command(flatten)]
     history_args: HistoryArgs,
     #[command(flatten)]
+    webhook_args: WebhookArgs,
+    #[command(flatten)]
     source: SourceArgs,
 }
 
@@ -85,7 +89,8 @@ impl ServeArgs {
         let listener = self.listen_args.bind().await?;
         let limits = self.fence_args.limits();
         let clock = Clock::System;
-        let regions = self.regions(clock)?;
+        let urls = server_urls(listener.local_addr()?, &config);
+        let regions = self.regions(clock, &urls.1)?;
         let requires_token = self.listen_args.viewers == Some(Viewers::Token);
         let token_cache = regions.home().token_cache.clone().filter(|_| requires_token);
         if requires_token {
@@ -104,7 +109,13 @@ impl ServeArgs {
         let mut auth = Auth::new(anonymous_role, is_read_only, keys)?;
         // SIGHUP is not handled, so that `nohup` keeps working.
         let terminated = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate()])?;
-        print_urls(server_urls(listener.local_addr()?, &config), &mut auth, format)?;
+        if self.webhook_args.is_set() && config.public_url.is_none() {
+            tracing::info!(
+                "the links in notifications lead to {}/; set --public-url if browsers use another address",
+                urls.1
+            );
+        }
+        print_urls(urls, &mut auth, format)?;
 
         let streams = Streams::new(self.listen_args.max_streams.into());
         let plan_options = PlanOptions { limits, ..PlanOptions::default() };
@@ -121,7 +132,7 @@ impl ServeArgs {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn regions(&self, clock: Clock) -> Result<Regions> {
+    fn regions(&self, clock: Clock, public_url: &str) -> Result<Regions> {
         let settings = RegionSettings {
             clock,
             limits: self.fence_args.limits(),
@@ -130,8 +141,18 @@ impl ServeArgs {
             state_namespace: self.source.state.namespace.clone(),
             nomad_ui: self.nomad_ui.clone(),
             history: self.history_args.settings(&self.source.redact),
+            notify: NotifySettings {
+                webhooks: self.webhook_args.webhooks(Some(public_url), &self.source.redact)?,
+                data_dir: self.history_args.data_dir(),
+            },
         };
-        Ok(match self.source.load_snapshot()? {
+        let snapshot = self.source.load_snapshot()?;
+        if snapshot.is_some() && self.webhook_args.is_set() {
+            tracing::warn!(
+                "only a live cluster sends notifications; to try a webhook, run `plimsoll doctor --send-test`"
+            );
+        }
+        Ok(match snapshot {
             Some(snapshot) if self.source.demo => Regions::from_demo(&snapshot.into_cluster(), &settings),
             Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {

@@ -164,7 +164,7 @@ impl App {
     }
 
     /// Returns `None` if the cookie is no longer valid. If the region does not exist, the home region checks the token.
-    async fn authenticate(
+    pub(super) async fn authenticate(
         &self,
         cookie: SessionCookie,
         region: Option<&str>,

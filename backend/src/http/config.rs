@@ -44,6 +44,15 @@ impl ServerConfig {
             || origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host)
     }
 
+    /// The origin at which the caller has opened Plimsoll, and so the only one that has their cookies.
+    pub(super) fn browser_origin(&self, headers: &HeaderMap) -> String {
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let url = text(header::ORIGIN).and_then(|origin| Url::parse(origin).ok()).or_else(|| self.public_url.clone());
+        let direct =
+            || format!("http{}://{}", if self.has_tls { "s" } else { "" }, text(header::HOST).unwrap_or_default());
+        url.map_or_else(direct, |url| url.origin().ascii_serialization())
+    }
+
     /// Whether the browser uses HTTPS, so that cookies can be marked `Secure`.
     pub(super) fn is_secure(&self, headers: &HeaderMap) -> bool {
         self.has_tls

@@ -108,7 +108,10 @@ pub async fn serve(
         }
     };
     let stopping = async {
-        stop.await;
+        tokio::select! {
+            () = stop => {}
+            never = app.regions.start_regions_for_webhooks() => match never {},
+        }
         tracing::info!("shutting down");
         app.streams.begin_shutdown();
         app.regions.shut_down().await;

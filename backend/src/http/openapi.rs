@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 use plimsoll_shared::api::ErrorBody;
-use schemars::SchemaGenerator;
+use plimsoll_shared::domain::RunCommand;
 use schemars::generate::SchemaSettings;
+use schemars::{SchemaGenerator, schema_for};
 use serde_json::{Value, json};
 
 use super::caller::Permission;
-use super::parameters::Parameter;
+use super::parameters::{Parameter, as_parameter};
 use super::route::{ResponseKind, Route};
 
 pub fn describe(routes: &[Route], base_path: &str) -> Value {
@@ -88,16 +89,28 @@ fn parameters(route: &Route) -> Vec<Value> {
     let mut parameters = Vec::new();
     for variable in route.path.split('/').filter(|segment| segment.starts_with('{')) {
         let name = without_braces(variable);
-        parameters.push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+        let schema = match name {
+            "order" => as_parameter(schema_for!(RunCommand).as_value()),
+            _ => json!({"type": "string"}),
+        };
+        parameters.push(parameter(name, "path", true, schema));
     }
     let uses_region = route.permission != Permission::Public || route.body.is_some();
-    let region = uses_region.then(|| Parameter::optional("region"));
-    for Parameter { name, is_list, is_required } in route.parameters.accepted.iter().chain(&region) {
-        let schema =
-            if *is_list { json!({"type": "array", "items": {"type": "string"}}) } else { json!({"type": "string"}) };
-        parameters.push(json!({"name": name, "in": "query", "required": is_required, "schema": schema}));
+    for Parameter { name, is_required, schema } in
+        route.parameters.accepted.iter().chain(&uses_region.then(Parameter::region))
+    {
+        parameters.push(parameter(name, "query", *is_required, schema.clone()));
     }
     parameters
+}
+
+fn parameter(name: &str, place: &str, is_required: bool, mut schema: Value) -> Value {
+    let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
+    let mut parameter = json!({"name": name, "in": place, "required": is_required, "schema": schema});
+    if let Some(description) = description {
+        parameter["description"] = description;
+    }
+    parameter
 }
 
 /// The name of a path variable such as `{job}` or `{*file}`.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::extract::{Query, Request, State};
 use axum::http::Uri;
 use itertools::Itertools;
-use plimsoll_shared::text;
 use plimsoll_shared::url::{conflicting_values_error, find_scope_error};
+use plimsoll_shared::{query_schema, text};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::error::{ApiError, ApiResult};
 
@@ -21,30 +21,82 @@ const IGNORED_BY_READS: [&str; 3] = ["embed", "scope", "_"];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub name: String,
-    /// The parameter may be repeated with different values.
-    pub is_list: bool,
     pub is_required: bool,
+    /// The JSON schema of its value, with its description if it has one.
+    pub schema: Value,
 }
 
 impl Parameter {
-    pub fn optional(name: &str) -> Self {
-        Self { name: name.to_owned(), is_list: false, is_required: false }
+    pub fn region() -> Self {
+        let description = "The default is the region of the agent that Plimsoll connects to.";
+        Self::optional("region", json!({"type": "string", "description": description}))
+    }
+
+    pub fn at() -> Self {
+        let description = "Answers as it was at this moment of the history.";
+        Self::optional("at", json!({"type": "string", "format": "date-time", "description": description}))
+    }
+
+    pub fn one_of(name: &str, words: &[&str]) -> Self {
+        Self::optional(name, query_schema::one_of(words).to_value())
+    }
+
+    fn optional(name: &str, schema: Value) -> Self {
+        Self { name: name.to_owned(), is_required: false, schema }
     }
 
     /// One parameter for each field of the struct `T`, in the order of the fields.
     pub fn from_fields<T: JsonSchema>() -> Vec<Self> {
+        let settings = || SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
         let schema = |settings: SchemaSettings| settings.into_generator().into_root_schema_for::<T>().to_value();
-        let input = schema(SchemaSettings::default().for_deserialize());
+        let input = schema(settings().for_deserialize());
         // A schema's `properties` are sorted by name. In the schema for serializing, `required` has them all in order.
-        let output = schema(SchemaSettings::default().for_serialize());
+        let output = schema(settings().for_serialize());
         required_fields(&output)
             .map(|name| Self {
                 name: name.to_owned(),
-                is_list: input["properties"][name]["type"] == "array",
                 is_required: required_fields(&input).contains(&name),
+                schema: as_parameter(&input["properties"][name]),
             })
             .collect()
     }
+
+    /// Whether the parameter may be repeated with different values.
+    pub fn is_list(&self) -> bool {
+        self.schema["type"] == "array"
+    }
+}
+
+/// Reduces a field's schema to the plain form that client generators understand. A query cannot have a null, and an
+/// enum whose variants are documented comes as a list of alternatives.
+pub(super) fn as_parameter(field: &Value) -> Value {
+    let not_null = |values: &Value| {
+        values
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|value| !value.is_null() && *value != "null" && value["type"] != "null")
+            .cloned()
+            .collect_vec()
+    };
+    let mut schema = not_null(&field["anyOf"]).first().map_or_else(|| field.clone(), as_parameter);
+    let variants = not_null(&schema["oneOf"]);
+    let words = variants
+        .iter()
+        .chain([&schema])
+        .flat_map(|each| not_null(&each["enum"]).into_iter().chain(each.get("const").cloned()));
+    let words = words.collect_vec();
+    if !words.is_empty() {
+        schema = query_schema::one_of(words).to_value();
+    } else if let [only] = &not_null(&schema["type"])[..] {
+        schema["type"] = only.clone();
+    }
+    if let Some(object) = schema.as_object_mut() {
+        object.extend(field.get("description").map(|text| ("description".to_owned(), text.clone())));
+        // Rust's own formats, such as `uint32`, are not OpenAPI's.
+        object.retain(|key, value| key != "default" && (key != "format" || value == "date-time"));
+    }
+    schema
 }
 
 fn required_fields(schema: &Value) -> impl Iterator<Item = &str> {
@@ -87,7 +139,7 @@ impl Parameters {
             return error.map_or(Ok(()), |message| Err(ApiError::bad_request(message)));
         }
         let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
-        let region = Parameter::optional("region");
+        let region = Parameter::region();
         let accepted = self.accepted.iter().chain([&region]).collect_vec();
         let is_write = self.strictness == Strictness::Write;
 
@@ -106,7 +158,7 @@ impl Parameters {
                 let message = format!("the parameter {name} is empty; give it a value, or remove it");
                 return Err(ApiError::bad_request(message));
             }
-            if !value.is_empty() && !parameter.is_list {
+            if !value.is_empty() && !parameter.is_list() {
                 single_values.push((parameter.name.as_str(), value));
             }
         }
@@ -127,7 +179,7 @@ mod tests {
     #[test]
     fn a_struct_gives_its_fields_in_order_with_lists_and_required_fields_marked() {
         let describe = |parameter: Parameter| {
-            let list = if parameter.is_list { "[]" } else { "" };
+            let list = if parameter.is_list() { "[]" } else { "" };
             let optional = if parameter.is_required { "" } else { "?" };
             format!("{}{list}{optional}", parameter.name)
         };

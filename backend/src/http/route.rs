@@ -94,15 +94,15 @@ impl Route {
         self
     }
 
-    /// Accepts optional query parameters by name, for a handler that parses them into a map.
-    pub fn query_names(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
-        self.parameters.accepted.extend(names.into_iter().map(Parameter::optional));
+    /// Accepts query parameters that are the fields of no struct.
+    pub fn parameters(mut self, parameters: impl IntoIterator<Item = Parameter>) -> Self {
+        self.parameters.accepted.extend(parameters);
         self
     }
 
     /// Accepts `at`, for a handler that answers through a [`ReadContext`](super::read_context::ReadContext).
     pub fn has_past(self) -> Self {
-        self.query_names(["at"])
+        self.parameters([Parameter::at()])
     }
 
     /// Ignores unknown parameters. Wikis and monitors add their own to the URLs of images and health checks.

@@ -80,6 +80,7 @@ fn settings(clock: Clock, read_only: bool) -> RegionSettings {
         read_only,
         resync_interval: Duration::MAX,
         state_namespace: String::new(),
+        notify: Default::default(),
         nomad_ui: None,
         history: Some(HistorySettings::in_memory()),
     }

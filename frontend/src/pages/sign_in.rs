@@ -13,7 +13,7 @@ pub fn page(answer: Memo<Headline>) -> impl IntoView {
     // An embedded page has no form: users should never type a token while the address bar shows another site.
     let form = (!is_embedded).then(|| {
         sign_in.refresh();
-        let storage_note = "The token is stored for 12 hours in an encrypted cookie that scripts cannot read.";
+        let storage_note = "A sign-in lasts up to 12 hours, in an encrypted cookie that scripts cannot read.";
         (sign_in_form(sign_in, None::<()>), view! { <p class="muted">{storage_note}</p> })
     });
     view! { <section class="card access-card">{headline(answer.into())} {form}</section> }

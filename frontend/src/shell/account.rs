@@ -47,7 +47,7 @@ pub fn SignInDialog() -> impl IntoView {
         Some(Session { accepts_token: false, .. }) => {
             "Anyone can view this cluster. Moving allocations requires the key in PLIMSOLL_OPERATOR_KEY.".to_owned()
         }
-        _ => "With your own Nomad token, changes are made in your name, and Nomad's ACLs apply.".to_owned(),
+        _ => "Signed in as yourself, you make changes in your own name, and Nomad's ACLs apply.".to_owned(),
     };
     let form = move || {
         let cancel = view! {

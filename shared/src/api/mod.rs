@@ -17,6 +17,7 @@ mod link_target;
 mod maintenance;
 pub mod markdown;
 mod node;
+mod oidc;
 pub mod pages;
 mod placement;
 mod reason;
@@ -49,6 +50,7 @@ pub use self::maintenance::{
     MaintenancePreview, MaintenanceReport, MaintenanceState,
 };
 pub use self::node::{AllocRow, DriverRow, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
+pub use self::oidc::{OIDC_CALLBACK_PATH, OidcOutcome, OidcRedirect, OidcRequest};
 pub use self::placement::{AllocBlock, ClusterTotals, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
 pub use self::reason::{
     Advice, Explanation, PreemptionNote, PreemptionOutcome, ReasonGroup, ReasonGroupOrder, ResourceConsumer,

@@ -91,4 +91,6 @@ pub struct Session {
     /// Whether a Nomad token can sign in. False if Nomad's ACLs are off, or if there is no Nomad.
     #[serde(rename = "takes_token")]
     pub accepts_token: bool,
+    /// The names of Nomad's OIDC auth methods, with the default one first.
+    pub auth_methods: Vec<String>,
 }

@@ -15,6 +15,7 @@ const LOAD_STOPS: [f64; 7] = [0.0, 0.4, 0.55, 0.68, 0.8, 0.9, 1.0];
 pub(super) const NAMESPACE_COLOURS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Theme {
     #[default]

@@ -29,13 +29,19 @@ choices! {
 /// A heatmap's parameters as a URL has them, before validation.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct HeatmapParams {
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::heatmap_modes"))]
     view: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::metrics"))]
     metric: Option<String>,
+    /// A field of the node, such as `pool`, `meta.rack` or `attr.os.name`.
     group: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::sort_orders"))]
     sort: Option<String>,
     filter: Option<String>,
     job: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<bool>"))]
     table: Option<String>,
 }
 

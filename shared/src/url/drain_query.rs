@@ -13,6 +13,7 @@ pub struct DrainQuery {
     #[serde(rename = "where")]
     pub filter: Option<String>,
     /// How many nodes to add.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub add: Option<String>,
     /// The node that the added ones are like.
     pub like: Option<String>,

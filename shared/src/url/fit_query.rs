@@ -8,8 +8,14 @@ use crate::query_string;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FitQuery {
+    /// In MHz.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub cpu: Option<String>,
+    /// In MB.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub memory: Option<String>,
+    /// In MB.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub disk: Option<String>,
     pub datacenter: Option<String>,
     pub pool: Option<String>,

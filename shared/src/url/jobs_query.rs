@@ -11,13 +11,16 @@ use crate::query_string;
 /// Which jobs are listed, and in what order. The values are not validated.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct JobsQuery {
     pub namespace: Option<String>,
     /// Words that must all be in a job's row.
     pub filter: Option<String>,
     /// A column, with `-` in front for the highest first.
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::job_orders"))]
     pub sort: Option<String>,
     /// How many rows the page shows.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub limit: Option<String>,
 }
 

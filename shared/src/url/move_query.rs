@@ -11,6 +11,7 @@ use crate::query_string;
 pub struct MoveQuery {
     /// The destination's name or ID. The default is the best node.
     pub to: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<crate::domain::Method>"))]
     pub method: Option<String>,
 }
 

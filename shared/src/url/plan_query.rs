@@ -16,21 +16,29 @@ pub struct PlanQuery {
     pub scope: Scope,
     /// The goals, separated by commas. A URL may also repeat the parameter.
     #[serde(deserialize_with = "join_with_commas")]
-    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::goals"))]
     pub goal: Option<String>,
+    /// How far a node may be from the average, in percentage points.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
     pub tolerance: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub max_moves: Option<String>,
+    /// The most nodes that one move may fence.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u32>"))]
     pub max_fence: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<bool>"))]
     pub exact: Option<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<bool>"))]
     pub no_headroom: Option<String>,
     /// The allocations and jobs that must not move.
     pub exclude: Vec<String>,
     /// The allocations and jobs that have consent to move.
     pub allow: Vec<String>,
+    #[cfg_attr(feature = "schema", schemars(with = "Option<crate::domain::Method>"))]
     pub method: Option<String>,
     /// The risks that are accepted for the whole plan, separated by commas. A URL may also repeat the parameter.
     #[serde(deserialize_with = "join_with_commas")]
-    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
+    #[cfg_attr(feature = "schema", schemars(schema_with = "crate::query_schema::plan_wide_risks"))]
     pub accept: Option<String>,
     /// The moves to replace, each as the `swap` of one of its alternatives.
     pub swap: Vec<String>,

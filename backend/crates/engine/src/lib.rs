@@ -5,6 +5,7 @@ pub mod events;
 pub mod findings;
 pub mod history;
 pub mod maintenance;
+pub mod notifications;
 pub mod plan;
 pub mod preflight;
 pub mod reevaluate;

@@ -53,8 +53,19 @@ pub struct RegionState {
     /// `None` without a recorder, and until the region has been read once.
     pub history: Option<Arc<dyn HistoryReader>>,
     pub history_problem: Option<HistoryProblem>,
+    /// How the deliveries to each webhook go, by its number.
+    pub webhooks: OrdMap<usize, WebhookStatus>,
     pub readings: Readings,
     pub nomad_ui: Option<String>,
+}
+
+/// What has become of this process's notifications to one webhook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WebhookStatus {
+    pub sent: u64,
+    pub failed_attempts: u64,
+    /// The last attempt has failed.
+    pub is_failing: bool,
 }
 
 /// A task that the server runs in the background for each region.
@@ -66,6 +77,7 @@ pub enum BackgroundTask {
     Sampler,
     History,
     SignOuts,
+    Notifications,
 }
 
 impl BackgroundTask {
@@ -77,6 +89,7 @@ impl BackgroundTask {
             Self::Sampler => "measuring usage",
             Self::History => "recording the history",
             Self::SignOuts => "sharing sign-outs between replicas",
+            Self::Notifications => "sending notifications",
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod badge;
 mod cache;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
+pub mod notifications;
 mod pages;
 mod past;
 mod view;

@@ -1,5 +1,5 @@
-//! The tasks that talk to Nomad: the mirror and the history of each region, the usage sampler, and the executor of all
-//! writes.
+//! The tasks that talk to Nomad: the mirror, the history and the notifiers of each region, the usage sampler, and the
+//! executor of all writes to the cluster.
 
 pub mod clock;
 mod demo;
@@ -8,6 +8,7 @@ pub mod executor;
 mod format_checks;
 pub mod history;
 pub mod mirror;
+pub mod notifier;
 pub mod random;
 pub mod region;
 pub mod regions;

@@ -1,6 +1,7 @@
 //! The regions that a server shows. Starts each region's mirror, executor and other background tasks.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -17,12 +18,14 @@ use crate::demo::{DemoPast, DemoReadings, run_batch_jobs};
 use crate::executor::{Executor, NomadCluster, SimulatedCluster, recovery_loop, watch_journals};
 use crate::history::{HistorySettings, Location, Recorder};
 use crate::mirror::Mirror;
+use crate::notifier::{Notifier, NotifySettings, Scope};
 use crate::region::Region;
 use crate::sampler::Sampler;
 use crate::sign_outs;
 use crate::token_cache::{NomadTokenValidator, TokenCache};
 
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(1);
+const LAST_NOTIFICATION_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// What the HTTP server needs of one region.
 #[derive(Clone)]
@@ -34,6 +37,7 @@ pub struct RegionHandle {
     pub token_cache: Option<Arc<TokenCache>>,
     sampler: Option<Arc<Sampler>>,
     cluster_api: Option<Arc<NomadCluster>>,
+    notifier: Option<Notifier>,
 }
 
 impl RegionHandle {
@@ -66,6 +70,7 @@ pub struct RegionSettings {
     pub nomad_ui: Option<String>,
     /// `None` if nothing is recorded.
     pub history: Option<HistorySettings>,
+    pub notify: NotifySettings,
 }
 
 impl RegionSettings {
@@ -100,7 +105,7 @@ pub struct Regions {
 
 impl Regions {
     pub fn from_nomad(client: Client, settings: RegionSettings) -> Self {
-        let home = start_region(client.clone(), &settings);
+        let home = start_region(client.clone(), &settings, &Scope::HomeRegion);
         let sign_outs =
             Arc::new(SignOutVariable { client: client.clone(), namespace: settings.state_namespace.clone() });
         Self { home, federated: Mutex::default(), nomad: Some((client, settings)), sign_outs: Some(sign_outs) }
@@ -140,7 +145,8 @@ impl Regions {
     }
 
     fn without_nomad(region: Arc<Region>, executor: Option<Arc<Executor>>) -> Self {
-        let home = RegionHandle { region, executor, sampler: None, token_cache: None, cluster_api: None };
+        let home =
+            RegionHandle { region, executor, sampler: None, token_cache: None, cluster_api: None, notifier: None };
         Self { home, federated: Mutex::default(), nomad: None, sign_outs: None }
     }
 
@@ -169,21 +175,42 @@ impl Regions {
         }
         let (client, settings) = self.nomad.as_ref().filter(|_| home.regions.iter().any(|known| known == name))?;
         let mut federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner);
-        Some(federated.entry(name.to_owned()).or_insert_with(|| start_region(client.in_region(name), settings)).clone())
+        let start = || {
+            let scope = Scope::FederatedRegion { name: name.to_owned(), home: self.home.region.clone() };
+            start_region(client.in_region(name), settings, &scope)
+        };
+        Some(federated.entry(name.to_owned()).or_insert_with(start).clone())
     }
 
-    /// Stops every run, and waits until all fences are lifted and the histories are saved.
+    /// If there is a webhook, starts each region as soon as it is known, because its problems cannot wait for a viewer.
+    pub async fn start_regions_for_webhooks(&self) -> Infallible {
+        let mut changes = self.home.region.watch();
+        let has_webhooks = self.nomad.as_ref().is_some_and(|(_, settings)| !settings.notify.webhooks.is_empty());
+        let mut started = Vec::new();
+        while has_webhooks
+            && let Ok(names) =
+                changes.wait_for(|state| state.regions != started).await.map(|state| state.regions.clone())
+        {
+            names.iter().for_each(|name| drop(self.get(Some(name))));
+            started = names;
+        }
+        std::future::pending().await
+    }
+
+    /// Stops every run, and waits until all fences are lifted, the webhooks know, and the histories are saved.
     pub async fn shut_down(&self) {
         let federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let executors = federated.values().chain([&self.home]).filter_map(|handle| handle.executor.as_ref());
         futures::future::join_all(executors.map(|executor| executor.shut_down())).await;
+        let notifiers = federated.values().chain([&self.home]).filter_map(|handle| handle.notifier.as_ref());
+        futures::future::join_all(notifiers.map(|notifier| notifier.finish(LAST_NOTIFICATION_TIMEOUT))).await;
         let regions = federated.values().chain([&self.home]).map(|handle| &handle.region);
         let saved = futures::future::join_all(regions.map(|region| region.wait_until_recorded(region.now())));
         _ = tokio::time::timeout(LAST_SAVE_TIMEOUT, saved).await;
     }
 }
 
-fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
+fn start_region(client: Client, settings: &RegionSettings, scope: &Scope) -> RegionHandle {
     let region = settings.new_region();
     let cluster_api = Arc::new(NomadCluster::new(client.clone(), &settings.state_namespace));
     let executor = (!settings.read_only)
@@ -202,6 +229,7 @@ fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
         }
     });
     settings.record_history(&region, |_| {});
+    let notifier = Notifier::start(&settings.notify, &region, scope, &client, &settings.state_namespace);
     let source = Arc::new(client);
     let resync_interval = settings.resync_interval;
     region.supervise(BackgroundTask::Mirror, move |region| Mirror::new(source.clone(), region, resync_interval).run());
@@ -215,5 +243,6 @@ fn start_region(client: Client, settings: &RegionSettings) -> RegionHandle {
         sampler: Some(sampler),
         token_cache: Some(token_cache),
         cluster_api: Some(cluster_api),
+        notifier: Some(notifier),
     }
 }

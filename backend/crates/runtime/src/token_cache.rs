@@ -20,6 +20,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(15);
 const MAX_CHECK_AGE: Duration = Duration::from_secs(45);
 /// How long a sign-in lasts, and therefore how long a valid token stays in the cache.
 pub const MAX_SIGN_IN_AGE: Duration = Duration::from_secs(12 * 3_600);
+/// Short, because whoever sets up an auth method reloads the sign-in page at once.
+const METHODS_REFRESH_INTERVAL: Duration = Duration::from_secs(3);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many tokens are checked with Nomad at the same time.
 const MAX_CONCURRENT_CHECKS: usize = 4;
@@ -30,6 +32,9 @@ const MAX_WAITING_NEW_TOKENS: usize = 32;
 #[async_trait]
 pub trait TokenValidator: Send + Sync + 'static {
     async fn has_acls(&self) -> plimsoll_nomad::Result<bool>;
+    async fn oidc_methods(&self) -> plimsoll_nomad::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
     /// Returns what the token may do in `namespaces`, or `None` if Nomad rejects it. `last` is the previous result.
     async fn validate(
         &self,
@@ -48,6 +53,10 @@ pub struct NomadTokenValidator {
 impl TokenValidator for NomadTokenValidator {
     async fn has_acls(&self) -> plimsoll_nomad::Result<bool> {
         self.client.has_acls().await
+    }
+
+    async fn oidc_methods(&self) -> plimsoll_nomad::Result<Vec<String>> {
+        self.client.oidc_methods().await
     }
 
     async fn validate(
@@ -89,6 +98,8 @@ pub struct TokenCache {
     entries: Mutex<HashMap<SecretId, Arc<CacheEntry>>>,
     /// The last answer to whether ACLs are enabled, and its time.
     acls: tokio::sync::Mutex<Option<(Option<bool>, Instant)>>,
+    /// The OIDC auth methods that Nomad last listed, and when it was last asked.
+    oidc_methods: tokio::sync::Mutex<(Vec<String>, Option<Instant>)>,
     check_permits: Semaphore,
     new_token_permits: Semaphore,
 }
@@ -100,6 +111,7 @@ impl TokenCache {
             region,
             entries: Mutex::default(),
             acls: tokio::sync::Mutex::default(),
+            oidc_methods: tokio::sync::Mutex::default(),
             check_permits: Semaphore::new(MAX_CONCURRENT_CHECKS),
             new_token_permits: Semaphore::new(MAX_WAITING_NEW_TOKENS),
         })
@@ -112,6 +124,18 @@ impl TokenCache {
             *cached = Some((self.validator.has_acls().await.ok(), Instant::now()));
         }
         cached.and_then(|(answer, _)| answer)
+    }
+
+    /// The names of the OIDC auth methods. While Nomad is unreachable, these are the last known ones.
+    pub async fn oidc_methods(&self) -> Vec<String> {
+        let (methods, asked_at) = &mut *self.oidc_methods.lock().await;
+        if asked_at.is_none_or(|at| at.elapsed() >= METHODS_REFRESH_INTERVAL) {
+            if let Ok(Ok(listed)) = timeout(METHODS_REFRESH_INTERVAL, self.validator.oidc_methods()).await {
+                *methods = listed;
+            }
+            *asked_at = Some(Instant::now());
+        }
+        methods.clone()
     }
 
     /// Returns what the token may do, or `None` if it is invalid, revoked or expired in this region.

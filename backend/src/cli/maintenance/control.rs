@@ -25,6 +25,7 @@ use super::text::{describe_report, describe_state};
 use crate::cli::output;
 use crate::cli::plan::FenceArgs;
 use crate::cli::source::{SharedPathArgs, StateArgs, operator_name};
+use crate::cli::webhook_args::NotifyArgs;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -155,6 +156,8 @@ pub struct ResumeArgs {
     shared_paths: SharedPathArgs,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    notify: NotifyArgs,
 }
 
 impl ResumeArgs {
@@ -179,7 +182,7 @@ impl ResumeArgs {
                 .await?;
             Ok((id.clone(), task.ok_or(MaintenanceError::TakenOver(id))?))
         };
-        follower.follow(take_over).await
+        follower.follow(&self.target.state, &self.notify, take_over).await
     }
 }
 

@@ -29,6 +29,7 @@ use crate::cli::plan::FenceArgs;
 use crate::cli::process::wait_for_signal;
 use crate::cli::progress::read_line;
 use crate::cli::source::{StateArgs, operator_name};
+use crate::cli::webhook_args::NotifyArgs;
 
 pub struct Follower {
     pub executor: Arc<Executor>,
@@ -47,8 +48,18 @@ impl Follower {
         })
     }
 
-    /// Listens for signals, calls `start`, and shows the maintenance until this process stops driving it.
+    /// Like [`Self::show`], and tells the webhooks when the maintenance pauses or ends.
     pub async fn follow(
+        &self,
+        state: &StateArgs,
+        notify: &NotifyArgs,
+        start: impl AsyncFnOnce(&Arc<Executor>) -> Result<(RunId, MaintenanceTask), MaintenanceError>,
+    ) -> Result<ExitCode> {
+        notify.notify_during(&self.region, self.nomad.client(), state, self.show(start)).await
+    }
+
+    /// Listens for signals, calls `start`, and shows the maintenance until this process stops driving it.
+    async fn show(
         &self,
         start: impl AsyncFnOnce(&Arc<Executor>) -> Result<(RunId, MaintenanceTask), MaintenanceError>,
     ) -> Result<ExitCode> {

@@ -22,6 +22,7 @@ use crate::cli::exit::EXIT_UNKNOWN;
 use crate::cli::output;
 use crate::cli::plan::{FenceArgs, method_parser};
 use crate::cli::source::{ClusterReader, NO_DATA, SourceArgs, operator_name};
+use crate::cli::webhook_args::NotifyArgs;
 
 #[derive(Args)]
 pub struct StartArgs {
@@ -59,6 +60,8 @@ pub struct StartArgs {
     fence_args: FenceArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    notify: NotifyArgs,
 }
 
 impl StartArgs {
@@ -94,7 +97,7 @@ impl StartArgs {
             "it was not confirmed, so nothing was changed"
         );
         follower
-            .follow(async |executor| {
+            .follow(&self.source.state, &self.notify, async |executor| {
                 executor.start_maintenance(request, operator_name(), Takeover::CommandLine(command)).await
             })
             .await

@@ -53,7 +53,7 @@ impl LoginLimiter {
 }
 
 /// The address that failures are counted against. For IPv6 this is the /64, because one host can use all of it.
-fn rate_limit_key(peer: IpAddr) -> IpAddr {
+pub(super) fn rate_limit_key(peer: IpAddr) -> IpAddr {
     match peer.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
         address => address,

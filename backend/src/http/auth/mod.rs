@@ -3,6 +3,8 @@
 mod cookie;
 mod identity;
 mod login_limiter;
+mod oidc_cookie;
+mod oidc_limiter;
 
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
@@ -19,6 +21,8 @@ use self::cookie::CookieCipher;
 pub use self::cookie::SessionCookie;
 pub use self::identity::Identity;
 use self::login_limiter::LoginLimiter;
+pub use self::oidc_cookie::PendingSignIn;
+use self::oidc_limiter::OidcLimiter;
 use super::error::ApiResult;
 
 /// The server's secret keys. Deliberately not `Debug`, so that they cannot be logged.
@@ -41,6 +45,8 @@ pub struct Auth {
     sign_in_code: Mutex<Option<String>>,
     pub(super) cookies: CookieCipher,
     pub(super) login_limiter: LoginLimiter,
+    pub(super) oidc_beginnings: OidcLimiter,
+    pub(super) oidc_completions: OidcLimiter,
 }
 
 impl Auth {
@@ -55,6 +61,8 @@ impl Auth {
             sign_in_code: Mutex::default(),
             cookies,
             login_limiter: LoginLimiter::default(),
+            oidc_beginnings: OidcLimiter::default(),
+            oidc_completions: OidcLimiter::default(),
         })
     }
 

@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use crate::http::config::BUILD;
 
 /// How a subscriber wants its messages compressed. The WebSocket library has no compression of its own.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageCompression {
     /// Uncompressed text messages.

@@ -21,10 +21,11 @@ const SIDE_LENGTHS: RangeInclusive<i32> = 320..=4_096;
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ImageParams {
-    #[schemars(with = "String")]
     theme: Theme,
+    #[schemars(range(min = *SIDE_LENGTHS.start(), max = *SIDE_LENGTHS.end()))]
     width: i32,
     /// The height that is available for the cells. They are drawn as large as fits.
+    #[schemars(range(min = *SIDE_LENGTHS.start(), max = *SIDE_LENGTHS.end()))]
     height: i32,
 }
 

@@ -23,7 +23,9 @@ pub async fn changes(context: ReadContext, PageQuery(query): PageQuery<CompareQu
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct TimelineParams {
+    #[schemars(schema_with = "plimsoll_shared::query_schema::timeline_ranges")]
     range: Option<String>,
 }
 

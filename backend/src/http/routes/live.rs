@@ -29,7 +29,6 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Deserialize, JsonSchema)]
 pub struct SocketParams {
     #[serde(default, rename = "packing")]
-    #[schemars(with = "String")]
     compression: MessageCompression,
 }
 

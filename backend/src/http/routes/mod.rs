@@ -11,6 +11,7 @@ mod job_file;
 mod live;
 mod maintenance;
 mod metrics;
+mod oidc;
 mod reads;
 mod session;
 mod snapshot;
@@ -24,7 +25,8 @@ use plimsoll_present::AclResource;
 use plimsoll_shared::api::{
     AllocPage, ChangeReport, CoverageReport, Credential, DrainReport, EventList, FindingsReport, FitReport,
     JobCoverage, JobFileReport, JobFileRequest, MaintenanceList, MaintenancePreview, MaintenanceReport, MoveReport,
-    NodePage, RunList, RunPage, RunStarted, SchedulerChangeResult, SchedulerPage, SearchResults, Session, Timeline,
+    NodePage, OIDC_CALLBACK_PATH, OidcRedirect, OidcRequest, RunList, RunPage, RunStarted, SchedulerChangeResult,
+    SchedulerPage, SearchResults, Session, Timeline,
 };
 use plimsoll_shared::chart::HeatmapParams;
 use plimsoll_shared::domain::{
@@ -40,9 +42,12 @@ use super::app::App;
 use super::caller::Permission;
 use super::extract::ViewParams;
 use super::openapi;
+use super::parameters::Parameter;
 use super::route::{Route, delete, get, post};
 
 const SIGN_IN_BODY_LIMIT: usize = 4 << 10;
+/// The body has the URL of a page.
+const OIDC_BODY_LIMIT: usize = 64 << 10;
 
 pub fn all() -> Vec<Route> {
     [read_routes(), history_routes(), write_routes(), maintenance_routes(), export_routes(), server_routes()]
@@ -63,7 +68,7 @@ fn read_routes() -> Vec<Route> {
     vec![
         get("/api/v1/findings", reads::findings, "What is wrong, and why").has_past().returns::<FindingsReport>(),
         get("/api/v1/scheduler", reads::scheduler, "The scheduler's settings, and the preview of a change")
-            .query_names(Setting::CHANGEABLE.map(|setting| setting.into_str()))
+            .parameters(Setting::CHANGEABLE.map(|setting| Parameter::one_of(setting.into_str(), &setting.choices())))
             .reads(AclResource::Scheduler)
             .has_past()
             .returns::<SchedulerPage>(),
@@ -236,6 +241,16 @@ fn server_routes() -> Vec<Route> {
             .body_limit(SIGN_IN_BODY_LIMIT)
             .status(204),
         delete("/api/v1/session", session::sign_out, "Sign out").requires(Permission::Public).status(204),
+        post("/api/v1/session/oidc", oidc::begin, "Begin a single sign-on in a browser")
+            .requires(Permission::Public)
+            .accepts::<OidcRequest>()
+            .body_limit(OIDC_BODY_LIMIT)
+            .returns::<OidcRedirect>(),
+        get(OIDC_CALLBACK_PATH, oidc::callback, "Finish a single sign-on, and return to the page where it began")
+            .requires(Permission::Public)
+            .query::<oidc::CallbackParams>()
+            .lenient()
+            .status(303),
         get("/api/v1/view", live::poll, "A page's data. Its format changes between builds, so do not depend on it")
             .requires(Permission::OptionalSignIn)
             .query::<ViewParams>()

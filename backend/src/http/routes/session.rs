@@ -29,9 +29,13 @@ pub async fn current(
         found => found.unwrap_or_else(|_| app.regions.home().clone()),
     };
     let audience = audience.effective_in(&handle.region.state());
-    let may_have_acls = match handle.token_cache {
+    let may_have_acls = match &handle.token_cache {
         Some(token_cache) => app.auth.requires_sign_in() || token_cache.has_acls().await != Some(false),
         None => false,
+    };
+    let auth_methods = match handle.token_cache.filter(|_| app.auth.offers_sign_in() && may_have_acls) {
+        Some(token_cache) => token_cache.oidc_methods().await,
+        None => Vec::new(),
     };
     let namespaces = audience.namespaces.or((audience.role == Role::Unauthenticated).then(Default::default));
     Ok(Json(Session {
@@ -42,6 +46,7 @@ pub async fn current(
         reads: if audience.role == Role::Unauthenticated { ReadPermissions::default() } else { audience.reads },
         accepts_key: app.auth.offers_sign_in() && app.auth.has_operator_key(),
         accepts_token: app.auth.offers_sign_in() && may_have_acls,
+        auth_methods,
     }))
 }
 

@@ -47,6 +47,7 @@ impl FromRequestParts<Arc<App>> for WriteContext {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct RunParams {
+    #[schemars(range(min = 1, max = Pace::MAX_PARALLEL))]
     parallel: Option<usize>,
     #[serde(default)]
     step: bool,

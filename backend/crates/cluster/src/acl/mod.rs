@@ -15,6 +15,8 @@ use crate::model::{VolumeKind, VolumeRequest};
 const JOURNAL_PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/sheets/0/0", "plimsoll/orders/0"];
 /// The path of the Variable that lists the revoked sign-ins.
 pub const SIGN_OUTS_PATH: &str = "plimsoll/sign-outs";
+/// The start of the paths of the Variables that record what each webhook has been told.
+pub const NOTIFICATIONS_PATH: &str = "plimsoll/notifications";
 pub const JOURNAL_CAPABILITIES: &[&str] = &["list", "read", "write", "destroy"];
 /// What a start-first move needs in place of `submit-job`, from Nomad 1.11.2.
 const START_FIRST_CAPABILITIES: &[&str] = &["plan-job", "register-job", "pause-deployment", "promote-deployment"];
@@ -29,6 +31,8 @@ pub enum AclPermission {
     Journal(&'static [&'static str]),
     /// Read and write access to the Variable at [`SIGN_OUTS_PATH`].
     SignOuts,
+    /// Read and write access to the Variables under [`NOTIFICATIONS_PATH`].
+    Notifications,
     Node(PolicyLevel),
     Operator(PolicyLevel),
     Pools,
@@ -135,14 +139,18 @@ impl AclRules {
             AclPermission::Journal(capabilities) => {
                 capabilities.iter().all(|capability| self.allow_on_journal(state_namespace, capability))
             }
-            AclPermission::SignOuts => {
-                let key = variable_key(state_namespace, SIGN_OUTS_PATH);
-                self.variables.allow(&key, "read") && self.variables.allow(&key, "write")
+            AclPermission::SignOuts => self.allow_reading_and_writing(state_namespace, SIGN_OUTS_PATH),
+            AclPermission::Notifications => {
+                self.allow_reading_and_writing(state_namespace, &format!("{NOTIFICATIONS_PATH}/0"))
             }
             AclPermission::Node(level) => self.allow_nodes(level),
             AclPermission::Operator(level) => self.allow_operator(level),
             AclPermission::Pools => return None,
         })
+    }
+
+    fn allow_reading_and_writing(&self, namespace: &str, path: &str) -> bool {
+        ["read", "write"].iter().all(|capability| self.variables.allow(&variable_key(namespace, path), capability))
     }
 
     pub fn allow_evaluating(&self, namespace: &str) -> bool {
@@ -199,7 +207,7 @@ impl AclRules {
                 AclPermission::Node(level) => levels.push(("node", level)),
                 AclPermission::Operator(level) => levels.push(("operator", level)),
                 AclPermission::Pools => levels.push(("node_pool \"*\"", PolicyLevel::Read)),
-                AclPermission::SignOuts => {}
+                AclPermission::SignOuts | AclPermission::Notifications => {}
             }
         }
 

@@ -64,16 +64,7 @@ fn report(
     };
     found.push(Some(&job.key), Some(&node.name), detail);
 
-    let gap = reported.entry(key).or_insert_with(|| ReportedGap {
-        node_name: node.name.clone(),
-        opened_at: state.now,
-        since,
-        job_version: job.version,
-        reasons: [].into(),
-        shortfall: None,
-        departures: Vec::new(),
-        ending: None,
-    });
+    let gap = reported.entry(key).or_insert_with(|| ReportedGap::new(&node.name, state.now, since, job.version));
     gap.reasons.extend(verdict.reasons().map(Reason::kind));
     gap.shortfall = short.or(gap.shortfall);
 }

@@ -2,6 +2,7 @@
 
 mod findings;
 mod gap_endings;
+mod gap_tracker;
 mod gaps;
 mod jobs;
 mod nodes;
@@ -18,6 +19,7 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
+pub(crate) use self::gap_tracker::GapTracker;
 pub use self::gaps::ARRIVAL_WINDOW;
 use crate::history::event::{Detail, Event};
 use crate::history::moment::{FindingKey, Moment};

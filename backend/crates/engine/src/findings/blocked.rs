@@ -64,13 +64,9 @@ pub struct Fragmentation {
     pub nodes: usize,
 }
 
-/// Returns the blocked jobs that `is_visible` accepts. Services with missing allocations come first, worst first.
-pub fn diagnose_blocked_jobs<'a>(
-    analysis: &'a Analysis,
-    limits: &MoveLimits,
-    is_visible: &dyn Fn(&JobKey) -> bool,
-) -> Vec<BlockedJobDiagnosis<'a>> {
-    let cluster = analysis.cluster();
+/// Returns the blocked jobs that `is_visible` accepts, without their causes. Services with missing allocations come
+/// first, worst first.
+pub fn blocked_jobs<'a>(cluster: &'a Cluster, is_visible: &dyn Fn(&JobKey) -> bool) -> Vec<BlockedJobDiagnosis<'a>> {
     let blocked = cluster.blocked_jobs().filter(|job| is_visible(&job.key)).filter_map(|job| {
         // While a deployment suspends placements, missing allocations are not the reason why the job is blocked.
         let unplaced = |group: &Group| {
@@ -81,8 +77,17 @@ pub fn diagnose_blocked_jobs<'a>(
             .or_else(|| blocked_on(job, BlockedAction::Canary, canaries))
             .or_else(|| blocked_on(job, BlockedAction::Update, |group| count_outdated_allocs(cluster, job, group)))
     });
-    let mut blocked =
-        blocked.sorted_by_key(|job| (!job.is_outage(), job.waiting_for, Reverse(job.waiting_allocs))).collect_vec();
+    blocked.sorted_by_key(|job| (!job.is_outage(), job.waiting_for, Reverse(job.waiting_allocs))).collect()
+}
+
+/// Like [`blocked_jobs`], and with the causes of the first few.
+pub fn diagnose_blocked_jobs<'a>(
+    analysis: &'a Analysis,
+    limits: &MoveLimits,
+    is_visible: &dyn Fn(&JobKey) -> bool,
+) -> Vec<BlockedJobDiagnosis<'a>> {
+    let cluster = analysis.cluster();
+    let mut blocked = blocked_jobs(cluster, is_visible);
     if !cluster.is_complete() {
         return blocked;
     }

@@ -91,7 +91,7 @@ pub fn degraded_services<'a>(
 }
 
 /// The version of the group whose count applies now. A higher count applies only once the canaries are promoted.
-fn effective_group<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
+pub(super) fn effective_group<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
     let old = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_current());
     let versions =
         old.filter(|_| cluster.awaits_promotion(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));

@@ -3,20 +3,24 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::coverage::CoverageVerdict;
+use plimsoll_cluster::coverage::{Coverage, CoverageVerdict};
 use plimsoll_cluster::fit::{Load, MIN_PRIORITY_DELTA, PlacementRequest, Reason};
-use plimsoll_cluster::model::{Cluster, Job, JobKind, Node};
+use plimsoll_cluster::model::{Cluster, Job, JobKind, Node, NodeTransition};
 use plimsoll_shared::domain::{CoverageState, ReasonKind};
 use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::time::Timestamp;
 
 use crate::state::RegionState;
 
 /// On how many nodes of one job preemption is simulated.
 const MAX_PREEMPTION_NODES: usize = 50;
+/// By default, Nomad keeps a finished allocation for at least this long.
+const ALLOC_GC_AGE: Duration = Duration::from_hours(1);
 
 /// A node from which a system or sysbatch job is missing.
 #[derive(Clone, Copy)]
@@ -109,6 +113,21 @@ pub fn failed_sysbatch<'a>(
     });
     let gaps = gaps.sorted_by_key(CoverageGap::sort_key).collect_vec();
     (!gaps.is_empty()).then_some(GapSet { kind: Some(ReasonKind::Failed), gaps })
+}
+
+/// On how many nodes a recent launch of a sysbatch job has no allocation, although it should. Of an older launch that
+/// is not known, because Nomad has garbage-collected the completed allocations.
+pub fn skipped_nodes(cluster: &Cluster, job: &Job, coverage: &Coverage, now: Timestamp) -> usize {
+    let Some(launched_at) = job.submitted_at.filter(|at| now.since(*at) < ALLOC_GC_AGE) else { return 0 };
+    let placed: HashSet<_> = cluster.allocs_of(&job.key).map(|alloc| &alloc.node).collect();
+    let has_joined_since = |node: &Node| {
+        node.events.iter().any(|event| event.transition() == Some(NodeTransition::Joined) && event.at > launched_at)
+    };
+    let skipped = coverage.nodes(CoverageState::Missing).iter().filter(|(id, verdict)| {
+        let is_certain = !verdict.is_starting(now) && !verdict.is_uncertain();
+        is_certain && !placed.contains(id) && cluster.nodes.get(*id).is_some_and(|node| !has_joined_since(node))
+    });
+    skipped.count()
 }
 
 fn grouping_key<'a>(job: &'a Job, verdict: Cow<CoverageVerdict>) -> (Option<ReasonKind>, CauseKey<'a>) {

@@ -5,6 +5,7 @@ mod blocked;
 mod failing;
 mod gaps;
 mod hot_nodes;
+mod outages;
 mod root_cause;
 mod usage;
 
@@ -20,10 +21,13 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
 pub use self::absence::{Absence, AbsenceKind, SavedRecords};
-pub use self::blocked::{BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves};
+pub use self::blocked::{
+    BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves, blocked_jobs,
+};
 pub use self::failing::{AllocFailure, DegradedService, degraded_services};
-pub use self::gaps::{CoverageGap, GapSet, PreemptionOpportunity, failed_sysbatch};
+pub use self::gaps::{CoverageGap, GapSet, PreemptionOpportunity, failed_sysbatch, skipped_nodes};
 pub use self::hot_nodes::{SaturatedHost, host_probes_due, saturated_hosts};
+pub use self::outages::{Outage, service_outages};
 use self::root_cause::CauseFinder;
 pub use self::root_cause::{ImbalanceCause, MoveCause};
 pub use self::usage::{SuspectReading, probes_due, suspect_readings};

@@ -56,6 +56,21 @@ pub struct ReportedGap {
     pub ending: Option<(GapEnding, Timestamp)>,
 }
 
+impl ReportedGap {
+    pub(crate) fn new(node_name: &str, opened_at: Timestamp, since: Timestamp, job_version: u64) -> Self {
+        Self {
+            node_name: node_name.to_owned(),
+            opened_at,
+            since,
+            job_version,
+            reasons: BTreeSet::new(),
+            shortfall: None,
+            departures: Vec::new(),
+            ending: None,
+        }
+    }
+}
+
 /// Stored format: a finding about one job, one node, or neither.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FindingKey {

@@ -49,6 +49,8 @@ use crate::run::Sample;
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(8);
 /// Another process may take over after this long without a heartbeat. By then, the dead process's lock has expired too.
 pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(25);
+/// The ID of each run that a maintenance starts ends with this.
+pub const RUN_ID_SUFFIX: &str = "-maintenance";
 const MAX_LOG_ENTRIES: usize = 200;
 
 /// The complete state of a maintenance. This is a stored format: later releases must be able to read it.

@@ -22,7 +22,7 @@ pub fn view(state: &RegionState, audience: &Audience) -> View {
         AuthStatus::Anonymous | AuthStatus::SignedIn => Page::SignIn(Headline::new(
             Status::Neutral,
             "Sign in to see this page",
-            "You will see what your Nomad token may read.",
+            "You will see what Nomad lets you read.",
         )),
     };
     // A user who has signed in before may have a token for another region, so they still get the region menu.

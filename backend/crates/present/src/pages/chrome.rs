@@ -44,6 +44,7 @@ pub fn chrome(state: &RegionState, audience: &Audience) -> Chrome {
                 leftover_fence,
                 leftover_pins_notice(state, audience).filter(|_| is_present),
                 state.history_problem.map(history_notice),
+                failing_webhooks_notice(state),
                 possibly_fenced_notice(state, audience),
                 signed_out_notice(audience),
                 limited_token_notice(audience),
@@ -73,6 +74,14 @@ fn failed_tasks_notice(RegionState { failed_tasks, .. }: &RegionState) -> Option
     let title = format!("Plimsoll had an internal error while {names}.");
     let text = "It is trying again. Its log has the cause; please report this bug.".to_owned();
     (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Status::Bad, title, text))
+}
+
+fn failing_webhooks_notice(state: &RegionState) -> Option<Notice> {
+    let failing = state.webhooks.iter().filter(|(_, status)| status.is_failing);
+    let names = text::list(failing.map(|(number, _)| format!("webhook {number}")), usize::MAX);
+    let title = format!("The last notification to {names} has failed.");
+    let text = "Whoever is on call may not hear of a problem. Plimsoll's log has the cause.".to_owned();
+    (!names.is_empty()).then(|| notice("webhooks", Status::Warning, title, text))
 }
 
 fn history_notice(problem: HistoryProblem) -> Notice {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use plimsoll_engine::maintenance::RUN_ID_SUFFIX;
 use plimsoll_engine::run::Run;
 use plimsoll_shared::text;
 
 use super::fence::{self, HarmfulLifts};
 use super::journal::{JournalWriter, load_chunks};
 use super::lease::RECOVERY_HOLDER;
-use super::maintenance::RUN_ID_SUFFIX;
 use super::{
     Audit, Executor, JournalHeaders, Lease, OldFenceDecision, OldFenceDecisions, StartError, VariableKind, pins,
 };

@@ -9,7 +9,7 @@ use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
 use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::run::Run;
-use plimsoll_engine::state::{BackgroundTask, RegionState};
+use plimsoll_engine::state::{BackgroundTask, RegionState, WebhookStatus};
 use plimsoll_nomad::ServerInfo;
 use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::{JobKey, RunId};
@@ -146,6 +146,16 @@ impl Region {
 
     pub fn set_journal_error(&self, cause: Option<String>) {
         self.edit(|state| set_if_changed(&mut state.journal_read_error, cause));
+    }
+
+    /// Only a webhook that starts or stops failing wakes viewers.
+    pub fn count_delivery(&self, webhook: usize, change: impl FnOnce(&mut WebhookStatus)) {
+        self.edit(|state| {
+            let status = state.webhooks.entry(webhook).or_default();
+            let was_failing = status.is_failing;
+            change(status);
+            status.is_failing != was_failing
+        });
     }
 
     /// Records that a background task has failed or recovered. Data from a failed task is marked as stale or dropped.

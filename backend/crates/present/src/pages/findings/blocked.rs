@@ -133,7 +133,10 @@ impl Presenter<'_> {
         [make_eligible, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
     }
 
-    fn describe_blocked_job(&self, blocked @ BlockedJobDiagnosis { job, group, .. }: &BlockedJobDiagnosis) -> Sentence {
+    pub(super) fn describe_blocked_job(
+        &self,
+        blocked @ BlockedJobDiagnosis { job, group, .. }: &BlockedJobDiagnosis,
+    ) -> Sentence {
         let why = match &blocked.cause {
             Some(BlockedCause::Fragmented(Fragmentation { dimension, needs, total_free, largest_free, nodes }))
                 if blocked.unavailable_nodes.is_empty() =>

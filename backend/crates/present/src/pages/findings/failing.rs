@@ -70,7 +70,7 @@ impl Presenter<'_> {
         ))
     }
 
-    fn describe_degraded_service(&self, service: &DegradedService) -> Sentence {
+    pub(super) fn describe_degraded_service(&self, service: &DegradedService) -> Sentence {
         self.describe_working_count(service).and(".").and_all(self.describe_failures(service).spans)
     }
 

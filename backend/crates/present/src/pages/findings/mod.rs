@@ -112,6 +112,17 @@ impl Presenter<'_> {
         }
     }
 
+    /// The sentence of a service's critical finding, whether it is failing or blocked.
+    pub(crate) fn describe_outage(&self, job: &JobKey, is_down: bool) -> Option<String> {
+        let is_job = |key: &JobKey| key == job;
+        let failing = findings::degraded_services(self.cluster(), self.state.now, &is_job);
+        if let Some(service) = failing.iter().find(|service| service.is_critical()) {
+            return Some(self.describe_degraded_service(service).text);
+        }
+        let blocked = self.describe_blocked_job(findings::blocked_jobs(self.cluster(), &is_job).first()?).text;
+        Some(if is_down { blocked.replacen(" is waiting", " is down, and is waiting", 1) } else { blocked })
+    }
+
     fn skipped_checks(&self) -> Vec<String> {
         let region_info = &self.cluster().region_info;
         let partial = "Some allocations may be missing from the data, so stacking, imbalance, drift, preemption, \

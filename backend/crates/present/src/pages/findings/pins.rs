@@ -8,7 +8,7 @@ use super::MAX_NAMES_IN_SENTENCE;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(super) fn leftover_pins_finding(&self, jobs: &[&JobKey]) -> Finding {
+    pub(crate) fn leftover_pins_finding(&self, jobs: &[&JobKey]) -> Finding {
         let title = format!(
             "{} {} still pinned",
             text::list(jobs, MAX_NAMES_IN_SENTENCE),

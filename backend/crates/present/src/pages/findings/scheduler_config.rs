@@ -13,7 +13,7 @@ use crate::{Presenter, shell_quote};
 const KIND: FindingKind = FindingKind::SchedulerConfig;
 
 impl Presenter<'_> {
-    pub(super) fn scheduler_paused_finding(&self) -> Finding {
+    pub(crate) fn scheduler_paused_finding(&self) -> Finding {
         let region = shell_quote(&self.cluster().region_info.region);
         let command = format!("nomad operator scheduler set-config -region={region} -pause-eval-broker=false");
         let title = "The scheduler is paused".to_owned();

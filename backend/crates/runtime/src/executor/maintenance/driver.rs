@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_engine::maintenance::{Action, HEARTBEAT_INTERVAL, Maintenance, Pause, Reading};
+use plimsoll_engine::maintenance::{Action, HEARTBEAT_INTERVAL, Maintenance, Pause, RUN_ID_SUFFIX, Reading};
 use plimsoll_engine::run::Run;
 use plimsoll_nomad::Error;
 use plimsoll_shared::domain::{Pace, RunCommand};
@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::hand_over::HandOvers;
 use super::records::HEARTBEAT;
 use super::reopen::object;
-use super::{MaintenanceError, MaintenanceTask, RUN_ID_SUFFIX, Takeover, audit_of};
+use super::{MaintenanceError, MaintenanceTask, Takeover, audit_of};
 use crate::executor::{Audit, Executor, JournalCache, StartError, StartOptions};
 use crate::tasks::blocking;
 

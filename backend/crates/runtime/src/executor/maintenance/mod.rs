@@ -29,8 +29,6 @@ use super::{Audit, Executor, JournalHeaders, Lease, OldFenceDecisions, StartErro
 use crate::random::random_hex;
 use crate::tasks::blocking;
 
-/// Ends the ID of each run that a maintenance starts.
-pub(super) const RUN_ID_SUFFIX: &str = "-maintenance";
 /// How long an operator's request waits for the lock, which a maintenance takes for a moment at each step.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,6 +1,9 @@
 //! Builds the report of `plimsoll doctor`: checks of the connection and the token, and a policy that grants the missing
 //! permissions.
 
+mod diagnose;
+mod oidc;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -151,6 +154,14 @@ impl Diagnosis {
 }
 
 impl DoctorReport {
+    /// Adds checks of something other than the connection and the token.
+    pub fn extend(&mut self, checks: Vec<DoctorCheck>) {
+        if checks.iter().any(|check| check.outcome == CheckOutcome::Failed) {
+            self.ready = self.ready.map(|_| false);
+        }
+        self.checks.extend(checks);
+    }
+
     fn add(&mut self, topic: &'static str, outcome: CheckOutcome, text: impl Into<String>) {
         self.checks.push(DoctorCheck { topic, outcome, text: text.into() });
     }
@@ -304,7 +315,11 @@ fn optional_requirements(release: NomadRelease) -> Vec<Requirement> {
     let volumes = "read dynamic host volumes (deploy/host-volumes.policy.hcl)";
     let configure = "change the scheduler's settings (deploy/scheduler.policy.hcl)";
     let sign_out = "save sign-outs, which a server with PLIMSOLL_COOKIE_KEY must do (deploy/sign-out.policy.hcl)";
-    let mut requirements = vec![Requirement::new("sign-out", AclPermission::SignOuts, sign_out)];
+    let notify = "record notifications, so that several processes send each only once (deploy/notify.policy.hcl)";
+    let mut requirements = vec![
+        Requirement::new("sign-out", AclPermission::SignOuts, sign_out),
+        Requirement::new("notify", AclPermission::Notifications, notify),
+    ];
     if release.has_evaluate_job_capability() && !release.skips_node_evaluations() {
         requirements.push(evaluate_requirement());
     }

@@ -4,8 +4,8 @@ use futures::future::join_all;
 use plimsoll_cluster::model::Visibility;
 use plimsoll_shared::time::Timestamp;
 
+use super::{AccessChecks, Diagnosis, Reachability};
 use crate::client::OrRefused;
-use crate::doctor::{AccessChecks, Diagnosis, Reachability};
 use crate::reads::READ_JOB;
 use crate::wire::WireToken;
 use crate::{Client, Error, Namespaces, Result, ServerInfo, Variables};
