@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Finds or installs the programs that the other scripts need. Source it; it changes to the
-# repository's root. What it installs goes to $PLIMSOLL_TOOLS, and needs no root but for Chromium.
+# repository's root. What it installs goes to $PLIMSOLL_TOOLS, and needs no root but for Chromium, systemd and Alertmanager.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -11,6 +11,8 @@ rust_version=1.96.0
 nomad_version=1.11.3
 consul_version=1.7.3
 deny_version=0.19.0
+zig_version=0.15.2
+zigbuild_version=0.24.1
 
 have() { command -v "$1" >/dev/null; }
 
@@ -137,8 +139,33 @@ need_firefox() {
   fail "Firefox is needed; install it (on Debian: sudo apt-get install firefox-esr), or set FIREFOX to its path"
 }
 
-need_promtool() {
-  from_deb prometheus promtool || fail "promtool is needed; install Prometheus, and put its promtool on PATH"
+need_prometheus() {
+  from_deb prometheus promtool || fail "Prometheus is needed; put prometheus and promtool on PATH"
+}
+
+# Debian's build reads its templates from a fixed path, so linking them there needs root.
+need_alertmanager() {
+  local templates=/usr/share/prometheus/alertmanager
+  have alertmanager && return
+  from_deb prometheus-alertmanager prometheus-alertmanager && [[ -e $templates ]] && return
+  have prometheus-alertmanager && mkdir -p "${templates%/*}" &&
+    ln -sfn "$tools/prometheus-alertmanager$templates" $templates && return
+  fail "Alertmanager is needed; put alertmanager on PATH"
+}
+
+need_systemd_analyze() {
+  have systemd-analyze || from_apt systemd || fail "systemd-analyze is needed; install systemd 250 or later"
+}
+
+# Zig can link against an older glibc than this machine has.
+need_zigbuild() {
+  local venv=$tools/zigbuild-$zigbuild_version
+  if [[ ! -x $venv/bin/cargo-zigbuild ]]; then
+    need_python
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet "ziglang==$zig_version" "cargo-zigbuild==$zigbuild_version"
+  fi
+  PATH=$venv/bin:$PATH
 }
 
 need_nginx() {

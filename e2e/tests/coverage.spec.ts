@@ -1,12 +1,12 @@
 // Tests coverage on a real Nomad: how it changes over time, its remedies, metrics and badges.
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Coverage } from "../support/api-types.ts";
 import { OPERATOR_KEY, expect, expectExitCode, getJson, test } from "../support/fixtures.ts";
 import { readPolicy, service, systemJob } from "../support/nomad.ts";
 import { headline, panel, saveScreenshots, signIn } from "../support/pages.ts";
-import { Child, ROOT } from "../support/process.ts";
+import { Child } from "../support/process.ts";
 import { startProxy } from "../support/proxy.ts";
 
 const GRACE_PERIOD = 120_000;
@@ -275,9 +275,7 @@ test("with an Enterprise quota, a node on which the job fits is reported as unkn
   );
 });
 
-test("the metrics pass promtool and include all that the alerts use, and go stale when Nomad stops", async ({
-  lab,
-}) => {
+test("the metrics pass promtool, and go stale when Nomad stops", async ({ lab }) => {
   const nomad = await lab.startClusterWithGap();
   const { url } = await lab.serve(nomad.env);
   const read = async (path: string) => (await fetch(`${url}/${path}`)).text();
@@ -288,10 +286,6 @@ test("the metrics pass promtool and include all that the alerts use, and go stal
     stdout: "",
     stderr: "",
   });
-  const alertMetrics = readFileSync(join(ROOT, "deploy/alerts.yml"), "utf8").match(
-    /plimsoll_(coverage|mirror)_\w+/g,
-  ) ?? ["none"];
-  expect(alertMetrics.filter((name) => !metrics.includes(`\n${name}{`))).toEqual([]);
   expect((await getJson<Coverage>(`${url}/api/v1/coverage`)).jobs).toMatchObject([{ covered: 3 }]);
   const badges = [await read("badge/default/autoscaler.svg"), await read("badge/default/none.svg")];
 

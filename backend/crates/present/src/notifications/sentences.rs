@@ -17,7 +17,7 @@ impl Wording<'_> {
         match item.subject {
             Subject::Problem(change) if item.kind.is_end_of_problem() => self.describe_end(change),
             Subject::Problem(change) => self.describe_beginning(change),
-            Subject::Run(run) => format!("{} It was started by {}, as {}.", self.describe_run(run), run.owner, run.id),
+            Subject::Run(run) => format!("{} The run {} was started by {}.", self.describe_run(run), run.id, run.owner),
             Subject::Maintenance(maintenance) => {
                 let headline = self.headline(item.subject).map(|headline| headline.to_string());
                 format!("{} It was started by {}.", headline.unwrap_or_default(), maintenance.owner)

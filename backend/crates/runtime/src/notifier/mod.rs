@@ -140,5 +140,5 @@ async fn keep_stepping(sender: Arc<Mutex<Sender>>, finishing: CancellationToken)
         sleep(STEP_INTERVAL).await;
     }
     // The supervisor would restart a task that ends.
-    std::future::pending().await
+    std::future::pending::<()>().await;
 }

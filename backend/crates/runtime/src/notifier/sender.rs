@@ -184,7 +184,7 @@ impl Sender {
         match result.map_err(|error| (delivery.postpone(&error), error)) {
             Ok(()) => tracing::info!(webhook, "sent a notification"),
             Err((None, error)) => {
-                tracing::error!(webhook, "a notification is lost, because the webhook has failed: {error}")
+                tracing::error!(webhook, "a notification is lost, because the webhook has failed: {error}");
             }
             Err((Some(delay), error)) => {
                 let delay = text::format_duration(delay);

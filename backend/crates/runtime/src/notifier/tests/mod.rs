@@ -197,7 +197,7 @@ impl World {
         for Process { region, .. } in &self.servers {
             match &outage {
                 Some(error) => {
-                    region.set_sync_status(SyncStatus::Unreachable { since: None, cause: error.to_string() })
+                    region.set_sync_status(SyncStatus::Unreachable { since: None, cause: error.to_string() });
                 }
                 None => region.set_cluster(self.cluster.clone(), SyncStatus::Streaming),
             }

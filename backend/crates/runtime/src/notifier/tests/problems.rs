@@ -161,10 +161,10 @@ async fn a_node_that_was_drained_or_has_long_been_down_is_no_news() {
 #[tokio::test(start_paused = true)]
 async fn each_setting_of_a_filter_leaves_out_what_it_should() {
     let cases = [
-        ("namespace=*", "finding_appeared:2 gap_opened:1 node_down:1 finding_cleared:2 gap_closed:1 node_returned:1"),
+        ("namespace=*", "gap_opened:1 finding_appeared:2 node_down:1 gap_closed:1 finding_cleared:2 node_returned:1"),
         ("kind=gap", "gap_opened:1 gap_closed:1"),
         ("kind=gap_closed,node_down", "node_down:1 gap_closed:1"),
-        ("severity=critical", "finding_appeared:2 gap_opened:1 finding_cleared:2 gap_closed:1"),
+        ("severity=critical", "gap_opened:1 finding_appeared:2 gap_closed:1 finding_cleared:2"),
         ("namespace=shop", "finding_appeared:2 finding_cleared:2"),
         ("namespace=other", "finding_appeared:1 finding_cleared:1"),
     ];
