@@ -39,6 +39,7 @@ receivers:
         # A summary has names from the cluster. As escaped code, they can neither mention nor link.
         text: |-
           {{ range .Alerts -}}
+          {{ if eq .Status "resolved" }}No longer true: {{ end -}}
           `{{ .Annotations.summary | reReplaceAll "[`\n]" "'" | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}`
           {{- with .Annotations.dashboard }} <{{ . }}|Open Plimsoll>{{ end }}
           {{ end }}

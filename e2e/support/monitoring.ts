@@ -24,7 +24,9 @@ export async function startMonitoring(lab: Lab, settings: Settings): Promise<str
   const files = {
     "plimsoll.key": settings.metricsKey,
     "chat-url": settings.chatUrl,
-    "alerts.yml": readExample("alerts.yml").replaceAll(/for: \w+/g, "for: 2s"),
+    "alerts.yml": readExample("alerts.yml")
+      .replaceAll(/for: \w+/g, "for: 2s")
+      .replaceAll("[1m]", "[5s]"),
     "prometheus.yml": readExample("prometheus.yml")
       .replaceAll("15s", "1s")
       .replace("https://ops.example.com/plimsoll", settings.publicUrl)
@@ -32,6 +34,7 @@ export async function startMonitoring(lab: Lab, settings: Settings): Promise<str
       .replace("localhost:9093", `127.0.0.1:${port + 1}`),
     "alertmanager.yml": readExample("alertmanager.yml")
       .replace("group_wait: 30s", "group_wait: 5s")
+      .replace("group_interval: 5m", "group_interval: 5s")
       .replace("https://pager.example.com/alerts", settings.pagerUrl)
       .replace("/etc/alertmanager/plimsoll-webhook-url", join(dir, "chat-url")),
   };

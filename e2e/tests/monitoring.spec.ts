@@ -127,6 +127,14 @@ test("alerts reach the pager and the chat once for two replicas, and every query
     });
   expect(await Promise.all(choices)).toEqual([["global"], ["default", "ops", "shop"]]);
 
+  await test.step("an alert that has ended is told apart from one of its group that is firing", async () => {
+    const lastAboutServices = () => posts().findLast(({ title }) => title.includes("ServiceDown"))?.text;
+    await nomad.register(service("huge", 1, 9000));
+    await expect.poll(lastAboutServices).toMatch(/^`default\/huge is down/m);
+    await nomad.register(service("huge", 0, 9000));
+    await expect.poll(lastAboutServices).toMatch(/^No longer true: `default\/huge is down.*\n`shop\//m);
+  });
+
   await postAsOperator(site, `runs/${id}/stop`);
   for (const metric of readExample("alerts.yml").match(/plimsoll_(?!url)\w+/g) ?? ["none"]) {
     await expect.poll(() => values(metric), metric).not.toEqual([]);

@@ -167,6 +167,8 @@ test("doctor sends a test only when asked, follows no redirect, and never shows 
   expectExitCode(tested, 1);
   expect(tested.stdout).toMatch(/^ok .*Webhook 1 .*\nFAILED .*Webhook 2 .*307.*\nFAILED .*Webhook 3 .*refused/m);
   expect(kinds(good)).toEqual(["test"]);
+  const elsewhere = await lab.run(["doctor", "--webhook", `${good.url} namespace=default,shpo`], nomad.env);
+  expect(elsewhere.stdout.match(/^WARNING +webhook .*namespace \w+/gm)).toEqual([expect.stringMatching(/shpo$/)]);
   const mistyped = await lab.run(["--webhook", `hooks.example/${WEBHOOK_SECRET}`, "--listen", "127.0.0.1:0"]);
   expectExitCode(mistyped, 2);
   expect(JSON.stringify([tested, mistyped])).not.toContain(WEBHOOK_SECRET);

@@ -78,6 +78,10 @@ impl DoctorArgs {
         let checks =
             (1..).zip(&webhooks).map(|(number, (endpoint, composer))| self.check_webhook(number, endpoint, composer));
         report.extend(try_join_all(checks).await?);
+        if !webhooks.is_empty() {
+            report.warn_unless_ok("notify");
+            report.extend(check_namespaces(&client, &webhooks).await);
+        }
         if self.json { output::json(&report) } else { output::lines(self.lines(&report)) }?;
         Ok(report.ready.map_or(EXIT_UNKNOWN, |ready| if ready { 0 } else { EXIT_PROBLEM }).into())
     }
@@ -117,4 +121,21 @@ impl DoctorArgs {
         let closing = format!("\n{verdict}\n{}", policy.as_deref().unwrap_or_default());
         checks.iter().map(line).chain(closing.lines().map(str::to_owned)).collect()
     }
+}
+
+/// A webhook with a mistyped namespace would never get a message about it.
+async fn check_namespaces(client: &Client, webhooks: &[(HttpEndpoint, Composer)]) -> Vec<DoctorCheck> {
+    // Another check reports that Nomad does not answer.
+    let Ok((listed, _)) = client.namespaces(None).await else { return Vec::new() };
+    let named = (1..).zip(webhooks).flat_map(|(number, (_, composer))| {
+        composer.filter.named_namespaces().map(move |namespace| (number, namespace))
+    });
+    let warning = |(number, namespace)| DoctorCheck {
+        topic: "webhook",
+        outcome: CheckOutcome::Warning,
+        text: format!(
+            "Webhook {number} is for the namespace {namespace}, which the token does not see. Check its spelling."
+        ),
+    };
+    named.filter(|(_, namespace)| !listed.contains_key(*namespace)).map(warning).collect()
 }

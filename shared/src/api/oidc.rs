@@ -60,7 +60,7 @@ impl OidcOutcome {
             }
             Self::NoBinding => {
                 "Your identity provider knows you, but none of Nomad's binding rules gives you a role or a policy. Ask \
-                 a Nomad administrator to add one, or sign in with a token."
+                 a Nomad administrator to add one. To use another account, first sign out at the provider."
             }
             Self::Expired => "The sign-in took longer than Nomad allows. Sign in again.",
             Self::NomadUnreachable => {

@@ -28,8 +28,9 @@ pub(super) fn find(state: &RegionState, old: &Cluster, new: &Analysis, reported:
     note_departures(old, new.cluster(), reported, found);
     for (key @ (job, node), gap) in &reported.clone() {
         let latest = ending(state, new, job, node, gap).map(|latest| match gap.ending.clone() {
-            // A job that has started stays the answer, whatever happens to the node next.
-            Some((first, at)) if first == latest || matches!(first, GapEnding::Started(_)) => (first, at),
+            Some((first, at)) if first == latest => (first, at),
+            // What made the job start is known best at that moment.
+            Some((first @ GapEnding::Started(_), at)) if matches!(latest, GapEnding::Started(_)) => (first, at),
             _ => (latest, state.now),
         });
         match latest {

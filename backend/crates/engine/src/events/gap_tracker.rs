@@ -1,17 +1,18 @@
 //! Follows only the gaps of a region, and keeps an event for each. It is much cheaper than finding every event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use imbl::ordmap::Entry;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::Cluster;
+use plimsoll_shared::domain::SchedulingStatus::{Disconnected, Down};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
 use super::gap_endings::ReportedGaps;
 use super::{Found, gaps};
-use crate::history::event::{Detail, Event};
+use crate::history::event::{Detail, Event, GapEnding};
 use crate::history::moment::ReportedGap;
 use crate::state::RegionState;
 
@@ -30,11 +31,23 @@ impl GapTracker {
     pub fn advance(&mut self, state: &RegionState, analysis: &Analysis) {
         let old = self.last.replace(analysis.cluster().clone());
         let mut found = Found { at: state.now, is_exact: old.is_some(), events: Vec::new() };
+        let before = self.reported.clone();
         gaps::find(state, old.as_ref().unwrap_or(analysis.cluster()), analysis, &mut self.reported, &mut found);
+        let mut on_failed_nodes = BTreeSet::new();
         for event in found.events {
             let Some(key) = event.job.clone().zip(event.node.clone()) else { continue };
-            if !matches!(event.detail, Detail::GapChanged { .. }) || !self.events.contains_key(&key) {
-                self.events.insert(key, event);
+            match event.detail {
+                Detail::GapClosed { ending: GapEnding::NodeUnavailable(Down | Disconnected), .. } => {
+                    on_failed_nodes.insert(key);
+                }
+                Detail::GapChanged { .. } if self.events.contains_key(&key) => {}
+                _ => drop(self.events.insert(key, event)),
+            }
+        }
+        // A node that fails resolves nothing. Its gaps stay open, or they would all be news again when it returns.
+        for (key @ (job, _), gap) in &before {
+            if on_failed_nodes.contains(&(job.clone(), gap.node_name.clone())) {
+                self.reported.insert(key.clone(), ReportedGap { ending: None, ..gap.clone() });
             }
         }
         self.events.retain(|_, event| event.gap_ended_at().is_none() || state.now.since(event.at) < ENDING_KEPT_FOR);

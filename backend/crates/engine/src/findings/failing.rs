@@ -131,7 +131,9 @@ fn check_group<'a>(
     failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_resources()));
     failures.truncate(missing);
     let unexplained = missing - failures.len();
-    if unexplained > 0 && !is_scheduling && !is_new {
+    // The evaluation that reschedules one allocation may place the others too.
+    let has_follow_up = failures.iter().any(|failure| matches!(failure, AllocFailure::Rescheduling(_)));
+    if unexplained > 0 && !is_scheduling && !is_new && !has_follow_up {
         failures.push(AllocFailure::NotPlaced(unexplained));
     }
     failures.sort_by_key(|failure| !failure.needs_operator());

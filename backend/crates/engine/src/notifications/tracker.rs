@@ -110,8 +110,11 @@ impl Tracker {
         let ended =
             notified.open_problems().filter(|(problem, _)| is_wanted(problem)).filter_map(|(problem, entry)| {
                 let at = *self.over.get(problem)?;
-                let time_to_end = TIME_TO_END[(entry.repeats as usize).min(TIME_TO_END.len() - 1)];
                 let mut gap_event = self.gap_event(problem);
+                // A job that is first seen running after a restart or an outage may be in a crash loop.
+                let is_unproven = gap_event.as_ref().is_some_and(|event| !event.is_exact);
+                let step = (entry.repeats as usize).max(is_unproven.into());
+                let time_to_end = TIME_TO_END[step.min(TIME_TO_END.len() - 1)];
                 // The gap may have opened before this process started.
                 if let Some(Event { detail: Detail::GapClosed { since, .. }, .. }) = &mut gap_event {
                     *since = entry.since.min(*since);

@@ -162,6 +162,12 @@ impl DoctorReport {
         self.checks.extend(checks);
     }
 
+    /// Marks an optional permission as one that is going to be used.
+    pub fn warn_unless_ok(&mut self, topic: &str) {
+        let unmet = self.checks.iter_mut().filter(|check| check.topic == topic && check.outcome == CheckOutcome::Off);
+        unmet.for_each(|check| check.outcome = CheckOutcome::Warning);
+    }
+
     fn add(&mut self, topic: &'static str, outcome: CheckOutcome, text: impl Into<String>) {
         self.checks.push(DoctorCheck { topic, outcome, text: text.into() });
     }

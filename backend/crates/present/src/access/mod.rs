@@ -2,4 +2,5 @@
 
 pub(crate) mod audience;
 pub(crate) mod namespace_filter;
+mod run_filter;
 pub(crate) mod signed_out;

@@ -1,7 +1,6 @@
-//! Removes from plans and runs what belongs to namespaces that the audience cannot read. This happens on typed data,
+//! Removes from plans what belongs to namespaces that the audience cannot read. This happens on typed data,
 //! before any wording. A hidden allocation keeps only its size and its node.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,9 +9,8 @@ use plimsoll_engine::plan::{
     AlternativeMove, MovePurpose, MoveRisks, Obstacle, PinnedAllocs, PlacementProblem, PlannedMove, PreemptionRisk,
     Proposal, UnmetGoal, UnmetReason,
 };
-use plimsoll_engine::run::{Reason, Remark, Run};
-use plimsoll_shared::domain::{Gap, Move, Objective, Outcome, Scope};
-use plimsoll_shared::ids::{AllocId, JobKey};
+use plimsoll_shared::domain::Gap;
+use plimsoll_shared::ids::JobKey;
 
 use crate::Audience;
 
@@ -119,46 +117,5 @@ impl Audience {
             Obstacle::SideEffect(effect) if !self.sees(&effect.job) => Obstacle::Hidden,
             names_no_job => names_no_job,
         }
-    }
-
-    /// A filtered run, for display only. It must never be passed to the executor.
-    pub(crate) fn filter_run<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
-        if self.sees_all() {
-            return Cow::Borrowed(run);
-        }
-        let mut run = run.clone();
-        for record in &mut run.moves {
-            record.result.remark = record.result.remark.as_ref().map(|_| Reason::Hidden);
-            if !self.sees(&record.planned.key) {
-                let key = JobKey::hidden();
-                let alloc = AllocId::default();
-                record.planned = Move { alloc, name: key.to_string(), key, ..record.planned.clone() };
-                record.replacement.iter_mut().for_each(|new| new.alloc = AllocId::default());
-            }
-        }
-        for job in run.pins.iter_mut().map(|pin| &mut pin.job).chain(&mut run.left_pinned) {
-            *job = self.visible_key(job);
-        }
-        if let Some(pause) = &mut run.pause {
-            pause.why = Reason::Hidden;
-            pause.proposal = None;
-        }
-        if let Some(ending) = &mut run.ending {
-            ending.why = if ending.outcome == Outcome::Done {
-                Reason::Done { moved: None, gaps: 0, only_gap: None }
-            } else {
-                Reason::Hidden
-            };
-        }
-        if let Some(review) = run.review.as_mut().filter(|review| !review.harms.is_empty()) {
-            review.harms = vec![Remark::Hidden { is_harm: true }];
-        }
-        if let Some(review) = run.review.as_mut().filter(|review| !review.remarks.is_empty()) {
-            review.remarks = vec![Remark::Hidden { is_harm: false }];
-        }
-        let scope = Scope { namespace: None, job: None, ..run.objective.scope.clone() };
-        run.objective = Objective { scope, exclude: Vec::new(), ..run.objective.clone() };
-        run.log = Vec::new();
-        Cow::Owned(run)
     }
 }

@@ -36,6 +36,11 @@ fn topics() -> String {
 }
 
 impl NotificationFilter {
+    /// The namespaces that were chosen by name.
+    pub fn named_namespaces(&self) -> impl Iterator<Item = &String> {
+        self.namespaces.iter().flatten()
+    }
+
     /// Adds a setting such as `kind=gap,run`.
     pub fn add(&mut self, setting: &str) -> Result<(), FilterError> {
         let (name, list) =

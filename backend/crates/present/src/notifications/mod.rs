@@ -28,7 +28,8 @@ const MAX_LINES: usize = 6;
 const MAX_LINE_LENGTH: usize = 450;
 const MAX_NAMES: usize = 3;
 const MAX_EVENTS: usize = 100;
-const FLAPPING_NOTE: &str = "This has come back soon after its end, so its next end is reported only once it lasts.";
+const FLAPPING_NOTE: &str =
+    "This keeps coming back, so it will count as resolved only after it has stayed away for a while.";
 
 /// The body of a request to a webhook.
 #[derive(Debug, Serialize)]
@@ -81,7 +82,7 @@ impl Composer {
         let wording = Wording { state, audience: &audience, presenter: Presenter::new(state, &audience, &options) };
         let items = wording.items(batch).into_iter().filter(|item| self.filter.accepts(item)).collect_vec();
 
-        let by_severity = items.iter().sorted_by_key(|item| (item.severity, item.kind)).take(MAX_EVENTS);
+        let by_severity = items.iter().sorted_by_key(|item| item.severity).take(MAX_EVENTS);
         let mut events = by_severity.map(|item| self.event(&wording, item));
         let lead = LeadEvent { event: events.next()?, count: items.len(), related: events.collect() };
 

@@ -17,10 +17,16 @@ impl Wording<'_> {
         match item.subject {
             Subject::Problem(change) if item.kind.is_end_of_problem() => self.describe_end(change),
             Subject::Problem(change) => self.describe_beginning(change),
-            Subject::Run(run) => format!("{} The run {} was started by {}.", self.describe_run(run), run.id, run.owner),
+            Subject::Run(run) => {
+                let jobs = run.moves.iter().map(|record| &record.planned.key).filter(|job| self.audience.sees(job));
+                let jobs = text::list(jobs.unique(), MAX_NAMES);
+                let to_move = if jobs.is_empty() { jobs } else { format!(", to move {jobs}") };
+                format!("{} The run {} was started by {}{to_move}.", self.describe_run(run), run.id, run.owner)
+            }
             Subject::Maintenance(maintenance) => {
                 let headline = self.headline(item.subject).map(|headline| headline.to_string());
-                format!("{} It was started by {}.", headline.unwrap_or_default(), maintenance.owner)
+                let nodes = text::list(maintenance.request.nodes.iter().map(|node| &node.name), MAX_NAMES);
+                format!("{} It was started by {}, for {nodes}.", headline.unwrap_or_default(), maintenance.owner)
             }
         }
     }
@@ -96,7 +102,7 @@ impl Wording<'_> {
             Problem::NodeDown(name) => describe_nodes(Kind::NodeReturned, &[name]),
             Problem::LeftoverFence(name) => describe_nodes(Kind::FenceLifted, &[name]),
             Problem::ServiceDown(job) | Problem::BelowCount(job) if self.is_stopped(job) => {
-                Some(format!("{job} was stopped, so it is no longer expected to run."))
+                Some(format!("{job} was stopped or scaled to zero, so it is no longer expected to run."))
             }
             Problem::LeftoverPin(job) => Some(of_job(job, Detail::FindingCleared(FindingTopic::LeftoverPin))),
             Problem::ServiceDown(job) => Some(of_job(job, Detail::FindingCleared(FindingTopic::Down))),

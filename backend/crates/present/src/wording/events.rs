@@ -123,7 +123,7 @@ impl EventWording<'_> {
 
     /// The end of a sentence about a run. Its reason may name any job.
     fn because(&self, why: &run::Reason) -> String {
-        match self.audience.sees_all() {
+        match self.audience.sees_reason(why) {
             true => text::sentence(&format!(": {}", super::run::describe_reason(why))),
             false => ".".to_owned(),
         }

@@ -168,7 +168,7 @@ fn headline(
     };
     let worst = preview.allocs().find(|drained| drained.open_problem().is_some());
     let detail = match (first_blocker, worst) {
-        (Some(blocker), _) => blocker.clone(),
+        (Some(blocker), _) => format!("Reason: {blocker}"),
         (None, Some(drained)) => format!("{} {}.", drained.alloc.label(), drained.problem.iter().format("")),
         (None, None) => totals,
     };

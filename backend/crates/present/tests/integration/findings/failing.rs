@@ -83,6 +83,11 @@ fn a_service_below_its_count_is_reported_with_its_cause() {
             };
             with_deployment(with_shop(s, 2, starting), DeploymentStatus::Failed)
         },
+        |s| {
+            with_shop(s, 1, |alloc| (alloc.status, alloc.has_follow_up) = (AllocStatus::Failed, true));
+            s.cluster.remove_alloc(&"shop-1".into());
+            s
+        },
     ];
     let rendered = cases.iter().map(|steps| {
         findings_of_kind(&state_after(*steps), FindingKind::Failing).iter().map(render_finding).join("\n")

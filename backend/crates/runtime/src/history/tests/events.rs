@@ -159,6 +159,18 @@ async fn a_crash_loop_is_one_gap_that_ends_when_the_job_last_started() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_crash_loop_whose_node_fails_is_not_said_to_be_running() {
+    let mut server = Server::start(small_cluster());
+    for status in [AllocStatus::Failed, AllocStatus::Running] {
+        server.change(20, |cluster| cluster.edit_alloc(&"agent-2".into(), |it| it.status = status)).await;
+    }
+    server.change(20, |cluster| edit_node(cluster, "c", |node| node.status = NodeStatus::Down)).await;
+    server.wait(120).await;
+    let [_, ended] = &server.messages("gap")[..] else { panic!("not two events") };
+    assert!(ended.contains("The node is down"), "{ended}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_gap_names_the_jobs_that_made_the_difference_and_not_the_small_ones_around_them() {
     let mut server = Server::start(small_cluster());
     let arrive = |job: Job, at| {

@@ -117,6 +117,35 @@ async fn one_restart_of_a_task_is_not_sent_but_a_crash_loop_is() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_crash_loop_is_resolved_neither_by_the_failure_of_its_node_nor_by_a_restart() {
+    let mut world = World::new(3);
+    let edit_agent = |world: &mut World, edit| world.change(|cluster| cluster.edit_alloc(&"agent-0".into(), edit));
+    let [crash, start]: [fn(&mut Alloc); 2] = [failed, recovered];
+    world.filter.add("kind=gap").unwrap();
+    let mut world = world.with_servers(1).await;
+    edit_agent(&mut world, crash);
+    assert_eq!(world.kinds_after(300).await, ["gap_opened"]);
+
+    for status in [NodeStatus::Down, NodeStatus::Ready] {
+        edit_agent(&mut world, start);
+        sleep(Duration::from_secs(20)).await;
+        world.edit_node(1, |node| node.status = status);
+        edit_agent(&mut world, crash);
+        assert_eq!(world.kinds_after(300).await, NONE, "{status:?}");
+    }
+
+    world.kill_server();
+    edit_agent(&mut world, start);
+    sleep(LOCK_EXPIRY).await;
+    let mut world = world.with_servers(1).await;
+    sleep(Duration::from_secs(40)).await;
+    edit_agent(&mut world, crash);
+    assert_eq!(world.kinds_after(300).await, NONE);
+    edit_agent(&mut world, start);
+    assert_eq!(world.kinds_after(300).await, ["gap_closed"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_service_has_recovered_only_when_it_runs_and_one_that_is_stopped_is_not_resolved() {
     let mut world = World::new(3);
     deploy(&mut world.cluster, service("shop/web", 2, 100), &["n1", "n2"]);
@@ -161,10 +190,10 @@ async fn a_node_that_was_drained_or_has_long_been_down_is_no_news() {
 #[tokio::test(start_paused = true)]
 async fn each_setting_of_a_filter_leaves_out_what_it_should() {
     let cases = [
-        ("namespace=*", "gap_opened:1 finding_appeared:2 node_down:1 gap_closed:1 finding_cleared:2 node_returned:1"),
+        ("namespace=*", "finding_appeared:2 gap_opened:1 node_down:1 finding_cleared:2 gap_closed:1 node_returned:1"),
         ("kind=gap", "gap_opened:1 gap_closed:1"),
         ("kind=gap_closed,node_down", "node_down:1 gap_closed:1"),
-        ("severity=critical", "gap_opened:1 finding_appeared:2 gap_closed:1 finding_cleared:2"),
+        ("severity=critical", "finding_appeared:2 gap_opened:1 finding_cleared:2 gap_closed:1"),
         ("namespace=shop", "finding_appeared:2 finding_cleared:2"),
         ("namespace=other", "finding_appeared:1 finding_cleared:1"),
     ];

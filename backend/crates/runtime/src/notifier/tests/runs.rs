@@ -3,12 +3,13 @@
 use plimsoll_cluster::fixtures::eleven_of_twelve;
 use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::plan::MoveLimits;
-use plimsoll_engine::run::Run;
+use plimsoll_engine::run::{Ending, Reason, Remark, Run};
 use plimsoll_present::fixtures::{options_for_goals, plan};
 use plimsoll_shared::domain::{
-    Goal, MaintenanceCommand, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, NamedNode, Pace, RunCommand,
+    Goal, MaintenanceCommand, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, NamedNode, Outcome, Pace,
+    RunCommand,
 };
-use plimsoll_shared::ids::RunId;
+use plimsoll_shared::ids::{AllocName, RunId};
 use tokio::task::JoinHandle;
 
 use super::*;
@@ -108,6 +109,27 @@ async fn a_run_that_ended_before_the_webhook_was_added_is_no_news() {
     let world = world.with_servers(1).await;
     world.servers[0].region.put_run(&run);
     assert_eq!(world.kinds_after(600).await, NONE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_webhook_for_one_namespace_is_told_why_a_run_has_halted_unless_that_names_another() {
+    let mut world = World::stacked();
+    world.filter.add("namespace=shop").unwrap();
+    let world = world.with_servers(1).await;
+    let mut run =
+        world.start_run(&world.executor(&Region::new(world.clock, None)), Pace::default()).await.1.await.unwrap();
+    for (id, key) in [("1", JobKey::new("shop", "api")), ("2", JobKey::new("default", "web"))] {
+        let alloc = AllocName { key: key.clone(), name: format!("{}.main[0]", key.job) };
+        let why = Reason::Undone { why: Reason::NoNode { alloc }.into() };
+        run.id = id.into();
+        run.ending = Some(Ending { outcome: Outcome::Halted, why });
+        run.review.as_mut().unwrap().harms =
+            vec![Remark::GroupDegraded { job: key, group: "main".into(), working: 2, count: 3, cause: None }];
+        world.servers[0].region.put_run(&run);
+    }
+    let texts = world.texts_after(600).await;
+    assert!(!texts.contains("web"), "{texts}");
+    insta::assert_snapshot!(texts);
 }
 
 fn rolling_request() -> MaintenanceRequest {
