@@ -57,14 +57,15 @@ fn time_to_last(gap: &ReportedGap, ending: &GapEnding) -> Duration {
     }
 }
 
+pub(super) fn is_enough(size: Resources, short: Resources) -> bool {
+    size.cpu >= short.cpu && size.memory >= short.memory && size.disk >= short.disk
+}
+
 /// The first jobs that each have as much as the node lacked. If none has, the largest.
 pub(super) fn decisive<T>(mut jobs: Vec<T>, size_of: impl Fn(&T) -> Resources, short: Resources) -> Vec<T> {
-    let is_enough = |job: &T| {
-        let size = size_of(job);
-        size.cpu >= short.cpu && size.memory >= short.memory && size.disk >= short.disk
-    };
-    if jobs.iter().any(is_enough) {
-        jobs.retain(is_enough);
+    let is_decisive = |job: &T| is_enough(size_of(job), short);
+    if jobs.iter().any(is_decisive) {
+        jobs.retain(is_decisive);
     } else {
         jobs.sort_by_key(|job| Reverse(size_of(job).memory));
     }

@@ -13,7 +13,7 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
 use super::Found;
-use super::gap_endings::{self, ReportedGaps, decisive};
+use super::gap_endings::{self, ReportedGaps, decisive, is_enough};
 use crate::history::event::{Arrival, Detail, GapCauses, GapReason, Shortage};
 use crate::history::moment::ReportedGap;
 use crate::state::RegionState;
@@ -120,10 +120,15 @@ fn arrivals(analysis: &Analysis, missing: &JobKey, node: &NodeId, from: Timestam
             at,
         }
     });
+    let arrivals = arrivals.collect_vec();
+    // If the job would not fit without them either, they are not the cause.
+    if !is_enough(arrivals.iter().fold(Resources::default(), |sum, arrival| sum + arrival.size), short) {
+        return Vec::new();
+    }
     // Another system job belongs on the node as much as the missing one does, so it is the last to be blamed.
     let is_system = |arrival: &Arrival| jobs.get(&arrival.job).is_some_and(|job| job.kind == JobKind::System);
     let likeliest_first =
-        arrivals.sorted_by_key(|arrival| (is_system(arrival), Reverse(arrival.at), arrival.job.clone()));
+        arrivals.into_iter().sorted_by_key(|arrival| (is_system(arrival), Reverse(arrival.at), arrival.job.clone()));
     decisive(likeliest_first.collect(), |arrival| arrival.size, short)
 }
 

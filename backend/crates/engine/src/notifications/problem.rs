@@ -108,7 +108,11 @@ pub(super) fn present_problems(state: &RegionState, cluster: &Cluster, gaps: &Ga
     problems.extend(down.map(|node| Problem::NodeDown(node.name.clone())));
     problems.extend(fenced.map(|node| Problem::LeftoverFence(node.name.clone())));
     problems.extend(state.leftover_pins.iter().cloned().map(Problem::LeftoverPin));
-    for (job, outage) in service_outages(cluster, state.now) {
+    // Whoever began a maintenance has accepted that these are down until their node returns.
+    let on_course = state.unfinished_maintenances().filter(|each| each.pause.is_none() && each.is_driven(state.now));
+    let waiting = on_course.flat_map(|each| &each.round).flat_map(|round| &round.waiting_groups);
+    let planned: BTreeSet<_> = waiting.map(|(job, _)| job).collect();
+    for (job, outage) in service_outages(cluster, state.now).into_iter().filter(|(job, _)| !planned.contains(job)) {
         problems.insert(Problem::BelowCount(job.clone()));
         problems.extend((outage == Outage::Down).then(|| Problem::ServiceDown(job.clone())));
     }

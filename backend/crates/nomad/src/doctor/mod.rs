@@ -321,7 +321,8 @@ fn optional_requirements(release: NomadRelease) -> Vec<Requirement> {
     let volumes = "read dynamic host volumes (deploy/host-volumes.policy.hcl)";
     let configure = "change the scheduler's settings (deploy/scheduler.policy.hcl)";
     let sign_out = "save sign-outs, which a server with PLIMSOLL_COOKIE_KEY must do (deploy/sign-out.policy.hcl)";
-    let notify = "record notifications, so that several processes send each only once (deploy/notify.policy.hcl)";
+    let notify =
+        "record notifications, which keeps several processes from sending the same one (deploy/notify.policy.hcl)";
     let mut requirements = vec![
         Requirement::new("sign-out", AclPermission::SignOuts, sign_out),
         Requirement::new("notify", AclPermission::Notifications, notify),

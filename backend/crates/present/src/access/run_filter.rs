@@ -30,9 +30,7 @@ impl Audience {
             *job = self.visible_key(job);
         }
         if let Some(pause) = &mut run.pause {
-            if !self.sees_reason(&pause.why) {
-                pause.why = Reason::Hidden;
-            }
+            self.filter_reason(&mut pause.why);
             pause.proposal = None;
         }
         if let Some(ending) = run.ending.as_mut().filter(|ending| !self.sees_reason(&ending.why)) {
@@ -59,6 +57,8 @@ impl Audience {
             _ if self.sees_all() => true,
             Requested { .. } | StepMode | TimeLimit | TokenExpiring | NotResumed { .. } | Crashed | FenceSlow => true,
             ReplacementStopped | RepeatedMisses { .. } => true,
+            // These errors are about Plimsoll's own Variables.
+            LockLost { .. } | JournalFailed { .. } => true,
             OldNotEnded { alloc, .. }
             | NoReplacement { alloc }
             | NoNode { alloc }
@@ -85,10 +85,23 @@ impl Audience {
         }
     }
 
-    /// Keeps the remarks about the health of visible jobs. One remark stands in for all the others.
+    fn filter_reason(&self, reason: &mut Reason) {
+        if !self.sees_reason(reason) {
+            *reason = Reason::Hidden;
+        }
+    }
+
+    /// Keeps the remarks about visible jobs, and that the result is unknown. One remark stands in for all the others.
     fn filter_remarks(&self, remarks: &mut Vec<Remark>, is_harm: bool) {
         let count = remarks.len();
-        remarks.retain(|remark| matches!(remark, Remark::GroupDegraded { job, .. } if self.sees(job)));
+        remarks.retain_mut(|remark| match remark {
+            Remark::GroupDegraded { job, .. } | Remark::HealthUnknown { job, .. } => self.sees(job),
+            Remark::ResultUnknown { why } => {
+                self.filter_reason(why);
+                true
+            }
+            _ => false,
+        });
         if remarks.len() < count {
             remarks.push(Remark::Hidden { is_harm });
         }

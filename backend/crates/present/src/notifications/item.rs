@@ -153,10 +153,10 @@ impl<'a> Wording<'a> {
             Milestone::MaintenancePaused(_) | Milestone::MaintenanceAbandoned(_) => Kind::MaintenancePaused,
             Milestone::MaintenanceEnded => Kind::MaintenanceEnded,
         };
+        let outcome = self.state.runs.get(id).and_then(|run| Some(run.ending.as_ref()?.outcome));
         let (subject, region, route, has_lost_process) = match self.state.runs.get(id) {
             Some(run) => {
-                let is_interrupted = run.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Interrupted);
-                (Subject::Run(run), &run.region, PageRoute::Run(id.clone()), is_interrupted)
+                (Subject::Run(run), &run.region, PageRoute::Run(id.clone()), outcome == Some(Outcome::Interrupted))
             }
             None => {
                 let maintenance = self.state.maintenances.get(id)?;
@@ -172,6 +172,8 @@ impl<'a> Wording<'a> {
         let tone = self.headline(subject)?.tone;
         let severity = match tone {
             _ if has_lost_process => Severity::Critical,
+            // Whoever has stopped a run knows what has gone wrong in it.
+            _ if outcome == Some(Outcome::Stopped) => Severity::Warning,
             Status::Bad => Severity::Critical,
             Status::Good | Status::Neutral if matches!(kind, Kind::RunEnded | Kind::MaintenanceEnded) => Severity::Info,
             _ => Severity::Warning,

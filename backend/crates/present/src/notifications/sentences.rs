@@ -1,7 +1,9 @@
 //! The sentences of a notification. Where a page has one for the same thing, it is that one.
 
 use itertools::Itertools;
+use plimsoll_cluster::model::NodeStatus;
 use plimsoll_engine::history::event::{Detail, Event, FindingTopic};
+use plimsoll_engine::maintenance::Maintenance;
 use plimsoll_engine::notifications::{Change, Problem};
 use plimsoll_engine::run::{Ending, Run};
 use plimsoll_shared::domain::{Outcome, SyncStatus};
@@ -26,7 +28,8 @@ impl Wording<'_> {
             Subject::Maintenance(maintenance) => {
                 let headline = self.headline(item.subject).map(|headline| headline.to_string());
                 let nodes = text::list(maintenance.request.nodes.iter().map(|node| &node.name), MAX_NAMES);
-                format!("{} It was started by {}, for {nodes}.", headline.unwrap_or_default(), maintenance.owner)
+                let started = format!("It was started by {}, for {nodes}.", maintenance.owner);
+                [headline, self.describe_nodes_down(maintenance), Some(started)].into_iter().flatten().join(" ")
             }
         }
     }
@@ -37,7 +40,9 @@ impl Wording<'_> {
         let nodes = |items: &[Item]| text::list(items.iter().filter_map(Item::node), MAX_NAMES);
         Some(match first.kind {
             _ if others.is_empty() => self.sentence(first),
-            Kind::GapOpened => format!("{} It is also missing from {}.", self.sentence(first), nodes(others)),
+            Kind::GapOpened => {
+                format!("{} {} is also missing from {}.", self.sentence(first), first.job()?, nodes(others))
+            }
             Kind::GapClosed => {
                 let gaps = singular_or_plural(others.len(), "gap", "gaps");
                 format!("{} That is also the end of its {gaps} on {}.", self.sentence(first), nodes(others))
@@ -45,6 +50,15 @@ impl Wording<'_> {
             kind => describe_nodes(kind, &items.iter().filter_map(Item::node).collect_vec())
                 .unwrap_or_else(|| self.sentence(first)),
         })
+    }
+
+    /// No other message says so, because a node that is ineligible is meant to go down.
+    fn describe_nodes_down(&self, maintenance: &Maintenance) -> Option<String> {
+        let cluster = self.presenter.as_ref()?.cluster();
+        let nodes = maintenance.request.nodes.iter().filter_map(|node| cluster.nodes.get(&node.id));
+        let down = nodes.filter(|node| node.status == NodeStatus::Down).map(|node| &node.name).collect_vec();
+        let is = singular_or_plural(down.len(), "is", "are");
+        (!down.is_empty()).then(|| format!("{} {is} down.", text::list(down, MAX_NAMES)))
     }
 
     /// The page's headline does not say that it is about a run when it begins with "Paused" or "Done". The history does.

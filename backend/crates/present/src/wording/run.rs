@@ -158,11 +158,9 @@ pub fn describe_reason(reason: &Reason) -> String {
             format!("{}; the pin has been removed since", describe_reason(why).trim_end_matches('.'))
         }
         Reason::RestoreUnhealthy { job } => format!("{job} is restored, but its deployment has not succeeded"),
-        Reason::Hidden => HIDDEN_CAUSE.to_owned(),
+        Reason::Hidden => "the cause is hidden, because it may concern another namespace".to_owned(),
     }
 }
-
-const HIDDEN_CAUSE: &str = "the cause is visible only to a token that can read every namespace";
 
 /// A sentence of a run's result.
 pub fn describe_remark(remark: &Remark) -> String {
@@ -191,8 +189,10 @@ pub fn describe_remark(remark: &Remark) -> String {
         Remark::More { count: omitted } => {
             format!("The journal had no space for {}.", count(*omitted, "further remark"))
         }
-        Remark::Hidden { is_harm: true } => format!("Something is worse than before; {HIDDEN_CAUSE}."),
-        Remark::Hidden { is_harm: false } => format!("A moved group is not fully working; {HIDDEN_CAUSE}."),
+        Remark::Hidden { is_harm: true } => "Something is worse than before, possibly in another namespace.".to_owned(),
+        Remark::Hidden { is_harm: false } => {
+            "A moved group is not fully working, possibly in another namespace.".to_owned()
+        }
         Remark::Text(line) => line.clone(),
     }
 }

@@ -196,6 +196,20 @@ async fn a_gap_names_the_jobs_that_made_the_difference_and_not_the_small_ones_ar
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_job_that_has_just_arrived_is_not_blamed_for_a_gap_that_would_be_there_without_it() {
+    let mut server = Server::start(small_cluster());
+    let arrive = |cluster: &mut Cluster| {
+        deploy(cluster, service("tiny", 1, 20), &["c"]);
+        cluster.edit_alloc(&"tiny-0".into(), |alloc| alloc.created_at = Some(START));
+        cluster.put_job(system("huge", 9_000));
+    };
+    server.change(10, arrive).await;
+    server.wait(300).await;
+    let messages = server.messages("gap");
+    assert!(messages.len() == 3 && messages.iter().all(|message| !message.contains("tiny")), "{messages:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_system_job_that_is_only_starting_on_a_new_node_opens_no_gap() {
     let mut server = Server::start(small_cluster());
     server.wait(10).await;

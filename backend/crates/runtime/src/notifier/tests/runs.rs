@@ -1,7 +1,7 @@
 //! The messages about runs and maintenances, from a server and from a command.
 
 use plimsoll_cluster::fixtures::eleven_of_twelve;
-use plimsoll_engine::maintenance::Maintenance;
+use plimsoll_engine::maintenance::{Driver, HEARTBEAT_INTERVAL, Maintenance, Pause};
 use plimsoll_engine::plan::MoveLimits;
 use plimsoll_engine::run::{Ending, Reason, Remark, Run};
 use plimsoll_present::fixtures::{options_for_goals, plan};
@@ -10,6 +10,7 @@ use plimsoll_shared::domain::{
     RunCommand,
 };
 use plimsoll_shared::ids::{AllocName, RunId};
+use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::*;
@@ -72,6 +73,17 @@ async fn a_step_is_not_sent_and_a_shutdown_sends_the_end_of_its_run() {
     executor.shut_down().await;
     world.servers[0].notifier.finish(Duration::from_secs(4)).await;
     assert_eq!(world.kinds_after(0).await, ["run_ended"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_stopped_after_harm_pages_nobody_again() {
+    let world = World::stacked().with_servers(1).await;
+    let mut run =
+        world.start_run(&world.executor(&Region::new(world.clock, None)), Pace::default()).await.1.await.unwrap();
+    run.ending = Some(Ending { outcome: Outcome::Stopped, why: Reason::Requested { clause: "ben asked".into() } });
+    run.review.as_mut().unwrap().harms = vec![Remark::StillBlocked { allocs: 1 }];
+    world.servers[0].region.put_run(&run);
+    assert_eq!(world.messages_after(60).await[0]["event"]["severity"], "warning");
 }
 
 #[tokio::test(start_paused = true)]
@@ -156,6 +168,38 @@ async fn a_maintenance_sends_its_pause_and_its_end_but_not_its_runs() {
     }
     insta::assert_snapshot!(world.texts_after(600).await.replace(id.as_str(), "ID"));
     assert!(!region.state().runs.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn downtime_that_a_maintenance_has_accepted_is_sent_only_if_it_pauses_and_so_is_a_node_that_is_down() {
+    let mut world = World::of(eleven_of_twelve());
+    deploy(&mut world.cluster, service("db", 1, 10), &["node-01"]);
+    world.filter.add("kind=finding,maintenance").unwrap();
+    let mut world = world.with_servers(1).await;
+    let mut maintenance = Maintenance::new("ID".into(), "ada", rolling_request(), world.clock.now());
+    let round = json!({
+        "nodes": [], "stage": "handed_over", "began_at": 0, "since": 0, "index": 0, "unmovable": [],
+        "degraded_before": [], "waiting_groups": [[JobKey::new("default", "db"), "db"]],
+    });
+    maintenance.round = Some(serde_json::from_value(round).unwrap());
+    world.change(|cluster| {
+        cluster.remove_alloc(&"db-0".into());
+        cluster.put_node(Node { status: NodeStatus::Down, eligible: false, ..node("node-01") });
+    });
+    let report = async |maintenance: &mut Maintenance| {
+        for _ in 0..30 {
+            let seen_at = Some(world.clock.now());
+            maintenance.driver = Some(Driver { id: "a".into(), seen_at, is_server: true, has_command: false });
+            maintenance.revision += 1;
+            world.servers[0].region.put_maintenance(maintenance);
+            sleep(HEARTBEAT_INTERVAL).await;
+        }
+        world.texts_after(0).await
+    };
+    assert_eq!(report(&mut maintenance).await, "");
+    maintenance.pause = Some(Pause::Requested { by: "ben".into() });
+    let texts = report(&mut maintenance).await;
+    assert!(texts.contains("node-01 is down.") && texts.contains("Critical: db runs 0 of 1"), "{texts}");
 }
 
 #[tokio::test(start_paused = true)]
