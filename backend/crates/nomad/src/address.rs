@@ -67,8 +67,13 @@ impl AgentAddress {
     }
 
     pub fn is_loopback(&self) -> bool {
-        self.host() == "localhost" || self.host().parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        is_loopback_host(self.host())
     }
+}
+
+/// Whether a request to this host must not go through a proxy. An IPv6 address may have its brackets.
+pub fn is_loopback_host(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]

@@ -73,8 +73,8 @@ impl Error {
             return tls_error;
         }
         let address = address.to_owned();
-        let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-        let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| strip_url_secrets(&cause.to_string()));
+        let cause = root_cause(error)
+            .map_or_else(|| "no cause given".to_owned(), |cause| strip_url_secrets(&cause.to_string()));
         let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
         if cause.contains("invalid HTTP") {
             Self::NotNomad(address)
@@ -147,6 +147,11 @@ fn find_tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'
         Some(io_error) => find_tls_error(io_error.get_ref()?),
         None => find_tls_error(error.source()?),
     }
+}
+
+/// The innermost error, such as "Connection refused". The outer ones only say that a request has failed.
+pub fn root_cause(error: &reqwest::Error) -> Option<&dyn std::error::Error> {
+    std::iter::successors(error.source(), |&cause| cause.source()).last()
 }
 
 #[cfg(test)]

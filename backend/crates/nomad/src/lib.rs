@@ -31,10 +31,11 @@ mod volumes;
 mod wire;
 mod writes;
 
+pub use self::address::is_loopback_host;
 pub use self::client::Client;
 pub use self::connection::Connection;
 pub use self::consul::ConsulClient;
-pub use self::error::{Error, Result};
+pub use self::error::{Error, Result, root_cause};
 pub use self::events::{Event, EventBatch, EventStream};
 pub use self::job_file::{JobFile, JobFileError};
 pub use self::notifications::NotificationVariables;

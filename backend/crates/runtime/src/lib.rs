@@ -6,6 +6,7 @@ mod demo;
 pub mod executor;
 #[cfg(test)]
 mod format_checks;
+pub mod hash;
 pub mod history;
 pub mod mirror;
 pub mod notifier;

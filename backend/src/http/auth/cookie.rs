@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 use cookie::{Cookie, CookieBuilder, CookieJar, Key, SameSite};
+use plimsoll_runtime::hash::short_hash;
 use plimsoll_runtime::random::random_hex;
 use plimsoll_runtime::sign_outs;
 use plimsoll_runtime::token_cache::MAX_SIGN_IN_AGE;
 use plimsoll_shared::time::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256, Sha512};
+use sha2::{Digest, Sha512};
 
 use super::identity::Identity;
 
@@ -97,11 +98,6 @@ impl CookieCipher {
 
 fn session_cookie(base_path: &str) -> CookieBuilder<'static> {
     Cookie::build(COOKIE_NAME).path(format!("{base_path}/")).http_only(true).same_site(SameSite::Strict)
-}
-
-/// Identifies a secret without revealing it.
-pub(super) fn short_hash(secret: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(secret)[..8])
 }
 
 #[cfg(test)]

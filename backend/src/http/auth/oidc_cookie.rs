@@ -5,13 +5,14 @@ use std::time::Duration;
 use axum::http::HeaderMap;
 use cookie::{Cookie, CookieBuilder, SameSite};
 use plimsoll_nomad::OidcAttempt;
+use plimsoll_runtime::hash::short_hash;
 use plimsoll_runtime::sign_outs::SignInEntry;
 use plimsoll_runtime::token_cache::MAX_SIGN_IN_AGE;
 use plimsoll_shared::api::OIDC_CALLBACK_PATH;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::cookie::{CookieCipher, short_hash};
+use super::cookie::CookieCipher;
 
 /// How long a person has at the provider.
 const LIFETIME: Duration = Duration::from_mins(10);

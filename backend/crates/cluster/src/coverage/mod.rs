@@ -78,6 +78,11 @@ impl CoverageVerdict {
         self.reasons().any(|reason| matches!(reason, Reason::Unknown(UnknownCause::Constraint(_))))
     }
 
+    /// For a missing node: the job has had its time to start, and no rule that could not be checked may exclude it.
+    pub fn is_certain_gap(&self, now: Timestamp) -> bool {
+        !self.is_starting(now) && !self.is_uncertain()
+    }
+
     /// The groups that should run on the node and have no allocation there.
     pub fn unplaced_groups(&self) -> impl Iterator<Item = &str> {
         let unplaced = self.causes.iter().filter(|cause| cause.reason.kind() != ReasonKind::Pending);

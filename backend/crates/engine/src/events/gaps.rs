@@ -26,8 +26,7 @@ pub(super) fn find(state: &RegionState, old: &Cluster, new: &Analysis, reported:
     for (job, coverage) in new.system_jobs() {
         for (id, verdict) in coverage.nodes(CoverageState::Missing) {
             let verdict = state.gap_history.with_past_failures(&job.key, id, verdict);
-            let is_certain = !verdict.is_starting(state.now) && !verdict.is_uncertain();
-            if let Some(node) = new.cluster().nodes.get(id).filter(|_| is_certain) {
+            if let Some(node) = new.cluster().nodes.get(id).filter(|_| verdict.is_certain_gap(state.now)) {
                 report(state, new, (job, node), &verdict, reported, found);
             }
         }
@@ -116,13 +115,13 @@ fn arrivals(analysis: &Analysis, missing: &JobKey, node: &NodeId, from: Timestam
         Arrival {
             job: job.clone(),
             version: jobs.get(job).map_or(version, |newest| version_when_placed(newest, version, at)),
-            size: allocs.iter().fold(Resources::default(), |sum, alloc| sum + alloc.size),
+            size: allocs.iter().map(|alloc| alloc.size).sum(),
             at,
         }
     });
     let arrivals = arrivals.collect_vec();
     // If the job would not fit without them either, they are not the cause.
-    if !is_enough(arrivals.iter().fold(Resources::default(), |sum, arrival| sum + arrival.size), short) {
+    if !is_enough(arrivals.iter().map(|arrival| arrival.size).sum(), short) {
         return Vec::new();
     }
     // Another system job belongs on the node as much as the missing one does, so it is the last to be blamed.

@@ -124,8 +124,9 @@ pub fn skipped_nodes(cluster: &Cluster, job: &Job, coverage: &Coverage, now: Tim
         node.events.iter().any(|event| event.transition() == Some(NodeTransition::Joined) && event.at > launched_at)
     };
     let skipped = coverage.nodes(CoverageState::Missing).iter().filter(|(id, verdict)| {
-        let is_certain = !verdict.is_starting(now) && !verdict.is_uncertain();
-        is_certain && !placed.contains(id) && cluster.nodes.get(*id).is_some_and(|node| !has_joined_since(node))
+        verdict.is_certain_gap(now)
+            && !placed.contains(id)
+            && cluster.nodes.get(*id).is_some_and(|node| !has_joined_since(node))
     });
     skipped.count()
 }

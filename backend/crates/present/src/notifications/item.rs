@@ -198,10 +198,14 @@ impl<'a> Wording<'a> {
         job.is_none_or(|job| job.active_groups().next().is_none())
     }
 
+    pub fn run_headline(&self, run: &Run) -> Headline {
+        run_summary(&self.audience.filter_run(run)).answer
+    }
+
     pub fn headline(&self, subject: Subject) -> Option<Headline> {
         match subject {
             Subject::Problem(_) => None,
-            Subject::Run(run) => Some(run_summary(&self.audience.filter_run(run)).answer),
+            Subject::Run(run) => Some(self.run_headline(run)),
             Subject::Maintenance(maintenance) => {
                 let cluster = self.presenter.as_ref().map(Presenter::cluster);
                 Some(maintenance_report(maintenance, cluster, self.state.now).answer)

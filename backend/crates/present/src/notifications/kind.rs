@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-/// A kind that the history also has is named as it is there. The first word of each is its topic. Of equally
-/// severe events, the one whose kind comes first leads a message.
+/// A kind that the history also has is named as it is there. The first word of each is its topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]

@@ -12,7 +12,7 @@ use plimsoll_shared::text::{self, singular_or_plural};
 
 use super::item::{Item, Subject, Wording};
 use super::{MAX_NAMES, NotificationKind as Kind};
-use crate::{describe_history_event, run_summary};
+use crate::describe_history_event;
 
 impl Wording<'_> {
     pub fn sentence(&self, item: &Item) -> String {
@@ -63,7 +63,7 @@ impl Wording<'_> {
 
     /// The page's headline does not say that it is about a run when it begins with "Paused" or "Done". The history does.
     fn describe_run(&self, run: &Run) -> String {
-        let answer = run_summary(&self.audience.filter_run(run)).answer;
+        let answer = self.run_headline(run);
         let id = run.id.clone();
         let detail = match (run.ending.clone().filter(|_| run.is_over()), &run.pause) {
             (Some(Ending { outcome: outcome @ Outcome::Done, why }), _) => Detail::RunEnded { id, outcome, why },

@@ -1,12 +1,12 @@
 //! Posts a message to a webhook's URL. The URL is a secret: it leaves this module only as a hash.
 
-use std::error::Error;
-use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use plimsoll_nomad::{is_loopback_host, root_cause};
 use reqwest::{Client, Response, Url, header, redirect};
-use sha2::{Digest, Sha256};
+
+use crate::hash::short_hash;
 
 /// A notifier's lock outlasts one attempt.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,8 +44,7 @@ impl HttpEndpoint {
             .pool_max_idle_per_host(0)
             // A redirect would send the message to a host that nobody has chosen.
             .redirect(redirect::Policy::none());
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let is_loopback = url.host_str().is_some_and(is_loopback_host);
         Ok(Self { client: if is_loopback { builder.no_proxy() } else { builder }.build()?, url })
     }
 }
@@ -53,7 +52,7 @@ impl HttpEndpoint {
 #[async_trait]
 impl Endpoint for HttpEndpoint {
     fn id(&self) -> String {
-        hex::encode(&Sha256::digest(self.url.as_str())[..8])
+        short_hash(self.url.as_str())
     }
 
     async fn post(&self, json: &str) -> Result<(), DeliveryError> {
@@ -72,8 +71,7 @@ impl Endpoint for HttpEndpoint {
 
 fn no_answer(error: reqwest::Error) -> DeliveryError {
     let error = error.without_url();
-    let first_cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    DeliveryError::NoAnswer(first_cause.map_or_else(|| error.to_string(), ToString::to_string))
+    DeliveryError::NoAnswer(root_cause(&error).map_or_else(|| error.to_string(), ToString::to_string))
 }
 
 /// The header has a number of seconds, or a date.
