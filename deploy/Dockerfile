@@ -11,6 +11,8 @@ COPY frontend frontend
 COPY shared shared
 COPY style style
 ARG PLIMSOLL_COMMIT
+# The allocator works only with pages up to the size that it was built for, and some ARM kernels have 64 KiB.
+ENV AARCH64_UNKNOWN_LINUX_GNU_JEMALLOC_SYS_WITH_LG_PAGE=16
 RUN cargo build --release --locked --package plimsoll && mkdir /empty
 
 FROM gcr.io/distroless/cc-debian12:nonroot

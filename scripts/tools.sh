@@ -78,7 +78,8 @@ from_deb() {
 }
 
 need_rust() {
-  have cc || from_apt build-essential || fail "a C compiler is needed; install your system's, such as build-essential"
+  { have cc && have make; } || from_apt build-essential ||
+    fail "a C compiler and make are needed; install your system's, such as build-essential"
   if have rustc && [[ -d $(rustc --print target-libdir --target $wasm 2>/dev/null) ]]; then return; fi
   from_conda rust-$rust_version rust=$rust_version rust-std-$wasm=$rust_version && return
   have rustup && rustup target add $wasm && return

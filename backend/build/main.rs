@@ -1,6 +1,7 @@
 //! Builds the front end and leaves its files in `OUT_DIR`, for `http::assets` to embed.
 
 mod help;
+mod wasm;
 
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
@@ -8,12 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use brotli::enc::BrotliEncoderParams;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-
-const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The files in `style/`, in cascade order.
 const STYLES: [&str; 21] = [
@@ -40,8 +39,7 @@ const STYLES: [&str; 21] = [
     "help.css",
 ];
 
-/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the pages and the commit ID.
-const ASSETS: [&str; 6] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "help.js", "icon.svg"];
+const STATIC_ASSETS: [&str; 3] = ["boot.js", "help.js", "icon.svg"];
 const PAGE: &str = "index.html";
 const MANUAL: &str = "help.json";
 
@@ -51,34 +49,37 @@ fn main() {
     }
 }
 
+/// The front end is the folder `assets`, the page and the manual. A packaged crate has them prebuilt in `web/`, with
+/// the commit ID.
 fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let prebuilt = package.join("web");
     let root = package.join("..");
-    let commit = if prebuilt.is_dir() {
-        for name in ASSETS.into_iter().chain([PAGE, MANUAL]) {
+    let (assets, commit) = if prebuilt.is_dir() {
+        for name in [PAGE, MANUAL] {
             fs::write(out.join(name), fs::read(watched(prebuilt.join(name)))?)?;
         }
-        fs::read_to_string(prebuilt.join("commit")).ok()
+        (watched(prebuilt.join("assets")), fs::read_to_string(prebuilt.join("commit")).ok())
     } else {
-        assemble_front_end(&root, &out)?;
         // Only in a release, since every commit would otherwise rebuild the program.
-        if is_release() { commit(&root) } else { None }
+        (assemble_front_end(&root, &out)?, if is_release() { commit(&root) } else { None })
     };
     println!("cargo::rustc-env=PLIMSOLL_COMMIT={}", commit.as_deref().map_or("unknown commit", str::trim));
 
+    let mut names = fs::read_dir(&assets)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
+    names.sort();
     let mut build = DefaultHasher::new();
-    for name in ASSETS {
-        let bytes = fs::read(out.join(name))?;
+    for name in &names {
+        let bytes = fs::read(assets.join(name))?;
         build.write(&bytes);
-        compress(&bytes, &out.join(name)).with_context(|| format!("cannot compress {name}"))?;
+        compress(&bytes, &out.join(name)).with_context(|| format!("cannot compress {}", name.display()))?;
     }
     println!("cargo::rustc-env=PLIMSOLL_BUILD={:016x}", build.finish());
-    Ok(())
+    Ok(fs::write(out.join("assets.rs"), format!("assets!{names:?}"))?)
 }
 
-/// Writes a `.gz` and a `.br` beside the file, unless the file is unchanged since they were written.
+/// Writes `PATH.gz` and `PATH.br`, unless they were last written from the same bytes.
 fn compress(bytes: &[u8], path: &Path) -> Result<()> {
     let [gzip, brotli, source] = ["gz", "br", "compressed"].map(|suffix| path.with_added_extension(suffix));
     if fs::read(&source).is_ok_and(|before| before == bytes) {
@@ -94,26 +95,27 @@ fn compress(bytes: &[u8], path: &Path) -> Result<()> {
     Ok(fs::write(source, bytes)?)
 }
 
-fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {
-    wasm_bindgen_cli_support::Bindgen::new()
-        .input_path(compile_front_end(root, out)?)
-        .out_name("app")
-        .web(true)?
-        .omit_default_module_path(false)
-        .typescript(false)
-        .remove_name_section(true)
-        .generate(out)?;
+/// Returns the folder of assets.
+fn assemble_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
+    let assets = out.join("assets");
+    // An earlier build may have split the front end into other modules.
+    _ = fs::remove_dir_all(&assets);
+    fs::create_dir(&assets)?;
+    wasm::build(root, out, &assets)?;
 
     let mut style = String::new();
     for name in STYLES {
         style += &fs::read_to_string(watched(root.join("style").join(name)))?;
     }
-    fs::write(out.join("app.css"), style)?;
-    for name in ["boot.js", "help.js", "icon.svg", PAGE] {
-        fs::copy(watched(root.join("frontend/static").join(name)), out.join(name))?;
+    fs::write(assets.join("app.css"), style)?;
+    let static_file = |name| watched(root.join("frontend/static").join(name));
+    for name in STATIC_ASSETS {
+        fs::copy(static_file(name), assets.join(name))?;
     }
-    let template = fs::read_to_string(watched(root.join("frontend/static/help.html")))?;
-    Ok(fs::write(out.join(MANUAL), serde_json::to_string(&help::pages(&watched(root.join("docs")), &template)?)?)?)
+    fs::copy(static_file(PAGE), out.join(PAGE))?;
+    let template = fs::read_to_string(static_file("help.html"))?;
+    fs::write(out.join(MANUAL), serde_json::to_string(&help::pages(&watched(root.join("docs")), &template)?)?)?;
+    Ok(assets)
 }
 
 /// The ID of the commit being built. `PLIMSOLL_COMMIT` supplies it where the sources have no Git history.
@@ -132,43 +134,6 @@ fn commit(root: &Path) -> Option<String> {
         .ok()
         .filter(|given| !given.is_empty())
         .or_else(|| git(&["rev-parse", "--short=10", "HEAD"]))
-}
-
-fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
-    println!("cargo::rerun-if-env-changed=PLIMSOLL_WEB_PROFILE");
-    let default_profile = if is_release() { "web" } else { "web-dev" };
-    let profile = env::var("PLIMSOLL_WEB_PROFILE").unwrap_or_else(|_| default_profile.to_owned());
-    ensure_target()?;
-
-    // The outer build holds the lock on its own folder. This one lies beside the profiles
-    // (OUT_DIR is PROFILE/build/CRATE/out), so that checks, tests and releases share it.
-    let folder = out.ancestors().nth(4).unwrap_or(out).join("frontend");
-    let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--package", "plimsoll-frontend", "--target", TARGET, "--profile", &profile])
-        .current_dir(root)
-        .env("CARGO_TARGET_DIR", &folder)
-        .env("CARGO_BUILD_BUILD_DIR", &folder)
-        .env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components")
-        .env_remove("RUSTFLAGS")
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env_remove("CLIPPY_ARGS")
-        .status()
-        .context("cannot start cargo for the front end")?;
-    ensure!(status.success(), "the front end did not compile");
-
-    for source in ["Cargo.lock", "Cargo.toml", "frontend/Cargo.toml", "frontend/src", "shared/src"] {
-        watched(root.join(source));
-    }
-    Ok(folder.join(TARGET).join(profile).join("plimsoll_frontend.wasm"))
-}
-
-fn ensure_target() -> Result<()> {
-    let output = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
-    ensure!(
-        Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir(),
-        "this toolchain cannot build the front end: run `rustup target add {TARGET}`, or build with scripts/build"
-    );
-    Ok(())
 }
 
 fn is_release() -> bool {

@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::MultiGzDecoder;
 use plimsoll_cluster::snapshot::Snapshot;
 use plimsoll_shared::domain::Plan;
 use serde::Deserialize;
@@ -16,6 +17,7 @@ use serde_json::value::RawValue;
 
 /// The largest size after decompression. A snapshot of 10,000 nodes and 200,000 allocations is about a sixth of this.
 const SIZE_LIMIT: u64 = 1 << 30;
+const TOO_LARGE: &str = "is larger than 1 GiB, which is more than any cluster needs; check that it is the right file";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// A kind of file that Plimsoll writes and can read back.
@@ -40,7 +42,7 @@ impl Document for Snapshot {
 
 /// Reads and parses a file. The path `-` means standard input.
 pub fn read<D: Document>(path: &Path) -> Result<D> {
-    let bytes = open(path).and_then(read_up_to_limit);
+    let bytes = read_up_to_limit(path);
     bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read the {} {}", D::NAME, path.display()))
 }
 
@@ -71,8 +73,7 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     }
 
     if bytes.starts_with(&GZIP_MAGIC) {
-        let decompressed =
-            read_up_to_limit(flate2::read::MultiGzDecoder::new(bytes)).context("its gzip is damaged or cut short")?;
+        let decompressed = decompress(bytes, SIZE_LIMIT)?;
         ensure!(!decompressed.starts_with(&GZIP_MAGIC), "it is gzipped twice; unpack it once");
         return parse(&decompressed);
     }
@@ -107,10 +108,23 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     }
 }
 
-fn read_up_to_limit(source: impl Read) -> Result<Vec<u8>> {
+fn read_up_to_limit(path: &Path) -> Result<Vec<u8>> {
+    let is_within_limit = |size| size <= SIZE_LIMIT;
+    ensure!(path.metadata().map_or(true, |file| is_within_limit(file.len())), "it {TOO_LARGE}");
+    // The size of a pipe is not known in advance.
     let mut bytes = Vec::new();
-    source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= SIZE_LIMIT, "it is larger than 1 GiB");
+    open(path)?.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
+    ensure!(is_within_limit(bytes.len() as u64), "it {TOO_LARGE}");
+    Ok(bytes)
+}
+
+/// Measures the data as a stream first, so that a small file that unpacks to too much takes no memory.
+fn decompress(gzipped: &[u8], limit: u64) -> Result<Vec<u8>> {
+    const DAMAGED: &str = "its gzip is damaged or cut short";
+    let size = io::copy(&mut MultiGzDecoder::new(gzipped).take(limit + 1), &mut io::sink()).context(DAMAGED)?;
+    ensure!(size <= limit, "unpacked, it {TOO_LARGE}");
+    let mut bytes = Vec::with_capacity(size as usize);
+    MultiGzDecoder::new(gzipped).read_to_end(&mut bytes).context(DAMAGED)?;
     Ok(bytes)
 }
 
@@ -168,6 +182,16 @@ mod tests {
         let snapshot = include_bytes!("../fixtures/snapshot-2.json.gz");
         let stored: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&snapshot[..])).unwrap();
         assert_eq!(json!(parse::<Snapshot>(snapshot).unwrap()), stored);
+    }
+
+    #[test]
+    fn a_gzip_that_unpacks_to_too_much_is_not_called_damaged() {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&[b' '; 1_000]).unwrap();
+        let gzipped = gzip.finish().unwrap().repeat(8);
+        assert_eq!(decompress(&gzipped, 8_000).unwrap().len(), 8_000);
+        assert_eq!(format!("{:#}", decompress(&gzipped, 7_999).unwrap_err()), format!("unpacked, it {TOO_LARGE}"));
+        assert!(decompress(&gzipped[..gzipped.len() - 1], 8_000).unwrap_err().to_string().contains("cut short"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod cli;
 mod files;
+mod heap;
 mod http;
 
 use std::mem::ManuallyDrop;

@@ -1,24 +1,14 @@
-// Measures which findings appear at 1,000 nodes and how long they need, and how well the advised spread works.
+// Measures which findings appear at 1,000 nodes, and how well the advised spread works.
 
 import { RESTART_SETTINGS, TestPool } from "../scenarios/imbalance.ts";
 import { getFindings, waitForFinding } from "../support/findings.ts";
-import { expect, getJson, test } from "../support/fixtures.ts";
+import { expect, test } from "../support/fixtures.ts";
 import { generateNodes, loadWorkload, simulateNodes } from "../support/large-cluster.ts";
 import { saveScreenshots } from "../support/pages.ts";
-import { printComparison, quantile } from "../support/stats.ts";
+import { quantile } from "../support/stats.ts";
 
 const ROUNDS = 15;
 const COUNTS = [2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 8, 12];
-
-async function medianRequestTime(url: string): Promise<number> {
-  const times = [];
-  for (let round = 0; round < ROUNDS; round++) {
-    const startedAt = performance.now();
-    await getJson(url);
-    times.push(performance.now() - startedAt);
-  }
-  return quantile(times, 0.5);
-}
 
 for (const ALGORITHM of ["spread", "binpack"]) {
   test(`under ${ALGORITHM}, 850 nodes are filled, and then 150 empty nodes join`, async ({ lab, page }) => {
@@ -43,10 +33,6 @@ for (const ALGORITHM of ["spread", "binpack"]) {
     await expect.poll(gaps, { timeout: 300_000 }).toContain("970/1000");
     await printFindings("With the new nodes:");
 
-    const view = (link: string) => medianRequestTime(`${url}/api/v1/view?link=${link}`);
-    printComparison(["The heatmap's view, ms", "The overview's, ms"], {
-      [ALGORITHM]: [await view("/placement"), await view("/")],
-    });
     await page.goto(url);
     await expect(page.locator(".stats")).toContainText("1,000");
     await saveScreenshots(page, `bench-findings-${ALGORITHM}`);

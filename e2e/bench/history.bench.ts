@@ -8,10 +8,11 @@ import { setTimeout as delay } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { Churn } from "../scenarios/churn.ts";
 import { openViewers, watchedPages } from "../scenarios/soak.ts";
-import { type Server, expect, test, waitUntilReady } from "../support/fixtures.ts";
+import { type Lab, type Server, expect, test, waitUntilReady } from "../support/fixtures.ts";
 import { generateNodes, loadWorkload, simulateNodes } from "../support/large-cluster.ts";
 import { median, printComparison, repeat } from "../support/stats.ts";
 import { cpuTime } from "./support/process-stats.ts";
+import { openView } from "./support/requests.ts";
 
 const CHANGES = Number(process.env.CHANGES ?? 2_000);
 const NODES = Number(process.env.NODES ?? 1_000);
@@ -43,11 +44,10 @@ function lengthen(file: string, copies: number, length: number): void {
   );
 }
 
-async function timeToOpen({ url }: Server, link: string): Promise<number> {
-  const startedAt = performance.now();
-  const view = await (await fetch(`${url}/api/v1/view?link=${encodeURIComponent(link)}`)).text();
+async function timeToOpen(lab: Lab, server: Server, link: string): Promise<number> {
+  const { ms, view } = await openView(lab, server, link);
   expect(view, link).not.toContain('"blank"');
-  return performance.now() - startedAt;
+  return ms;
 }
 
 test(`the history of ${CHANGES} changes, at ${NODES} nodes and ${20 * NODES} allocations`, async ({ lab }) => {
@@ -105,13 +105,13 @@ test(`the history of ${CHANGES} changes, at ${NODES} nodes and ${20 * NODES} all
     lengthen(file, Math.ceil(days * runsPerDay), Math.ceil(86_400_000 / runsPerDay));
     const server = await start("--data-dir", lab.dir, "--max-history-size", "10GiB");
     // The first request waits until the server has checked the file.
-    await timeToOpen(server, `/?at=${times[1]}`);
+    await timeToOpen(lab, server, `/?at=${times[1]}`);
     const rows: Record<string, number[]> = {};
     for (const [number, [page, path]] of Object.entries(PAGES).entries()) {
       // A page that nobody watches is computed afresh, and no moment is asked for twice.
       const samples = await repeat(MOMENTS, async (round) => [
-        await timeToOpen(server, path),
-        await timeToOpen(server, `${path}?at=${times[Math.floor((round * CHANGES) / MOMENTS)] + number}`),
+        await timeToOpen(lab, server, path),
+        await timeToOpen(lab, server, `${path}?at=${times[Math.floor((round * CHANGES) / MOMENTS)] + number}`),
       ]);
       const [live, past] = [0, 1].map((index) => samples.map((pair) => pair[index]));
       rows[`${page}, median (ms)`] = [median(live), median(past)];

@@ -32,9 +32,9 @@ export function watchedPages(node: string): string[] {
   return ["/", "/placement", "/coverage", "/jobs/default/churn-1", `/nodes/${node}`];
 }
 
-export async function openViewers(lab: Lab, server: Server, links: string[]): Promise<Viewer[]> {
+export async function openViewers(lab: Lab, server: Server, links: string[], count = VIEWERS): Promise<Viewer[]> {
   const viewers: Viewer[] = [];
-  while (viewers.length < VIEWERS)
+  while (viewers.length < count)
     viewers.push(await Viewer.open(lab, server, links[viewers.length % links.length], true));
   return viewers;
 }

@@ -18,9 +18,9 @@ export async function simulateNodes(lab: Lab, nomad: Nomad, nodes: object[]): Pr
   await lab.stopOnCleanup(nomad.startFleet(nodes, 3000)).waitForOutput(/^ready:/m);
 }
 
-export async function loadWorkload(nomad: Nomad, nodes = 1000): Promise<void> {
+export async function loadWorkload(nomad: Nomad, nodes = 1000, ...shapes: string[]): Promise<void> {
   const size = ["--allocs", `${20 * nodes}`, "--jobs", `${Math.round(0.3 * nodes)}`];
-  const loaded = await new Child(join(LAB_DIR, "workload"), [nomad.address, ...size]).exited;
+  const loaded = await new Child(join(LAB_DIR, "workload"), [nomad.address, ...size, ...shapes]).exited;
   expect(loaded.code, loaded.stderr).toBe(0);
 }
 
@@ -39,8 +39,18 @@ export async function startImbalancedCluster(lab: Lab, count = 1000): Promise<No
 
 /** Starts a cluster of 1,000 nodes, with 20,000 allocations of 300 jobs. */
 export async function startThousandNodes(lab: Lab): Promise<Nomad> {
-  const nomad = await lab.startNomad();
+  // Several servers on one address need more connections than Nomad allows by default.
+  const nomad = await lab.startNomad(0, { CONNECTIONS: "0" });
   await simulateNodes(lab, nomad, await generateNodes());
   await loadWorkload(nomad);
+  return nomad;
+}
+
+/** Starts 1,000 nodes with about 20,000 allocations, in the shapes that real clusters have. */
+export async function startUntidyCluster(lab: Lab): Promise<Nomad> {
+  const nomad = await lab.startNomad(0, { ALGORITHM: "spread", CONNECTIONS: "0" });
+  await simulateNodes(lab, nomad, await generateNodes());
+  const shapes = ["--singles=4000", "--dispatched=3000", "--system-jobs=40", "--namespaces=200", "--seconds=1200"];
+  await loadWorkload(nomad, 1000, ...shapes);
   return nomad;
 }

@@ -22,9 +22,14 @@ export class Viewer {
   missedPatches = 0;
   /** Receives each full view and each patch. For a compressed message, it receives only the first part. */
   listener?: (message: Buffer) => void;
+  /** The first full view, unless it came compressed. */
+  firstView?: Buffer;
   private unread: Buffer = Buffer.alloc(0);
 
-  private constructor(readonly socket: Socket) {}
+  private constructor(
+    readonly socket: Socket,
+    private readonly isCompressed: boolean,
+  ) {}
 
   /** Subscribes to the page at `link`. Browsers ask for compressed messages. */
   static async open(lab: Lab, server: Server, link: string, isCompressed = false): Promise<Viewer> {
@@ -40,7 +45,7 @@ export class Viewer {
     sent.on("response", ({ statusCode }) => sent.emit("error", new Error(`${link}: ${statusCode}`)));
     const [, socket, head] = (await once(sent, "upgrade")) as [IncomingMessage, Socket, Buffer];
     lab.onCleanup(() => Promise.resolve(socket.destroy()));
-    const viewer = new Viewer(socket);
+    const viewer = new Viewer(socket, isCompressed);
     viewer.receive(head);
     socket.on("data", (data: Buffer) => viewer.receive(data)).on("error", () => undefined);
     return viewer;
@@ -78,6 +83,7 @@ export class Viewer {
     if (kind === "patch" && Number(revision) !== this.revision + 1) this.missedPatches++;
     if (kind === "patch") this.patches++;
     else this.fullViews++;
+    if (!this.isCompressed) this.firstView ??= message;
     this.revision = Number(revision);
     this.listener?.(message);
   }

@@ -111,7 +111,8 @@ test("an evaluation preempts only on the nodes that its preview named", async ({
   await expect(panel(page, "Missing")).toContainText(
     "Preemption is off for system jobs. Turning it on would free enough capacity.",
   );
-  await page.getByRole("link", { name: "Coverage" }).click();
+  // The preview's route rejects the parameters of a page, such as this one.
+  await page.goto(new URL("/coverage?range=1h", page.url()).href);
   const all = page.getByRole("button", { name: "Evaluate all again…" });
   const dialog = page.getByRole("dialog", { name: "Evaluate again" });
   await all.click();

@@ -2,6 +2,7 @@
 
 mod api;
 mod components;
+mod lazy;
 mod live;
 mod pages;
 mod router;

@@ -12,8 +12,8 @@ use plimsoll_runtime::sign_outs::SignOuts;
 use super::auth::Auth;
 use super::config::ServerConfig;
 use super::error::{ApiError, ApiResult};
-use super::live::{Hub, Streams};
-use super::workers::{Pool, Workers};
+use super::live::{Hub, Polls, Streams};
+use super::workers::Workers;
 
 pub struct App {
     pub regions: Regions,
@@ -22,10 +22,10 @@ pub struct App {
     pub(super) config: ServerConfig,
     pub(super) streams: Streams,
     pub(super) redaction: Redaction,
-    pub(super) plan_options: PlanOptions,
     pub(super) clock: Clock,
     pub(super) hub: Arc<Hub>,
     pub(super) workers: Workers,
+    pub(super) polls: Arc<Polls>,
 }
 
 impl App {
@@ -47,10 +47,10 @@ impl App {
             config,
             streams,
             redaction,
-            plan_options,
             clock,
             hub: Arc::default(),
-            workers: Workers::default(),
+            workers: Workers::new(plan_options),
+            polls: Arc::default(),
         })
     }
 
@@ -65,15 +65,5 @@ impl App {
                 ApiError::new(StatusCode::NOT_FOUND, format!("there is no region {}", name.unwrap_or_default()))
             }
         })
-    }
-
-    /// Waits for a free worker in `pool`, and runs `work` on a blocking thread.
-    pub(super) async fn run_blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        pool: Pool,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> ApiResult<T> {
-        let app = self.clone();
-        self.workers.run(pool, move || work(&app)).await
     }
 }

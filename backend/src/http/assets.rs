@@ -2,68 +2,71 @@
 //! cache them forever.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
+use flate2::read::GzDecoder;
+use plimsoll_runtime::tasks::blocking;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use super::app::App;
 use super::config::BUILD;
-use super::headers::policy_with_frame_ancestors;
+use super::error::ApiError;
+use super::headers::{accepts_encoding, policy_with_frame_ancestors};
 
 struct Asset {
     name: &'static str,
-    content_type: &'static str,
-    uncompressed: &'static [u8],
-    /// The compressed versions, each with its `Content-Encoding`, smallest first.
-    compressed: [(&'static str, &'static [u8]); 2],
+    brotli: &'static [u8],
+    gzip: &'static [u8],
 }
 
+/// The build script writes a call of this, with the name of each file.
 macro_rules! assets {
-    ($($name:literal => $content_type:literal,)*) => {&[$(Asset {
+    ($($name:literal),*) => {&[$(Asset {
         name: $name,
-        content_type: $content_type,
-        uncompressed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
-        compressed: [
-            ("br", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".br"))),
-            ("gzip", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz"))),
-        ],
+        brotli: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".br")),
+        gzip: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz")),
     }),*]};
 }
 
-static ASSETS: &[Asset] = assets! {
-    "app.css" => "text/css; charset=utf-8",
-    "app.js" => "text/javascript; charset=utf-8",
-    "app_bg.wasm" => "application/wasm",
-    "boot.js" => "text/javascript; charset=utf-8",
-    "help.js" => "text/javascript; charset=utf-8",
-    "icon.svg" => "image/svg+xml",
-};
+static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+
+impl Asset {
+    fn content_type(&self) -> &'static str {
+        match self.name.rsplit('.').next() {
+            Some("css") => "text/css; charset=utf-8",
+            Some("js") => "text/javascript; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            Some("wasm") => "application/wasm",
+            _ => "application/octet-stream",
+        }
+    }
+}
 
 pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMap) -> Response {
     let Some(asset) = ASSETS.iter().find(|asset| asset.name == name && build == BUILD) else {
         return (StatusCode::NOT_FOUND, "That file belongs to another build; reload the page.\n").into_response();
     };
     let headers = [
-        (header::CONTENT_TYPE, asset.content_type),
+        (header::CONTENT_TYPE, asset.content_type()),
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    match asset.compressed.into_iter().find(|(encoding, _)| accepts_encoding(&request, encoding)) {
-        Some((encoding, body)) => (headers, [(header::CONTENT_ENCODING, encoding)], body).into_response(),
-        None => (headers, asset.uncompressed).into_response(),
+    let smallest_first = [("br", asset.brotli), ("gzip", asset.gzip)];
+    if let Some((encoding, body)) =
+        smallest_first.into_iter().find(|(encoding, _)| accepts_encoding(&request, encoding))
+    {
+        return (headers, [(header::CONTENT_ENCODING, encoding)], body).into_response();
     }
-}
-
-fn accepts_encoding(request: &HeaderMap, encoding: &str) -> bool {
-    let listed = request.get_all(header::ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
-    listed.flat_map(|value| value.split(',')).any(|entry| {
-        let (name, weight) = entry.split_once(';').unwrap_or((entry, ""));
-        let is_refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
-        name.trim().eq_ignore_ascii_case(encoding) && !is_refused
-    })
+    // Every browser accepts gzip, so the program is smaller without the plain files.
+    let mut plain = Vec::new();
+    blocking(|| GzDecoder::new(asset.gzip).read_to_end(&mut plain))
+        .map(|_| (headers, plain))
+        .map_err(ApiError::internal)
+        .into_response()
 }
 
 /// Serves the HTML document, which is the same for every page. The front end then reads the URL and requests the view.

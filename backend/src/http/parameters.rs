@@ -15,7 +15,7 @@ use super::error::{ApiError, ApiResult};
 
 /// Parameters that cannot change a read route's data. `embed` and `scope` come from a pasted page URL, and `_` is
 /// commonly added to bypass a cache.
-const IGNORED_BY_READS: [&str; 3] = ["embed", "scope", "_"];
+const IGNORED_BY_READS: [&str; 4] = ["embed", "rows", "scope", "_"];
 
 /// One query parameter of a route.
 #[derive(Clone, Debug, PartialEq, Eq)]

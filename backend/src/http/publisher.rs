@@ -3,23 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
-use plimsoll_present::{Audience, ViewCache, parse_past_time, view_with_cache};
+use plimsoll_present::{ViewCache, parse_past_time, view_with_cache};
 use plimsoll_runtime::region::Region;
 use plimsoll_runtime::regions::RegionHandle;
 use plimsoll_runtime::sampler::LEASE_RENEWAL_INTERVAL;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::api::{AuthStatus, Headline, Role};
+use plimsoll_shared::api::{Headline, Role};
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::{CompareQuery, PageRoute, PageUrl};
+use plimsoll_shared::url::{CompareQuery, PageRoute, PageUrl, PlanQuery};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::app::App;
 use super::error::ApiResult;
 use super::live::{EncodedRevision, RevisionReceiver, RevisionSender, Topic};
-use super::workers::Pool;
+use super::workers::WorkerPool;
 
 /// The shortest time between two revisions, so that a burst of events becomes one patch.
 const MIN_PUBLISH_INTERVAL: Duration = Duration::from_millis(40);
@@ -48,37 +49,29 @@ enum Placeholder {
 
 impl App {
     /// Subscribes to a page's view. The receiver starts as changed, and holds `None` until the first revision is ready.
-    pub(super) fn subscribe(self: &Arc<Self>, url: &PageUrl, audience: Audience) -> RevisionReceiver {
-        let topic = match audience.role {
-            // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
-            Role::Unauthenticated => {
-                let region = url.region.clone().filter(|_| audience.auth_status != AuthStatus::Anonymous);
-                (PageUrl { region, ..PageRoute::NotFound.into() }, audience)
-            }
-            // Another site may frame an embedded page, so it must have no buttons that write.
-            _ if url.embed => (url.subscription_key(), Audience { role: Role::ReadOnly, ..audience }),
-            _ => (url.subscription_key(), audience),
-        };
+    pub(super) fn subscribe(self: &Arc<Self>, topic: Topic) -> RevisionReceiver {
         self.hub.join(topic, |topic, sender| self.clone().publish(topic, sender))
     }
 
     /// Publishes revisions for as long as the topic has subscribers.
     async fn publish(self: Arc<Self>, topic: Topic, sender: RevisionSender) -> ApiResult<()> {
         let (url, audience) = &topic;
+        let own_pool = WorkerPool::for_page(url, audience.role);
         // A token that cannot read nodes gets no plans, so it never needs the planner.
-        let needs_planner = audience.reads.nodes && Pool::for_page(url) == Pool::Planner;
+        let needs_planner = own_pool.uses_planner() && audience.reads.nodes;
+        // The default plan is shared by everyone who opens the page, so it is never turned away.
+        let default_plan = PageUrl { region: url.region.clone(), ..PageRoute::Rebalance(PlanQuery::default()).into() };
+        let needs_permit = needs_planner && *url != default_plan;
         let mut planner_permit = None;
         let mut cache = ViewCache::default();
         let mut cache_rebuild = JoinSet::new();
         while !self.hub.remove_if_unused(&topic, &sender) {
-            if needs_planner && planner_permit.is_none() {
-                planner_permit = self.workers.try_reserve_page();
+            if needs_permit && planner_permit.is_none() {
+                planner_permit = self.workers.try_reserve_page(own_pool, audience.role);
             }
-            let planner_is_busy = needs_planner && planner_permit.is_none();
-            let pool = match Pool::for_page(url) {
-                Pool::Planner if planner_permit.is_none() => Pool::Views,
-                pool => pool,
-            };
+            let planner_is_busy = needs_permit && planner_permit.is_none();
+            let may_use_planner = needs_planner && !planner_is_busy;
+            let pool = if own_pool.uses_planner() && !may_use_planner { WorkerPool::Views } else { own_pool };
 
             // Look the region up each time: an unknown region may be listed in the home region's next response.
             let (handle, placeholder) = match self.regions.get(url.region.as_deref()) {
@@ -98,9 +91,10 @@ impl App {
                 let previous = sender.borrow().clone();
                 let topic = topic.clone();
                 let cache = std::mem::take(&mut cache);
-                self.run_blocking(pool, move |app| app.render(&handle, &topic, placeholder, previous.as_deref(), cache))
+                self.workers
+                    .run(pool, move |options| render(&handle, &topic, options, placeholder, previous.as_deref(), cache))
             };
-            // If the page is closed while it waits for a worker, it leaves the queue.
+            // If the page is closed while it waits for a worker, it leaves the queue. A search is cancelled.
             let rendered = tokio::select! {
                 rendered = rendering => rendered?,
                 () = sender.closed() => continue,
@@ -130,7 +124,7 @@ impl App {
             let is_history_page = matches!(url.route, PageRoute::History(_) | PageRoute::Gap { .. });
             let has_own_history =
                 matches!(url.route, PageRoute::Job(_) | PageRoute::JobCoverage(_) | PageRoute::Node(_));
-            let follows_history = is_history_page || has_own_history || pool == Pool::Past;
+            let follows_history = is_history_page || has_own_history || pool == WorkerPool::Past;
             let data_changed = async {
                 tokio::select! {
                     _ = changes.changed(), if !is_history_page => {}
@@ -153,38 +147,38 @@ impl App {
         Ok(())
     }
 
-    fn render(
-        &self,
-        handle: &RegionHandle,
-        (url, audience): &Topic,
-        placeholder: Option<Placeholder>,
-        previous: Option<&EncodedRevision>,
-        mut cache: ViewCache,
-    ) -> Rendered {
-        let state = handle.region.state();
-        let headline = placeholder.and_then(|placeholder| placeholder.headline(&state, url));
-        // A placeholder needs only the header and banners, and the not-found page is the cheapest way to get them.
-        let url = if headline.is_some() { &PageRoute::NotFound.into() } else { url };
-        let (mut view, probes) = view_with_cache(&mut cache, &state, audience, url, &self.plan_options);
-        if let Some(headline) = headline
-            && audience.role != Role::Unauthenticated
-        {
-            view.page = Page::Blank(headline);
-        }
-        handle.request_probes(&probes);
-        Rendered {
-            revision: EncodedRevision::after(previous, view),
-            has_probes: !probes.is_empty(),
-            text_expires_in: state.next_grace_expiry().map(|at| at.since(state.now)),
-            cache_expires_in: cache.refresh_at().map(|at| at.since(state.now)),
-            cache,
-        }
-    }
-
     /// Rebuilds the cache in its own task, so that the page keeps getting updates in the meantime.
     async fn rebuild_cache(self: Arc<Self>, region: Arc<Region>, (url, audience): Topic) -> ApiResult<ViewCache> {
-        let rebuild = move |app: &App| ViewCache::rebuild(&region.state(), &audience, &url, &app.plan_options);
-        self.run_blocking(Pool::Views, rebuild).await
+        let rebuild = move |options: &PlanOptions| ViewCache::rebuild(&region.state(), &audience, &url, options);
+        self.workers.run(WorkerPool::Views, rebuild).await
+    }
+}
+
+fn render(
+    handle: &RegionHandle,
+    (url, audience): &Topic,
+    plan_options: &PlanOptions,
+    placeholder: Option<Placeholder>,
+    previous: Option<&EncodedRevision>,
+    mut cache: ViewCache,
+) -> Rendered {
+    let state = handle.region.state();
+    let headline = placeholder.and_then(|placeholder| placeholder.headline(&state, url));
+    // A placeholder needs only the header and banners, and the not-found page is the cheapest way to get them.
+    let url = if headline.is_some() { &PageRoute::NotFound.into() } else { url };
+    let (mut view, probes) = view_with_cache(&mut cache, &state, audience, url, plan_options);
+    if let Some(headline) = headline
+        && audience.role != Role::Unauthenticated
+    {
+        view.page = Page::Blank(headline);
+    }
+    handle.request_probes(&probes);
+    Rendered {
+        revision: EncodedRevision::after(previous, view),
+        has_probes: !probes.is_empty(),
+        text_expires_in: state.next_grace_expiry().map(|at| at.since(state.now)),
+        cache_expires_in: cache.refresh_at().map(|at| at.since(state.now)),
+        cache,
     }
 }
 
@@ -209,7 +203,8 @@ impl Placeholder {
                 Headline::new(Status::Unknown, headline, "Check the link, or pick a region above.")
             }
             Self::PlannerBusy => {
-                let detail = "Too many different plans are open. This page will load as soon as one is closed.";
+                let detail =
+                    "Too many different plans or what-ifs are open. This page will load as soon as one is closed.";
                 Headline::new(Status::Busy, "The planner is busy", detail)
             }
         })

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::{Audience, Presenter, parse_past_time, state_at};
 use plimsoll_runtime::regions::RegionHandle;
 use plimsoll_shared::time::Timestamp;
@@ -16,7 +17,7 @@ use super::app::App;
 use super::caller::Caller;
 use super::error::{ApiError, ApiResult};
 use super::extract::{requested_region, requested_time};
-use super::workers::Pool;
+use super::workers::WorkerPool;
 
 /// How long a request waits for usage measurements. This is longer than the timeout for asking a Nomad client.
 const USAGE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -51,14 +52,14 @@ impl ReadContext {
         self,
         respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let pool = if self.at.is_some() { Pool::Past } else { Pool::Views };
+        let pool = if self.at.is_some() { WorkerPool::Past } else { WorkerPool::Views };
         self.compute_in(pool, respond).await
     }
 
     /// Computes a response that reads the history itself. It gets the present's presenter, and the requested time.
     pub async fn compute_from_history<T: Send + 'static>(
         self,
-        pool: Pool,
+        pool: WorkerPool,
         respond: impl FnOnce(&Presenter, Option<Timestamp>) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         let at = self.at;
@@ -67,15 +68,19 @@ impl ReadContext {
         Self { at: None, ..self }.compute_in(pool, move |presenter| respond(presenter, at)).await
     }
 
-    /// Computes a response that needs the planner. Fails with 429 if too many requests are waiting for it.
-    pub async fn compute_on_planner<T: Send + 'static>(
+    pub async fn compute_plan<T: Send + 'static>(
         self,
         respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let message = "too many requests are waiting for the planner; try again in a few seconds";
-        let _permit =
-            self.app.workers.try_reserve_request().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message))?;
-        self.compute_in(Pool::Planner, respond).await
+        let pool = WorkerPool::for_plans(self.audience.role);
+        self.compute_on_planner(pool, respond).await
+    }
+
+    pub async fn compute_what_if<T: Send + 'static>(
+        self,
+        respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        self.compute_on_planner(WorkerPool::WhatIfs, respond).await
     }
 
     /// Computes a response that shows measured usage. Waits briefly for measurements that are not cached yet.
@@ -99,20 +104,32 @@ impl ReadContext {
         }
     }
 
+    /// Fails with 429 if too many requests are waiting for the planner.
+    async fn compute_on_planner<T: Send + 'static>(
+        self,
+        pool: WorkerPool,
+        respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let message = "too many requests are waiting for the planner; try again in a few seconds";
+        let permit = self.app.workers.try_reserve_request(pool, self.audience.role);
+        let _permit = permit.ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message))?;
+        self.compute_in(pool, respond).await
+    }
+
     async fn compute_in<T: Send + 'static>(
         self,
-        pool: Pool,
+        pool: WorkerPool,
         respond: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         let Self { app, audience, handle, at } = self;
-        let work = move |app: &App| {
+        let work = move |plan_options: &PlanOptions| {
             let live = handle.region.state();
             let state = at.map(|at| state_at(&live, at)).transpose()?.unwrap_or(live);
             let audience = audience.effective_in(&state);
             let state = audience.restrict(&state);
-            let presenter = Presenter::new(&state, &audience, &app.plan_options);
+            let presenter = Presenter::new(&state, &audience, plan_options);
             respond(&presenter.ok_or_else(|| ApiError::not_ready(&state.sync_status))?)
         };
-        app.run_blocking(pool, work).await?
+        app.workers.run(pool, work).await?
     }
 }

@@ -2,8 +2,10 @@
 
 mod access;
 mod history;
+mod live;
 mod maintenance;
 mod parameters;
+mod planner;
 mod sign_outs;
 mod supervision;
 mod tokens;
@@ -35,10 +37,9 @@ use tower::ServiceExt;
 
 use super::caller::Permission;
 use super::config::BUILD;
-use super::live::{MessageCompression, RevisionReceiver};
+use super::live::{MessageCompression, RevisionReceiver, topic};
 use super::route::Route;
 use super::router::router;
-use super::workers::{MAX_PLANNER_PAGES, MAX_PLANNER_REQUESTS};
 use super::{App, Auth, Keys, ServerConfig, Streams, routes};
 
 const KEY: &str = "the-operator-key";
@@ -253,6 +254,10 @@ fn app_serving(cluster: Cluster) -> Arc<App> {
     app
 }
 
+fn subscribe(app: &Arc<App>, link: &str, role: Role) -> RevisionReceiver {
+    app.subscribe(topic(&PageUrl::parse(link), Audience::unrestricted(role, Redaction::default())))
+}
+
 async fn get_text(app: &Arc<App>, path: &str) -> String {
     get(app, path).await.body().as_str().unwrap().to_owned()
 }
@@ -261,8 +266,11 @@ async fn get_text(app: &Arc<App>, path: &str) -> String {
 async fn metrics_report_coverage_reasons_imbalance_and_age() {
     let app = app_serving(eleven_of_twelve());
     tokio::time::advance(Duration::from_secs(7)).await;
-    let series = get_text(&app, "/metrics").await.lines().filter(|line| !line.starts_with('#')).join("\n");
-    insta::assert_snapshot!(series);
+    let series = get_text(&app, "/metrics").await;
+    let (heap, series): (Vec<_>, Vec<_>) =
+        series.lines().filter(|line| !line.starts_with('#')).partition(|line| line.starts_with("plimsoll_heap"));
+    assert!(heap[0].strip_prefix("plimsoll_heap_allocated_bytes ").unwrap().parse::<u64>().unwrap() > 100_000);
+    insta::assert_snapshot!(series.join("\n"));
 }
 
 #[tokio::test]
@@ -349,38 +357,6 @@ async fn heatmap_files_accept_the_page_parameters_and_reject_invalid_values() {
 }
 
 #[tokio::test]
-async fn viewers_share_revisions_and_one_that_falls_behind_gets_the_full_view() {
-    let app = app(Role::Viewer);
-    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    let [mut one, two] =
-        ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&PageUrl::parse(link), audience.clone()));
-    let mut revision = async |wanted| {
-        one.wait_for(|latest| latest.iter().any(|view| view.revision() == wanted)).await.unwrap().clone().unwrap()
-    };
-    let first = revision(1).await;
-    assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
-
-    let add_region = |name: &str| {
-        let servers = ServerInfo { region: "global".into(), regions: [name.into()].into(), ..ServerInfo::default() };
-        app.regions.home().region.set_region_names(&servers);
-    };
-    add_region("a");
-    revision(2).await;
-    add_region("b");
-    let third = revision(3).await;
-    let message = async |client_revision, compression| {
-        third.message(Some(client_revision), compression).await.unwrap().into_data()
-    };
-    assert!(message(2, MessageCompression::Text).await.starts_with(br#"{"patch":{"revision":3,"#));
-    assert!(message(1, MessageCompression::Text).await.starts_with(br#"{"whole":{"build":""#));
-    for client_revision in [1, 2] {
-        let compressed = message(client_revision, MessageCompression::Deflate).await;
-        let decompressed = std::io::read_to_string(flate2::read::DeflateDecoder::new(&compressed[..])).unwrap();
-        assert_eq!(decompressed, message(client_revision, MessageCompression::Text).await);
-    }
-}
-
-#[tokio::test]
 async fn an_asset_is_cached_for_a_year_and_uses_the_smallest_accepted_encoding() {
     let app = app(Role::Viewer);
     let line = format!("GET /assets/{BUILD}/app.css");
@@ -389,51 +365,6 @@ async fn an_asset_is_cached_for_a_year_and_uses_the_smallest_accepted_encoding()
         assert_eq!(response.headers().get("content-encoding").map(|value| value.to_str().unwrap()), encoding);
         assert_eq!(response.headers()["cache-control"], "public, max-age=31536000, immutable");
     }
+    assert!(get_text(&app, &format!("/assets/{BUILD}/app.css")).await.contains(":root"));
     assert_eq!(get(&app, "/assets/older/app.css").await.status(), StatusCode::NOT_FOUND);
-}
-
-#[tokio::test]
-async fn a_busy_planner_delays_no_other_route_and_has_a_short_queue() {
-    let app = app(Role::Viewer);
-    let planner_permit = app.workers.planner.acquire().await.unwrap();
-    let mut requests = tokio::task::JoinSet::new();
-    for path in ["/api/v1/plan", "/api/v1/what-if?drain=node-01"].into_iter().cycle().take(MAX_PLANNER_REQUESTS + 1) {
-        let app = app.clone();
-        requests.spawn(async move { get(&app, path).await.status() });
-    }
-    assert_eq!(requests.join_next().await.unwrap().unwrap(), 429);
-    for path in ["/api/v1/coverage", "/api/v1/view?link=/", "/heatmap.svg", "/metrics"] {
-        assert_eq!(get(&app, path).await.status(), 200);
-    }
-    assert!(requests.try_join_next().is_none());
-    drop(planner_permit);
-    assert_eq!(requests.join_all().await, [200; MAX_PLANNER_REQUESTS]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_plan_page_over_the_limit_waits_until_another_is_closed() {
-    let app = app(Role::Viewer);
-    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    let open = |moves| app.subscribe(&PageUrl::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
-    let wait_for_text = async |page: &mut RevisionReceiver, text: &str| {
-        let shown = async {
-            loop {
-                let latest = page.wait_for(Option::is_some).await.unwrap().clone().unwrap();
-                if latest.message(None, MessageCompression::Text).await.unwrap().to_text().unwrap().contains(text) {
-                    break;
-                }
-                page.changed().await.unwrap();
-            }
-        };
-        assert!(tokio::time::timeout(Duration::from_secs(60), shown).await.is_ok(), "the page never showed {text}");
-    };
-    let mut pages = (1..=MAX_PLANNER_PAGES).map(open).collect_vec();
-    for page in &mut pages {
-        wait_for_text(page, "capacity for autoscaler").await;
-    }
-    let mut late = open(100);
-    wait_for_text(&mut late, "The planner is busy").await;
-    wait_for_text(&mut open(1), "capacity for autoscaler").await;
-    pages.pop();
-    wait_for_text(&mut late, "capacity for autoscaler").await;
 }

@@ -9,7 +9,7 @@ import { type RecordedResponse, startRelay } from "./relay.ts";
 const LIST = /^\/v1\/(nodes|jobs|allocations|deployments)(?!.*prefix=)(\?|$)/;
 const DETAIL = /^\/v1\/(node\/[\da-f-]{36}$|job\/[^/]+$)/;
 
-const uuid = (seed: string) => hash("md5", seed).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+export const uuid = (seed: string) => hash("md5", seed).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 
 /** Gives IDs, nodes and services new names. A system job keeps its name, so it stays one job on all nodes. */
 function renamed(text: string, repetition: number): string {
@@ -19,8 +19,15 @@ function renamed(text: string, repetition: number): string {
     .replace(/\b(dc\d-[a-z]+-\d{4}|(?:api|web|worker|cache|search|queue)-\d{3})\b/g, `$&-${repetition}`);
 }
 
-/** Records the responses to `paths`. Returns the replay's address, and the paths that Plimsoll requests from it. */
-export async function startReplay(lab: Lab, address: string, paths: string[], times: number) {
+/** Records the responses to `paths`. Returns the replay's address, and the paths that Plimsoll requests from it.
+ * A run reads back what it writes, so it needs the `real` nodes and jobs of the first repetition. */
+export async function startReplay(
+  lab: Lab,
+  address: string,
+  paths: string[],
+  times: number,
+  first: "recorded" | "real" = "recorded",
+) {
   const repetitions = [...Array(times).keys()];
   const replies = new Map<string, RecordedResponse>();
   for (const path of paths.filter((path) => LIST.test(path) || DETAIL.test(path))) {
@@ -32,9 +39,11 @@ export async function startReplay(lab: Lab, address: string, paths: string[], ti
       const all = new Set(repetitions.flatMap((repetition) => entries.map((entry) => renamed(entry, repetition))));
       replies.set(path, { index, gzipped: gzipSync(`[${[...all].join()}]`) });
     } else {
-      repetitions.forEach((repetition) =>
-        replies.set(renamed(path, repetition), { index, gzipped: gzipSync(renamed(text, repetition)) }),
-      );
+      repetitions
+        .filter((repetition) => first === "recorded" || renamed(path, repetition) !== path)
+        .forEach((repetition) =>
+          replies.set(renamed(path, repetition), { index, gzipped: gzipSync(renamed(text, repetition)) }),
+        );
     }
   }
   return {

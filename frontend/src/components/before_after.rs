@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::{NodeCell, NodeCells};
 use plimsoll_shared::ids::NodeId;
 
-use super::{Card, Heatmap, HeatmapControls, Highlights, MapSize, legend, small_scene};
+use super::{Arrows, Card, Heatmap, HeatmapControls, Highlights, MapSize, legend, small_scene};
 
 /// `changed` has the new values of only the cells that would change.
 pub fn before_after(
@@ -20,7 +20,7 @@ pub fn before_after(
         view! {
             <section aria-label=title>
                 <h3>{title}</h3>
-                <Heatmap scene=small_scene(cells, rings) size=MapSize::AboveBar arrows=arrows />
+                <Heatmap scene=small_scene(cells, rings) size=MapSize::AboveBar arrows=Arrows::new(arrows) />
             </section>
         }
     };

@@ -5,6 +5,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::pages::{EventRow, GapSpan, SubjectHistory};
 use plimsoll_shared::api::{Event, PageLink, TextSpan};
 use plimsoll_shared::domain::Status;
+use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::text::{self, format_duration};
 use plimsoll_shared::time::{Period, Timestamp};
 use plimsoll_shared::url::PageRoute;
@@ -51,16 +52,16 @@ pub fn event_list(lines: Vec<impl Into<EventLine>>, then: PageRoute) -> AnyView 
 
 /// The card below a job's or a node's page. A name that never existed has no events, and gets no card.
 pub fn subject_history() -> impl IntoView {
-    let live = Live::current();
+    let history = Live::current().part(ViewRevision::history);
     let router = Router::current();
-    let is_shown = Memo::new(move |_| live.history.read().as_ref().is_some_and(|history| !history.rows.is_empty()));
-    let rows = Memo::new(move |_| live.history.read().as_ref().map(|history| history.rows.clone()).unwrap_or_default());
-    let all_events = move || Some(page_link(live.history.read().as_ref()?.all_events.clone(), "button small"));
+    let is_shown = Memo::new(move |_| history.read().as_ref().is_some_and(|history| !history.rows.is_empty()));
+    let rows = Memo::new(move |_| history.read().as_ref().map(|history| history.rows.clone()).unwrap_or_default());
+    let all_events = move || Some(page_link(history.read().as_ref()?.all_events.clone(), "button small"));
     let list = move |rows| event_list(rows, untrack(|| router.url()).route);
     view! {
         <Show when=move || is_shown.get() && !router.url().embed>
             <Card title="History" tools=move || all_events>
-                {move || live.history.get().filter(|history| !history.gaps.is_empty()).map(gap_strip)}
+                {move || history.get().filter(|history| !history.gaps.is_empty()).map(gap_strip)}
                 {truncated_list(rows, MAX_EVENTS, list)}
             </Card>
         </Show>

@@ -1,8 +1,7 @@
-//! Layout components: the page header, cards, definition lists and truncated lists.
+//! Layout components: the page header, cards and definition lists.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Headline;
-use plimsoll_shared::text::number;
 
 use super::clipboard::{copy_link, pin_link};
 use super::{breakable, status_icon, without_node_domain};
@@ -93,28 +92,4 @@ pub fn definition_list(pairs: impl IntoIterator<Item = (impl IntoView + 'static,
         .into_any()
     });
     view! { <dl class="facts">{pairs.collect_view()}</dl> }.into_any()
-}
-
-/// Renders the first `limit` rows, and a "Show all" button if there are more.
-pub fn truncated_list<T, V>(
-    rows: impl Into<Signal<Vec<T>>>,
-    limit: usize,
-    list: impl Fn(Vec<T>) -> V + Send + Sync + 'static,
-) -> AnyView
-where
-    T: Clone + Send + Sync + 'static,
-    V: IntoView + 'static,
-{
-    let rows = rows.into();
-    let limit = RwSignal::new(limit);
-    let row_count = Memo::new(move |_| rows.read().len());
-    view! {
-        {move || list(rows.read().iter().take(limit.get()).cloned().collect())}
-        <Show when=move || { row_count.get() > limit.get() }>
-            <button class="button small more" on:click=move |_| limit.set(usize::MAX)>
-                {move || format!("Show all {}", number(row_count.get() as i64))}
-            </button>
-        </Show>
-    }
-    .into_any()
 }

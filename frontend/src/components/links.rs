@@ -1,9 +1,9 @@
 //! Links to other pages of the same region.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::api::{AllocBlock, LinkTarget, PageLink};
 use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::text;
 use plimsoll_shared::url::{MoveQuery, PageRoute, PageUrl};
 
@@ -33,8 +33,8 @@ fn node_domain() -> Option<String> {
 
 /// Shortens the names of nodes in a sentence. Only a page with a map knows which words are such names.
 pub fn without_node_domain(sentence: &str) -> String {
-    let page = Live::current().page.read_untracked();
-    match node_domain().zip(page.as_ref().and_then(Page::cells)) {
+    let view = Live::current().view.read_untracked();
+    match node_domain().zip(view.as_ref().map(ViewRevision::cells)) {
         Some((domain, cells)) => {
             text::without_domain(sentence, &domain, |name| cells.iter().any(|cell| cell.name == name))
         }

@@ -21,7 +21,11 @@ pub struct ReevaluateDialog {
     stage: RwSignal<Stage>,
     error: RwSignal<Option<String>>,
     requests: LatestRequest,
+    /// Builds the dialog. A button sets it, so that the dialog's code is downloaded together with the button's.
+    build: RwSignal<Option<BuildDialog>>,
 }
+
+type BuildDialog = fn(ReevaluateDialog) -> AnyView;
 
 #[derive(Clone)]
 enum Stage {
@@ -40,6 +44,7 @@ impl ReevaluateDialog {
             stage: RwSignal::new(Stage::Idle),
             error: RwSignal::new(None),
             requests: LatestRequest::new(),
+            build: RwSignal::new(None),
         }
     }
 
@@ -54,8 +59,9 @@ impl ReevaluateDialog {
         let label = if job.is_some() { "Evaluate again…" } else { "Evaluate all again…" };
         let scope = job.as_ref().map(Scope::job).unwrap_or_default();
         let preview = move |_| {
+            self.build.maybe_update(|build| build.replace(|this| this.dialog().into_any()).is_none());
             // The preview route has the same scope parameters as the rebalance page.
-            let page = PageUrl { route: PageRoute::Rebalance(scope.clone().into()), ..router.url().subscription_key() };
+            let page = PageUrl { region: router.url().region, ..PageRoute::Rebalance(scope.clone().into()).into() };
             let url = api_url_for("evaluation", &page);
             self.send_request(Stage::Previewing, async move { api::get(&url).await.map(Stage::Previewed) });
         };
@@ -67,6 +73,10 @@ impl ReevaluateDialog {
                 </button>
             }
         })
+    }
+
+    pub fn view(self) -> impl IntoView {
+        move || self.build.get().map(|build| untrack(|| build(self)))
     }
 
     fn is_sending(self) -> bool {
@@ -88,7 +98,7 @@ impl ReevaluateDialog {
         });
     }
 
-    pub fn dialog(self) -> impl IntoView {
+    fn dialog(self) -> impl IntoView {
         let body = move || match self.stage.get() {
             Stage::Previewing => {
                 view! { <p class="caution">{status_icon(Status::Busy)} "Checking what an evaluation would do…"</p> }

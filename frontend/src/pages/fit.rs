@@ -1,6 +1,7 @@
 //! Where one more allocation would fit. This is both a what-if page and a section of the job page.
 
 use leptos::prelude::*;
+use plimsoll_shared::api::pages::LongList;
 use plimsoll_shared::api::{FitReport, FitStatus, NodeFit, ReasonGroupOrder};
 use plimsoll_shared::query_string;
 use plimsoll_shared::text::number;
@@ -9,7 +10,7 @@ use plimsoll_shared::url::{FitQuery, PageRoute};
 use super::drain::what_if_switch;
 use super::memo_of;
 use crate::components::{
-    Card, PageHeader, advice, list_card, node_chips, node_link, reason_groups, reasons, url_value,
+    Card, PageHeader, advice, list_card, long_node_chips, node_link, reason_groups, reasons, url_value,
 };
 use crate::router::Router;
 
@@ -103,14 +104,22 @@ pub fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> imp
             </div>
         }
     };
+    let list =
+        move |status, labels: &str| Some(LongList::Fit { group: group.get_value(), status, labels: labels.to_owned() });
     let reason_card = move |status, title, subtitle| {
         let nodes = nodes_with(status);
         list_card(nodes, title, subtitle, move || {
-            reason_groups(nodes, ReasonGroupOrder::FirstSeen, |node| (&node.name, &node.reasons), details)
+            reason_groups(
+                nodes,
+                ReasonGroupOrder::FirstSeen,
+                |node| (&node.name, &node.reasons),
+                move |labels| list(status, labels),
+                details,
+            )
         })
     };
     let fitting = nodes_with(FitStatus::Fits);
-    let fitting_list = move || move || fitting_nodes(fitting.get());
+    let fitting_list = move || move || fitting_nodes(list(FitStatus::Fits, ""), fitting.get());
     view! {
         {list_card(fitting, "Fits", "These nodes have enough free capacity now.", fitting_list)}
         {reason_card(FitStatus::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
@@ -129,7 +138,7 @@ pub fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> imp
     }
 }
 
-fn fitting_nodes(nodes: Vec<NodeFit>) -> impl IntoView {
+fn fitting_nodes(list: Option<LongList>, nodes: Vec<NodeFit>) -> impl IntoView {
     let counted =
         nodes.iter().take(MAX_COUNTED_NODES).map_while(|node| Some((node.name.clone(), node.allocs_that_fit?)));
     let rows: Vec<_> = counted
@@ -138,6 +147,6 @@ fn fitting_nodes(nodes: Vec<NodeFit>) -> impl IntoView {
     let rest: Vec<_> = nodes.into_iter().skip(rows.len()).map(|node| node.name).collect();
     (
         (!rows.is_empty()).then(|| view! { <ul class="fit-counts">{rows}</ul> }),
-        (!rest.is_empty()).then(|| node_chips(rest)),
+        (!rest.is_empty()).then(|| long_node_chips(list, rest)),
     )
 }

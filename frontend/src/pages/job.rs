@@ -1,7 +1,7 @@
 //! The job page, `/jobs/{namespace}/{job}`: where the job's allocations are, and where one more would fit.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::JobPage;
+use plimsoll_shared::api::pages::{JobPage, LongList};
 use plimsoll_shared::api::{AllocBlock, JobNode, LinkTarget, SpreadReport, SpreadShare};
 use plimsoll_shared::domain::{Goal, Scope};
 use plimsoll_shared::text::number;
@@ -9,8 +9,8 @@ use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::{fit, memo_of};
 use crate::components::{
-    Card, Heatmap, HeatmapControls, Highlights, PageHeader, activity, css_percent, legend, link_to, map_link,
-    node_link, nomad_link, small_scene, status_message, truncated_list,
+    Card, Heatmap, HeatmapControls, Highlights, PageHeader, activity, css_percent, legend, link_to, long_list,
+    map_link, node_link, nomad_link, small_scene, status_message,
 };
 use crate::router::Router;
 
@@ -54,7 +54,7 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
             <div class="stack">
                 {move || spreads.get().into_iter().map(spread).collect_view()}
                 <Card title="Allocations" tools=tools>
-                    {truncated_list(hosts, MAX_NODES, allocs_by_node)}
+                    {long_list(LongList::Hosts, hosts, MAX_NODES, allocs_by_node)}
                     {review}
                 </Card>
             </div>

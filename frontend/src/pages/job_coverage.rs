@@ -41,7 +41,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     };
     let reason_list = move |nodes| {
         let details = move |node| gap_details(&key.read(), node);
-        reason_groups(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), details)
+        reason_groups(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), |_| None, details)
     };
     let reason_card = move |test, title, subtitle| {
         let nodes = nodes(test);
@@ -65,7 +65,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
             at_risk,
             "At risk",
             "The job is running on these nodes, but could not be placed again if it stopped.",
-            move || reason_groups(at_risk, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.risks), risk),
+            move || reason_groups(at_risk, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.risks), |_| None, risk),
         )}
         {list_card(
             outdated,

@@ -8,12 +8,15 @@ mod timeline;
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::{Status, SyncStatus};
+use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::url::{DrainQuery, EventsQuery, JobsQuery, MaintenanceQuery, PageRoute, PageUrl, PlanQuery};
+use wasm_split_helpers::wasm_split;
 
 use self::account::{Account, SignInDialog};
 use self::banners::Banners;
 use self::search::SearchBox;
 use crate::components::{ReevaluateDialog, status_class, subject_history};
+use crate::lazy::{Loaded, lazy_once};
 use crate::live::{Live, Transport};
 use crate::router::{Router, with_base_path};
 use crate::session::SignIn;
@@ -23,11 +26,13 @@ use crate::theme::ThemeState;
 pub fn Shell(children: Children) -> impl IntoView {
     let live = Live::current();
     let router = Router::current();
-    provide_context(SignIn::install(live, router));
+    let sign_in = SignIn::install(live, router);
+    provide_context(sign_in);
     let reevaluate = ReevaluateDialog::new();
     provide_context(reevaluate);
     // This is read once, because navigation never switches between an embedded page and a normal one.
     let PageUrl { embed, wall, .. } = untrack(|| router.url());
+    let view_has = move |part: fn(&ViewRevision) -> bool| live.view.read().as_ref().is_some_and(part);
     view! {
         {(!embed).then(TopBar)}
         <Banners />
@@ -39,12 +44,28 @@ pub fn Shell(children: Children) -> impl IntoView {
             aria-busy=move || live.is_pending.get().then_some("true")
         >
             {children()}
-            {subject_history()}
-            {timeline::card()}
+            {lazy_once(move || view_has(ViewRevision::has_history), load_subject_history)}
+            {lazy_once(move || view_has(ViewRevision::has_timeline), load_timeline)}
         </main>
         {embed.then(EmbedFooter)}
-        {(!embed).then(|| (reevaluate.dialog(), SignInDialog()))}
+        {reevaluate.view()}
+        {lazy_once(move || !embed && sign_in.open.get(), load_sign_in_dialog)}
     }
+}
+
+#[wasm_split(pages, fallible)]
+fn load_subject_history() -> Loaded {
+    Ok(|()| subject_history().into_any())
+}
+
+#[wasm_split(overview, fallible)]
+fn load_timeline() -> Loaded {
+    Ok(|()| timeline::card().into_any())
+}
+
+#[wasm_split(sign_in, fallible)]
+fn load_sign_in_dialog() -> Loaded {
+    Ok(|()| SignInDialog().into_any())
 }
 
 /// The footer that replaces the top bar on an embedded page.

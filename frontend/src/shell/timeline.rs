@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::{Timeline, TimelineMark};
 use plimsoll_shared::chart::TimelineChart;
 use plimsoll_shared::domain::{TimelineMarkKind, TimelineRange, TimelineValues};
+use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::text::count;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::{PageRoute, PageUrl};
@@ -22,12 +23,13 @@ const MIN_DRAG_DISTANCE: i32 = 4;
 
 pub fn card() -> impl IntoView {
     let live = Live::current();
-    let is_shown = Memo::new(move |_| live.timeline.read().is_some());
-    move || is_shown.get().then(|| untrack(|| shown_card(live)))
+    let received = live.part(ViewRevision::timeline);
+    let is_shown = Memo::new(move |_| received.read().is_some());
+    move || is_shown.get().then(|| untrack(|| shown_card(live, received)))
 }
 
-fn shown_card(live: Live) -> impl IntoView {
-    let timeline = Memo::new(move |last| live.timeline.get().or_else(|| last.cloned()).unwrap_or_default());
+fn shown_card(live: Live, received: Memo<Option<Timeline>>) -> impl IntoView {
+    let timeline = Memo::new(move |last| received.get().or_else(|| last.cloned()).unwrap_or_default());
     let since = move || {
         let Timeline { began, marked_since, .. } = *timeline.read();
         let marks = marked_since.map(|at| format!(" Marks start at {}.", clock_time(at))).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, AllocUsage, Headline, NodePage, NodeUsage};
+use super::{Activity, AllocUsage, Headline, NodeUsage};
 use crate::domain::{Gauge, MaintenanceStage, SchedulingStatus};
 use crate::ids::{AllocId, JobKey, NodeId};
 use crate::text::NaturalOrder;
@@ -134,8 +134,6 @@ pub struct PlacementPage {
     pub unknown_job: Option<String>,
     pub grid: Option<Arc<JobGrid>>,
     pub activity: Activity,
-    /// The node in the side panel.
-    pub selected: Option<NodePage>,
 }
 
 /// Allocation counts by task group and node. If there are too many of either, only the most stacked are included.

@@ -116,7 +116,12 @@ impl<T> ReasonGroup<T> {
 
     /// A heading such as `38 nodes: docker unhealthy`.
     pub fn title(&self) -> String {
-        format!("{}: {}", text::count(self.nodes.len(), "node"), self.labels)
+        self.title_with(0)
+    }
+
+    /// The heading of a group that has more nodes than are listed.
+    pub fn title_with(&self, omitted: usize) -> String {
+        format!("{}: {}", text::count(self.nodes.len() + omitted, "node"), self.labels)
     }
 }
 

@@ -3,6 +3,7 @@
 //! The heatmap's cells are sent separately from the rest of the view. There can be ten thousand of them, so they
 //! are compared and stored as typed values. Only the rest is diffed as untyped JSON.
 
+mod decode;
 pub mod patch;
 
 use std::cmp::Ordering;
@@ -16,6 +17,9 @@ use self::patch::{Patch, PatchMismatch};
 use crate::api::pages::View;
 use crate::api::{NodeCell, NodeCells};
 use crate::time::Timestamp;
+
+/// The header of a poll's response that has the server's time, in milliseconds.
+pub const TIME_HEADER: &str = "plimsoll-time";
 
 /// One message from the server to a live page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,7 +84,7 @@ impl ViewRevision {
         let mut removed = Vec::new();
         let mut added = Vec::new();
         let order = |(_, old): &(usize, &NodeCell), (_, new): &(usize, &NodeCell)| -> Ordering {
-            old.sort_key().cmp(&new.sort_key())
+            if old.id == new.id { Ordering::Equal } else { old.sort_key().cmp(&new.sort_key()) }
         };
         for pair in old.cells.iter().enumerate().merge_join_by(self.cells.iter().enumerate(), order) {
             if !matches!(pair, EitherOrBoth::Both((_, old), (_, new)) if old == new) {
@@ -114,14 +118,6 @@ impl ViewRevision {
             }
         }
         Ok(())
-    }
-
-    pub fn view(&self) -> Option<View> {
-        let mut view = View::deserialize(&*self.json).ok()?;
-        if let Some(cells) = view.page.cells_mut() {
-            *cells = self.cells.clone();
-        }
-        Some(view)
     }
 }
 

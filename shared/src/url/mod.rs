@@ -43,6 +43,8 @@ pub struct PageUrl {
     pub heatmap: HeatmapQuery,
     /// Whether coverage also counts excluded and unavailable nodes.
     pub all_nodes: bool,
+    /// Whether long lists are sent and shown in full.
+    pub all_rows: bool,
     /// Whether the page is embedded: it then has no navigation, and no control that changes anything.
     pub embed: bool,
     /// Whether the embedded overview fills a screen that nobody operates.
@@ -250,6 +252,7 @@ impl PageUrl {
             route,
             region: parameter("region"),
             all_nodes: parameter("scope").as_deref() == Some("all"),
+            all_rows: parameter("rows").as_deref() == Some("all"),
             embed,
         }
     }
@@ -388,6 +391,7 @@ impl fmt::Display for PageUrl {
         query.extend(self.region.as_deref().map(|region| pair("region", region)));
         query.extend(query_string::to_pairs(&self.heatmap.to_params()));
         query.extend(self.all_nodes.then(|| pair("scope", "all")));
+        query.extend(self.all_rows.then(|| pair("rows", "all")));
         query.extend(self.node.as_deref().map(|node| pair("node", node)));
         query.extend(self.finding.as_deref().map(|finding| pair("finding", finding)));
         query.extend(self.at.as_deref().map(|at| pair("at", at)));

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use plimsoll_shared::domain::CoverageState;
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use crate::coverage::{Coverage, CoverageChecker, CoverageVerdict};
+use crate::coverage::{Coverage, CoverageUpdate, CoverageVerdict};
 use crate::fit::Load;
 use crate::model::{Cluster, ClusterChanges, Group, Job, JobKind, changed_keys};
 
@@ -39,26 +39,32 @@ impl Analysis {
             }
         }
 
-        let tracked = if changes.jobs.is_empty() {
-            self.coverage.keys().cloned().collect()
-        } else {
-            jobs_to_track(&next.cluster)
+        let has_coverage = |key| next.cluster.jobs.get(key).is_some_and(|job| job.has_coverage());
+        let tracked = match changes.jobs.iter().any(|key| self.coverage.contains_key(key) || has_coverage(key)) {
+            true => jobs_to_track(&next.cluster),
+            false => self.coverage.keys().cloned().collect(),
         };
-        let coverage = tracked.into_iter().filter_map(|key| {
-            let job = next.cluster.jobs.get(&key)?;
-            let coverage = match self.coverage.get(&key).cloned() {
-                None => next.compute_coverage(job),
-                Some(previous) if region_changed || affects_every_node(&changes, job, &next.cluster) => {
-                    // The changed nodes include those that were removed.
-                    let all_nodes = next.cluster.nodes.keys().merge(&changes.nodes).dedup();
-                    next.update_coverage(job, previous, all_nodes)
-                }
-                Some(previous) if changes.nodes.is_empty() => previous,
-                Some(previous) => next.update_coverage(job, previous, &changes.nodes),
-            };
-            Some((key, coverage))
+        let jobs = tracked.iter().filter_map(|key| next.cluster.jobs.get(key));
+        let updates = jobs.map(|job| {
+            let previous = self.coverage.get(&job.key).cloned();
+            let checks_every_node =
+                previous.is_none() || region_changed || affects_every_node(&changes, job, &next.cluster);
+            (CoverageUpdate::new(&next.cluster, job, previous.unwrap_or_default()), checks_every_node)
         });
-        Self { coverage: coverage.collect(), ..next }
+        let mut updates = updates.collect_vec();
+        let any_checks_every_node = updates.iter().any(|(_, checks_every_node)| *checks_every_node);
+        let every_node = any_checks_every_node.then(|| next.cluster.nodes.keys()).into_iter().flatten();
+        // The changed nodes include those that were removed.
+        let nodes = every_node.merge(&changes.nodes).dedup();
+        // Node by node, so that each node's allocations are read from memory once, and not once for each job.
+        for id in nodes {
+            let node = next.cluster.nodes.get(id).map(|node| (&**node, next.load(id)));
+            let is_changed = changes.nodes.contains(id);
+            for (update, _) in updates.iter_mut().filter(|(_, checks_every_node)| is_changed || *checks_every_node) {
+                update.check(id, node);
+            }
+        }
+        Self { coverage: updates.into_iter().map(|(update, _)| update.finish()).collect(), ..next }
     }
 
     /// Returns the analysis of this cluster with a change applied.
@@ -111,20 +117,9 @@ impl Analysis {
 
     /// Computes the coverage of any job from scratch, including a job that is not tracked.
     pub fn compute_coverage(&self, job: &Job) -> Coverage {
-        self.update_coverage(job, Coverage::default(), self.cluster.nodes.keys())
-    }
-
-    fn update_coverage<'a>(
-        &self,
-        job: &Job,
-        mut coverage: Coverage,
-        nodes: impl IntoIterator<Item = &'a NodeId>,
-    ) -> Coverage {
-        let checker = CoverageChecker::new(&self.cluster, job);
-        for id in nodes {
-            coverage.set(id, self.cluster.nodes.get(id).map(|node| checker.check_node(node, self.load(id))));
-        }
-        coverage
+        let mut update = CoverageUpdate::new(&self.cluster, job, Coverage::default());
+        self.cluster.nodes.iter().for_each(|(id, node)| update.check(id, Some((node, self.load(id)))));
+        update.finish().1
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -150,7 +145,8 @@ impl Analysis {
 
     /// Returns the system jobs that are missing from a node.
     pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a CoverageVerdict)> {
-        self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(CoverageState::Missing).get(node)?)))
+        self.system_jobs()
+            .filter_map(|(job, coverage)| Some((job, &**coverage.nodes(CoverageState::Missing).get(node)?)))
     }
 }
 

@@ -2,6 +2,7 @@
 //! is preempted.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 
 use itertools::Itertools;
@@ -67,8 +68,11 @@ fn new_node(like: &Node, number: usize) -> Node {
         drained_by: None,
         ..like.clone()
     };
-    let values = node.attributes.iter_mut().chain(&mut node.meta);
-    values.filter(|(key, _)| key.starts_with("unique.")).for_each(|(_, value)| value.clone_from(&name));
+    let rename = |values: &mut BTreeMap<String, String>| {
+        values.iter_mut().filter(|(key, _)| key.starts_with("unique.")).for_each(|(_, value)| value.clone_from(&name));
+    };
+    node.attributes.edit(rename);
+    rename(&mut node.meta);
     node.host_volumes.retain(|_, volume| volume.read_only && volume.id.is_none());
     node
 }

@@ -104,13 +104,13 @@ impl RegionState {
         let was_connected =
             was_connected && self.analysis.as_ref().is_some_and(|previous| previous.cluster().is_complete());
         cluster.region_info.region.clone_into(&mut self.region);
-        for namespace in cluster.namespaces().filter(|_| changed) {
-            if !self.past_namespaces.contains(namespace) {
-                Arc::make_mut(&mut self.past_namespaces).insert(namespace.to_owned());
-            }
-        }
         // Store the revision even if it is equal. The next one shares structure with it, which keeps the diff fast.
         let old = self.analysis.take().unwrap_or_default();
+        for JobKey { namespace, .. } in cluster.changed_job_keys(old.cluster()) {
+            if !self.past_namespaces.contains(&**namespace) {
+                Arc::make_mut(&mut self.past_namespaces).insert(namespace.to_string());
+            }
+        }
         let new = self.analysis.insert(old.advance(cluster));
         if changed && !matches!(self.sync_status, SyncStatus::Snapshot { .. }) {
             self.gap_history.advance(&old, new, now, was_connected);

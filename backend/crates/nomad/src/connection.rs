@@ -133,13 +133,8 @@ pub(crate) fn clean_env_value(value: Option<String>) -> Option<String> {
     value.as_deref().map(unquoted).filter(|value| !value.is_empty()).map(str::to_owned)
 }
 
-/// Parses a boolean as Go's `strconv.ParseBool` does.
 fn parse_bool(value: Option<String>) -> Option<bool> {
-    match value?.as_str() {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-        _ => None,
-    }
+    plimsoll_cluster::model::parse_go_bool(&value?)
 }
 
 /// Parses the addresses and locates the credentials. `expects_tls` chooses the scheme for an address that has none.

@@ -152,8 +152,11 @@ struct WireEvent<'a> {
 }
 
 fn parse_line(line: &[u8], shared_paths: &SharedPaths) -> Result<EventBatch> {
-    let text = json::replace_non_finite(line);
-    let WireBatch { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
+    json::read_with(line, |text| parse_batch(text, shared_paths)).map_err(Error::Unreadable)
+}
+
+fn parse_batch(text: &str, shared_paths: &SharedPaths) -> Result<EventBatch, String> {
+    let WireBatch { index, events } = json::decode(text)?;
     let bumps_alloc_index = events.iter().flatten().any(|event| ALLOC_WRITE_TYPES.contains(&&*event.r#type));
     Ok(EventBatch {
         index,

@@ -37,7 +37,7 @@ impl Client {
         let running = live.iter().map(|record| &record.alloc).filter(|alloc| alloc.status == AllocStatus::Running);
         let mut problems = HashMap::new();
         if let Some(consul) = self.consul.as_ref().filter(|_| has(GroupFeature::ConsulChecks)) {
-            let datacenter = |node| Some(cluster.nodes.get(node)?.attributes.get("consul.datacenter")?.as_str());
+            let datacenter = |node| cluster.nodes.get(node)?.attributes.get("consul.datacenter");
             for (datacenter, ids) in running.clone().map(|alloc| (datacenter(&alloc.node), &alloc.id)).into_group_map()
             {
                 problems.extend(consul.check_problems(datacenter, &ids).await);

@@ -11,12 +11,17 @@ const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN
 
 /// Decodes a response body. Non-finite numbers are rare, so they are replaced only if a first attempt fails.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
-    let decoded = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
+    read_with(body, |text| decode(text))
+}
+
+/// Like [`read`], for a decoder whose intermediate values borrow from the text.
+pub fn read_with<T>(body: &[u8], decode: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
+    let decoded = str::from_utf8(body).ok().and_then(|text| decode(text).ok());
     decoded.map_or_else(|| decode(&replace_non_finite(body)), Ok)
 }
 
 /// Returns the body as text, with each `NaN` or `Inf` outside a string replaced by `null`.
-pub fn replace_non_finite(body: &[u8]) -> Cow<'_, str> {
+fn replace_non_finite(body: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(body);
     let bytes = text.as_bytes();
     let mut output = String::new();

@@ -1,5 +1,5 @@
-//! The requests that change nodes, allocations and jobs. The only other writes are in `scheduler`, `variables` and
-//! `sign_outs`.
+//! The requests that change nodes, allocations and jobs. The other writes are in `pin`, `scheduler` and
+//! `variables`, which `sign_outs` and `notifications` use.
 
 use plimsoll_cluster::model::DrainMark;
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};

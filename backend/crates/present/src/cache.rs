@@ -7,7 +7,7 @@ use std::time::Duration;
 use imbl::OrdMap;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Cluster, Node};
+use plimsoll_cluster::model::{Cluster, Job, Node};
 use plimsoll_engine::history::evidence::Evidence;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::run::Run;
@@ -20,6 +20,7 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageUrl;
 
 use crate::pages::history::timeline;
+use crate::pages::placement::has_same_tag_keys;
 use crate::{Audience, Presenter, view_with_cache};
 
 /// With at least this many nodes, a pass over every allocation is too slow to repeat after each change.
@@ -37,6 +38,7 @@ pub struct ViewCache {
     audience: Option<Audience>,
     cells: Option<(Analysis, NodeCells)>,
     tag_keys: Option<(Cluster, Vec<String>)>,
+    largest_jobs: Option<(Jobs, Arc<[JobKey]>)>,
     findings: Option<Throttled<Vec<Finding>>>,
     remedies: HashMap<(JobKey, NodeId), Throttled<Option<GapRemedy>>>,
     timeline: Option<FromHistory<Option<Timeline>>>,
@@ -44,6 +46,8 @@ pub struct ViewCache {
     refresh_at: Option<Timestamp>,
     is_final: bool,
 }
+
+type Jobs = OrdMap<JobKey, Arc<Job>>;
 
 /// A value that was read from the history.
 struct FromHistory<T> {
@@ -95,7 +99,7 @@ impl ViewCache {
         self.is_final
     }
 
-    /// An empty cache. A rebuilt cluster is as large as the live one, so an open page must not keep it.
+    /// An empty cache. A rebuilt cluster can be as large as the live one, so an open page must not keep it.
     pub(crate) fn for_final_view() -> Self {
         Self { is_final: true, ..Self::default() }
     }
@@ -151,9 +155,8 @@ impl Presenter<'_> {
 
     /// Returns the cached result of `list`, which must depend only on the keys of the nodes' meta and attributes.
     pub(crate) fn cached_tag_keys(&self, list: impl FnOnce() -> Vec<String>) -> Vec<String> {
-        let has_same_keys = |pair: (Option<&Arc<Node>>, Option<&Arc<Node>>)| {
-            let (Some(old), Some(new)) = pair else { return false };
-            old.meta.keys().eq(new.meta.keys()) && old.attributes.keys().eq(new.attributes.keys())
+        let has_same_keys = |(old, new): (Option<&Arc<Node>>, Option<&Arc<Node>>)| {
+            old.zip(new).is_some_and(|(old, new)| has_same_tag_keys(old, new))
         };
         let cached = self.cache.borrow_mut().tag_keys.take();
         let keys = match cached {
@@ -162,6 +165,14 @@ impl Presenter<'_> {
         };
         self.cache.borrow_mut().tag_keys = Some((self.cluster().clone(), keys.clone()));
         keys
+    }
+
+    /// Returns the cached result of `list`, which must depend only on the jobs.
+    pub(crate) fn cached_largest_jobs(&self, list: impl FnOnce() -> Arc<[JobKey]>) -> Arc<[JobKey]> {
+        let jobs = &self.cluster().jobs;
+        let cached = self.cache.borrow_mut().largest_jobs.take().filter(|(old, _)| old.ptr_eq(jobs));
+        let current = cached.unwrap_or_else(|| (jobs.clone(), list()));
+        self.cache.borrow_mut().largest_jobs.insert(current).1.clone()
     }
 
     pub(crate) fn cached_findings(&self, compute: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {

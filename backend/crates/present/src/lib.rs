@@ -21,7 +21,7 @@ use plimsoll_engine::history::event::Event;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::api::{FitReport, Headline, PlacementPage, Role, RunList};
+use plimsoll_shared::api::{FitReport, Headline, Role, RunList};
 use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
@@ -127,11 +127,7 @@ impl<'a> Presenter<'a> {
         }
         let page = match &url.route {
             PageRoute::Overview => Ok(Page::Overview(Box::new(self.overview(url)))),
-            PageRoute::Placement => {
-                let selected = url.node.as_deref().map(|name| self.node_page(name));
-                let placement = self.placement(&url.heatmap, OutputSize::Drawable);
-                Ok(Page::Placement(Box::new(PlacementPage { selected, ..placement })))
-            }
+            PageRoute::Placement => Ok(Page::Placement(Box::new(self.placement(&url.heatmap, OutputSize::Drawable)))),
             PageRoute::Jobs(query) => Ok(Page::Jobs(Box::new(self.jobs_page(query, OutputSize::Drawable)))),
             PageRoute::Coverage => Ok(Page::Coverage(self.coverage_page())),
             // Both URLs lead to the page for the job's type.

@@ -97,7 +97,9 @@ pub fn state_at(live: &RegionState, at: Timestamp) -> Result<RegionState, Histor
     let periods = history.periods()?;
     let next = periods.partition_point(|period| period.to < at);
     match (next.checked_sub(1).map(|previous| periods[previous]), periods.get(next)) {
-        (_, Some(period)) if period.contains(at) => Ok(live.at(at, &*history.moment(at)?)),
+        (_, Some(period)) if period.contains(at) => {
+            Ok(live.at(at, &*history.moment(at, &live.analysis.clone().unwrap_or_default())?))
+        }
         (Some(previous), Some(next)) => Err(HistoryError::NotRecorded(Period { from: previous.to, to: next.from })),
         (Some(last), None) => Err(HistoryError::NotRecordedSince(last.to)),
         (None, first) => Err(HistoryError::BeforeStart(first.map_or(live.now, |first| first.from))),

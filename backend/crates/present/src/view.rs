@@ -14,6 +14,7 @@ use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::access::signed_out;
 use crate::pages::chrome::chrome;
+use crate::pages::long_lists;
 use crate::past::{parse_past_time, state_at};
 use crate::{Audience, Presenter, ViewCache};
 
@@ -49,13 +50,16 @@ pub fn view_with_cache(
     *cache = std::mem::take(cache).keep_usable(audience, state.now);
 
     let mut history = None;
+    let mut selected_node = None;
     let mut probes = Probes::new();
-    let page = match (refusal, Presenter::new(state, audience, plan_options)) {
+    let mut page = match (refusal, Presenter::new(state, audience, plan_options)) {
         (Some(refusal), _) => Page::Blank(refusal),
         (None, None) => Page::Blank(no_data_headline(&state.sync_status)),
         (None, Some(presenter)) => {
             presenter.cache.replace(std::mem::take(cache));
             let page = presenter.page(url);
+            let selected = url.node.as_deref().filter(|_| matches!(page, Page::Placement(_)));
+            selected_node = selected.map(|name| presenter.node_page(name));
             history = presenter.cached_subject_history(|| presenter.subject_history(&url.route));
             probes = presenter.probes();
             *cache = presenter.cache.take();
@@ -73,7 +77,8 @@ pub fn view_with_cache(
     if is_rebuilt {
         *cache = ViewCache::for_final_view();
     }
-    (View { chrome: chrome(state, audience), page, timeline, history }, probes)
+    let omitted_rows = if url.all_rows { Vec::new() } else { long_lists::shorten(&mut page) };
+    (View { chrome: chrome(state, audience), page, timeline, history, selected_node, omitted_rows }, probes)
 }
 
 /// The state at a time, or else an empty one and the reason.

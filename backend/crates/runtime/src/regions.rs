@@ -232,7 +232,10 @@ fn start_region(client: Client, settings: &RegionSettings, scope: &Scope) -> Reg
     let notifier = Notifier::start(&settings.notify, &region, scope, &client, &settings.state_namespace);
     let source = Arc::new(client);
     let resync_interval = settings.resync_interval;
-    region.supervise(BackgroundTask::Mirror, move |region| Mirror::new(source.clone(), region, resync_interval).run());
+    let last_listing = cluster_api.last_listing().clone();
+    region.supervise(BackgroundTask::Mirror, move |region| {
+        Mirror::new(source.clone(), region, resync_interval, last_listing.clone()).run()
+    });
     region.supervise(BackgroundTask::Recovery, {
         let executor = executor.clone();
         move |region| recovery_loop(region, executor.clone())

@@ -30,12 +30,10 @@ impl HandOverArgs {
 
 /// A client chooses its own name, so nothing from the node may become part of the script's text.
 fn run(script: &str, node: &Node) -> Result<(), String> {
-    let address =
-        node.attributes.get("unique.network.ip-address").or(node.addresses.first().map(|address| &address.ip));
     let status = Command::new("sh")
         .args(["-c", script])
         .env("PLIMSOLL_NODE_NAME", &node.name)
-        .env("PLIMSOLL_NODE_ADDRESS", address.map_or("", String::as_str))
+        .env("PLIMSOLL_NODE_ADDRESS", node.address().unwrap_or_default())
         .env("PLIMSOLL_NODE_ID", node.id.as_str())
         .env("PLIMSOLL_NODE_DATACENTER", &node.datacenter)
         .stdin(Stdio::null())

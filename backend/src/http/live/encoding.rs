@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use axum::body::Bytes;
 use axum::extract::ws::{Message, Utf8Bytes};
 use flate2::Compression;
-use flate2::write::DeflateEncoder;
+use flate2::write::{DeflateEncoder, GzEncoder};
+use itertools::Itertools;
 use plimsoll_runtime::tasks::blocking;
 use plimsoll_shared::api::pages::View;
 use plimsoll_shared::live::{ViewRevision, ViewUpdate};
@@ -27,12 +28,21 @@ pub enum MessageCompression {
     Deflate,
 }
 
-/// One revision of a view, with the messages that send it as a patch or in full.
+/// A poller that is further behind than this gets the full view.
+const MAX_KEPT_PATCHES: usize = 64;
+const MAX_KEPT_PATCH_BYTES: usize = 256 << 10;
+
+/// One revision of a view, with the messages that send it as patches or in full.
 pub struct EncodedRevision {
+    /// Random, and the same for all revisions from one publisher, since each publisher numbers its own.
+    series: u64,
     view: ViewRevision,
-    patch: Option<EncodedMessage>,
+    /// The patches that led to this revision, newest first.
+    patches: Vec<Arc<EncodedMessage>>,
     /// The full view, once for each kind of compression. It is encoded on demand: most subscribers need only patches.
     full: [OnceCell<Message>; 2],
+    /// The bodies for pollers. Index 0 has the full view, and index n the last n patches. Each is plain and gzipped.
+    poll_bodies: Vec<[OnceCell<Bytes>; 2]>,
 }
 
 struct EncodedMessage {
@@ -43,11 +53,26 @@ struct EncodedMessage {
 impl EncodedRevision {
     /// The revision that follows `previous`, or `None` if the view has not changed.
     pub fn after(previous: Option<&Self>, view: View) -> Option<Self> {
-        let Some(Self { view: old, .. }) = previous else {
-            return Some(Self { view: ViewRevision::default().next(view), patch: None, full: Default::default() });
+        let Some(previous) = previous else {
+            return Some(Self::new(
+                getrandom::u64().unwrap_or_default(),
+                ViewRevision::default().next(view),
+                Vec::new(),
+            ));
         };
-        let next = old.next(view);
-        Some(Self { patch: Some(EncodedMessage::new(&next.diff_from(old)?)), view: next, full: Default::default() })
+        let next = previous.view.next(view);
+        let patch = Arc::new(EncodedMessage::new(&next.diff_from(&previous.view)?));
+        let mut bytes = patch.text.len();
+        let earlier = previous.patches.iter().take(MAX_KEPT_PATCHES - 1).take_while(|earlier| {
+            bytes += earlier.text.len();
+            bytes <= MAX_KEPT_PATCH_BYTES
+        });
+        Some(Self::new(previous.series, next, std::iter::once(patch).chain(earlier.cloned()).collect()))
+    }
+
+    fn new(series: u64, view: ViewRevision, patches: Vec<Arc<EncodedMessage>>) -> Self {
+        let poll_bodies = (0..=patches.len()).map(|_| Default::default()).collect();
+        Self { series, view, patches, full: Default::default(), poll_bodies }
     }
 
     pub fn revision(&self) -> u64 {
@@ -60,7 +85,7 @@ impl EncodedRevision {
         client_revision: Option<u64>,
         compression: MessageCompression,
     ) -> Option<Message> {
-        if let Some(patch) = &self.patch
+        if let Some(patch) = self.patches.first()
             && client_revision.is_some_and(|number| number + 1 == self.revision())
         {
             return Some(patch.message(compression));
@@ -69,6 +94,37 @@ impl EncodedRevision {
         let encode_full =
             || spawn_blocking(move || EncodedMessage::new(&this.view.full_update(BUILD)).message(compression));
         self.full[compression as usize].get_or_try_init(encode_full).await.ok().cloned()
+    }
+
+    pub fn etag(&self) -> String {
+        format!("W/\"{:x}-{}\"", self.series, self.revision())
+    }
+
+    /// How many revisions the holder of this ETag has missed. `None` if the ETag is from another publisher.
+    pub fn revisions_since(&self, etag: &str) -> Option<u64> {
+        let (series, revision) = etag.trim_start_matches("W/").trim_matches('"').split_once('-')?;
+        self.revision()
+            .checked_sub(revision.parse().ok()?)
+            .filter(|_| u64::from_str_radix(series, 16) == Ok(self.series))
+    }
+
+    /// A JSON list for a poller that is `behind` by some revisions: their patches if they are kept, or the full view.
+    pub async fn poll_body(self: &Arc<Self>, behind: Option<u64>, is_gzipped: bool) -> Option<Bytes> {
+        let count = behind.filter(|behind| *behind <= self.patches.len() as u64).unwrap_or(0) as usize;
+        let this = self.clone();
+        let encode_body = move || {
+            let json = match count {
+                0 => serde_json::to_string(&[this.view.full_update(BUILD)]).unwrap_or_default(),
+                _ => format!("[{}]", this.patches[..count].iter().rev().map(|patch| patch.text.as_str()).format(",")),
+            };
+            if !is_gzipped {
+                return Bytes::from(json);
+            }
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+            encoder.write_all(json.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
+        };
+        let body = &self.poll_bodies[count][usize::from(is_gzipped)];
+        body.get_or_try_init(|| spawn_blocking(encode_body)).await.ok().cloned()
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_present::Audience;
 use plimsoll_runtime::tasks::catch_panic;
-use plimsoll_shared::url::PageUrl;
+use plimsoll_shared::api::{AuthStatus, Role};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 use tokio::sync::watch;
 
 use super::encoding::EncodedRevision;
@@ -15,6 +16,19 @@ use crate::http::error::ApiResult;
 pub type Topic = (PageUrl, Audience);
 pub type RevisionSender = watch::Sender<Option<Arc<EncodedRevision>>>;
 pub type RevisionReceiver = watch::Receiver<Option<Arc<EncodedRevision>>>;
+
+pub fn topic(url: &PageUrl, audience: Audience) -> Topic {
+    match audience.role {
+        // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
+        Role::Unauthenticated => {
+            let region = url.region.clone().filter(|_| audience.auth_status != AuthStatus::Anonymous);
+            (PageUrl { region, ..PageRoute::NotFound.into() }, audience)
+        }
+        // Another site may frame an embedded page, so it must have no buttons that write.
+        _ if url.embed => (url.subscription_key(), Audience { role: Role::ReadOnly, ..audience }),
+        _ => (url.subscription_key(), audience),
+    }
+}
 
 #[derive(Default)]
 pub struct Hub(Mutex<HashMap<Topic, RevisionSender>>);

@@ -16,7 +16,7 @@ use crate::http::app::App;
 use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::{Path, requested_region, requested_time};
-use crate::http::workers::Pool;
+use crate::http::workers::WorkerPool;
 
 /// The width of one character of the badge's monospace font, in pixels.
 const CHAR_WIDTH: usize = 7;
@@ -37,9 +37,9 @@ pub async fn badge(
     let live = region.map(|handle| handle.region.state()).unwrap_or_default();
     let at = requested_time(&uri).filter(|_| audience.role != Role::Unauthenticated);
     let at = at.map(|typed| parse_past_time("at", &typed, app.clock.now())).transpose()?;
-    let badge = app.run_blocking(if at.is_some() { Pool::Past } else { Pool::Views }, move |app| {
+    let badge = app.workers.run(if at.is_some() { WorkerPool::Past } else { WorkerPool::Views }, move |plan_options| {
         let state = at.map(|at| state_at(&live, at).unwrap_or_default()).unwrap_or(live);
-        Badge::new(&state, &audience, &app.plan_options, &key)
+        Badge::new(&state, &audience, plan_options, &key)
     });
     let badge = badge.await?;
     let status = match badge {

@@ -12,14 +12,14 @@ use strum::VariantArray;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::PageQuery;
 use crate::http::read_context::ReadContext;
-use crate::http::workers::Pool;
+use crate::http::workers::WorkerPool;
 
 pub async fn events(context: ReadContext, PageQuery(query): PageQuery<EventsQuery>) -> ApiResult<Json<EventList>> {
-    context.compute_from_history(Pool::Views, move |presenter, at| Ok(Json(presenter.events(&query, at)?))).await
+    context.compute_from_history(WorkerPool::Views, move |presenter, at| Ok(Json(presenter.events(&query, at)?))).await
 }
 
 pub async fn changes(context: ReadContext, PageQuery(query): PageQuery<CompareQuery>) -> ApiResult<Json<ChangeReport>> {
-    context.compute_from_history(Pool::Past, move |presenter, _| Ok(Json(presenter.changes(&query)?))).await
+    context.compute_from_history(WorkerPool::Past, move |presenter, _| Ok(Json(presenter.changes(&query)?))).await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -33,5 +33,5 @@ pub async fn timeline(context: ReadContext, PageQuery(params): PageQuery<Timelin
     let invalid =
         |_| ApiError::bad_request(format!("range must be one of {}", TimelineRange::VARIANTS.iter().join(", ")));
     let range = params.range.map(|range| range.parse()).transpose().map_err(invalid)?.unwrap_or_default();
-    context.compute_from_history(Pool::Views, move |presenter, at| Ok(Json(presenter.timeline(range, at)?))).await
+    context.compute_from_history(WorkerPool::Views, move |presenter, at| Ok(Json(presenter.timeline(range, at)?))).await
 }

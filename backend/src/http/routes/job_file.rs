@@ -37,7 +37,7 @@ pub async fn what_if(
         return Err(ApiError::forbidden(message));
     }
     let job = file.parse(client.as_ref()).await?;
-    let report = context.compute_on_planner(move |presenter| {
+    let report = context.compute_what_if(move |presenter| {
         presenter.job_file_report(job, &nodes, ReasonDetail::Full).map_err(ApiError::bad_request)
     });
     Ok(Json(report.await?))

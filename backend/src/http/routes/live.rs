@@ -6,10 +6,10 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use axum::http::header;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_present::Audience;
-use plimsoll_shared::live::ViewUpdate;
+use plimsoll_shared::live::{TIME_HEADER, ViewUpdate};
 use plimsoll_shared::url::PageUrl;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,7 +19,8 @@ use crate::http::app::App;
 use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::{Query, ViewParams};
-use crate::http::live::{MessageCompression, encode};
+use crate::http::headers::accepts_encoding;
+use crate::http::live::{MessageCompression, encode, topic};
 
 /// How often a heartbeat is sent, and how often the caller's sign-in is checked again.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
@@ -87,7 +88,7 @@ async fn send_updates(
     compression: MessageCompression,
     audience: Audience,
 ) {
-    let mut revisions = app.subscribe(url, audience);
+    let mut revisions = app.subscribe(topic(url, audience));
     let mut heartbeat = interval(HEARTBEAT_INTERVAL);
     let mut client_revision = None;
     loop {
@@ -112,17 +113,28 @@ async fn send_updates(
     }
 }
 
-/// Returns the first two messages that a WebSocket would send: a heartbeat and the full view.
+/// Returns the messages that a WebSocket would have sent since the revision that `If-None-Match` names. The time is in
+/// a header, so that all pollers can share one body.
 pub async fn poll(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
     Query(params): Query<ViewParams>,
-) -> ApiResult<impl IntoResponse> {
-    let mut revisions = app.subscribe(&params.page_url()?, audience);
-    let latest = revisions.wait_for(Option::is_some).await.ok().and_then(|latest| latest.clone());
+    request: HeaderMap,
+) -> ApiResult<Response> {
+    app.polls.count(audience.role)?;
+    let topic = topic(&params.page_url()?, audience);
+    let mut revisions = app.subscribe(topic.clone());
     let failure = || ApiError::internal("a view could not be made");
-    let full_view = latest.ok_or_else(failure)?.message(None, MessageCompression::Text).await;
-    let full_view = full_view.and_then(|full_view| full_view.into_text().ok()).ok_or_else(failure)?;
-    let heartbeat = encode(&ViewUpdate::Heartbeat { now: app.clock.now() });
-    Ok(([(header::CONTENT_TYPE, "application/json")], format!("[{},{}]", heartbeat.as_str(), full_view.as_str())))
+    let latest =
+        revisions.wait_for(Option::is_some).await.ok().and_then(|latest| latest.clone()).ok_or_else(failure)?;
+    app.polls.keep(topic, revisions);
+    let headers = [(header::ETAG.as_str(), latest.etag()), (TIME_HEADER, app.clock.now().0.to_string())];
+    let behind = request.get(header::IF_NONE_MATCH).and_then(|etag| latest.revisions_since(etag.to_str().ok()?));
+    if behind == Some(0) {
+        return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+    }
+    let is_gzipped = accepts_encoding(&request, "gzip");
+    let body = latest.poll_body(behind, is_gzipped).await.ok_or_else(failure)?;
+    let encoding = is_gzipped.then_some([(header::CONTENT_ENCODING, "gzip")]);
+    Ok((headers, [(header::CONTENT_TYPE, "application/json")], encoding, body).into_response())
 }

@@ -18,7 +18,7 @@ pub async fn preview(
     context: ReadContext,
     PageQuery(query): PageQuery<MaintenanceQuery>,
 ) -> ApiResult<Json<MaintenancePreview>> {
-    let preview = context.compute_on_planner(move |presenter| {
+    let preview = context.compute_plan(move |presenter| {
         presenter.check_can_plan().map_err(ApiError::conflict)?;
         presenter.maintenance_preview_for(&query).map_err(ApiError::bad_request)
     });

@@ -19,11 +19,12 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TEXT_FORMAT, T
 use serde::Serialize;
 use strum::{VariantArray, VariantNames};
 
+use crate::heap;
 use crate::http::app::App;
 use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::requested_region;
-use crate::http::workers::Pool;
+use crate::http::workers::WorkerPool;
 
 /// If there are more jobs than this, the jobs in the worst state are kept.
 const MAX_JOBS: usize = 500;
@@ -55,12 +56,14 @@ pub async fn metrics(
     uri: Uri,
 ) -> ApiResult<impl IntoResponse> {
     let region = app.region(requested_region(&uri).as_deref())?.region;
-    let text = app.run_blocking(Pool::Views, move |app| {
-        let state = RegionState { now: app.clock.now(), ..region.state() };
+    let clock = app.clock;
+    let text = app.workers.run(WorkerPool::Views, move |plan_options| {
+        let state = RegionState { now: clock.now(), ..region.state() };
         let state = audience.restrict(&state);
-        let presenter = Presenter::new(&state, &audience, &app.plan_options);
+        let presenter = Presenter::new(&state, &audience, plan_options);
         let scrape = Scrape(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
         scrape.add_mirror(&state, presenter.as_ref())?;
+        scrape.add_heap()?;
         scrape.add_webhooks(&state)?;
         if let Some(presenter) = &presenter {
             // A run that could not be read must not count as zero.
@@ -98,6 +101,12 @@ impl Scrape {
             let age = state.now.since(at).as_secs_f64();
             set("mirror_age_seconds", "Time since Nomad last confirmed that the data is current.", age)
         })
+    }
+
+    fn add_heap(&self) -> Result<()> {
+        let gauge =
+            self.gauge("heap_allocated_bytes", "The memory that this process has allocated and not freed.", &[])?;
+        heap::allocated_bytes().map_or(Ok(()), |bytes| gauge(&[], bytes as f64))
     }
 
     fn counter(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {

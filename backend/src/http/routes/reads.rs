@@ -82,7 +82,7 @@ pub async fn evaluation(
 }
 
 pub async fn plan(context: ReadContext, PageQuery(query): PageQuery<PlanQuery>) -> ApiResult<Json<Plan>> {
-    let plan = context.compute_on_planner(move |presenter| {
+    let plan = context.compute_plan(move |presenter| {
         let options = presenter.options_for_query(&query).map_err(ApiError::bad_request)?;
         let (plan, _headline) = presenter.plan(&options).map_err(ApiError::conflict)?;
         Ok(plan)
@@ -95,7 +95,7 @@ pub async fn alloc_move(
     Path(id): Path<AllocId>,
     PageQuery(query): PageQuery<MoveQuery>,
 ) -> ApiResult<Json<MoveReport>> {
-    let report = context.compute_on_planner(move |presenter| {
+    let report = context.compute_plan(move |presenter| {
         let options = presenter.options_for_move(&query).map_err(ApiError::bad_request)?;
         presenter.check_can_plan().map_err(ApiError::conflict)?;
         json_or_not_found(presenter.move_report(id.as_str(), query.to.as_deref(), &options))
@@ -105,7 +105,7 @@ pub async fn alloc_move(
 
 pub async fn what_if(context: ReadContext, PageQuery(query): PageQuery<DrainQuery>) -> ApiResult<Json<DrainReport>> {
     let report =
-        context.compute_on_planner(move |presenter| presenter.drain_report(&query).map_err(ApiError::bad_request));
+        context.compute_what_if(move |presenter| presenter.drain_report(&query).map_err(ApiError::bad_request));
     Ok(Json(report.await?))
 }
 

@@ -40,7 +40,7 @@ async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
     ];
     assert_eq!(allowed, ["https://wiki.example", "'none'", "'none'"]);
     let role = async |link| {
-        get(&app, &format!("/api/v1/view?link={link}")).await.body()[1]["whole"]["view"]["frame"]["role"].clone()
+        get(&app, &format!("/api/v1/view?link={link}")).await.body()[0]["whole"]["view"]["frame"]["role"].clone()
     };
     assert_eq!([role("/%3Fembed%3D1").await, role("/").await], ["read_only", "guest"]);
 }
@@ -180,7 +180,7 @@ async fn a_bearer_token_added_by_a_proxy_does_not_block_pages() {
     let foreign = [("authorization", "Bearer eyJhbGciOi.of.a-proxy")];
     assert_eq!(send(&app(Role::Viewer), "GET /api/v1/coverage", &foreign, &Value::Null).await.status(), 200);
     let view = send(&app(Role::Unauthenticated), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
-    assert_eq!(view.body()[1]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
+    assert_eq!(view.body()[0]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
 }
 
 #[tokio::test]

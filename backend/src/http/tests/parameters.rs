@@ -106,6 +106,6 @@ async fn a_page_shows_the_error_in_its_url_instead_of_other_data() {
         // Request the view as the browser would.
         let link = PageUrl::parse(url).subscription_key().to_string();
         let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::url_encode(&link))).await;
-        assert_eq!(view.body()[1]["whole"]["view"]["page"]["blank"]["detail"], cause);
+        assert_eq!(view.body()[0]["whole"]["view"]["page"]["blank"]["detail"], cause);
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::*;
 
 async fn chrome(app: &Arc<App>) -> Value {
-    get(app, "/api/v1/view?link=/coverage").await.body()[1]["whole"]["view"]["frame"].clone()
+    get(app, "/api/v1/view?link=/coverage").await.body()[0]["whole"]["view"]["frame"].clone()
 }
 
 /// Starts a task that panics at every start until the returned flag is cleared, and then publishes the cluster.
@@ -54,5 +54,5 @@ async fn a_publisher_that_panics_disconnects_its_subscribers_and_the_next_subscr
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let mut subscriber = app.hub.join((PageUrl::default(), audience.clone()), |_, _| async { panic!("a bug") });
     assert!(tokio::time::timeout(MIN_HEALTHY_TIME, subscriber.wait_for(Option::is_some)).await.unwrap().is_err());
-    assert!(app.subscribe(&PageUrl::default(), audience).wait_for(Option::is_some).await.is_ok());
+    assert!(app.subscribe((PageUrl::default(), audience)).wait_for(Option::is_some).await.is_ok());
 }

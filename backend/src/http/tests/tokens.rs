@@ -42,7 +42,9 @@ async fn call_every_route(cluster: &Cluster, access: &TokenAccess) -> Vec<(Strin
         let line = (example_request(route).replace("/view", "/view?link=/").replace("/search", "/search?q=e"))
             .replace("/allocations/id", "/allocations/autoscaler-0");
         let response = send(&app, &line, &[TOKEN], &Value::Null).await;
-        responses.extend((response.status() != 403).then(|| (route.path.to_owned(), response.body().to_string())));
+        // The size of the heap differs between any two scrapes.
+        let body = response.body().to_string().split("\\n").filter(|line| !line.contains("plimsoll_heap_")).join("\n");
+        responses.extend((response.status() != 403).then(|| (route.path.to_owned(), body)));
     }
     responses
 }

@@ -1,5 +1,7 @@
 //! Draws moves as arrows above the canvas, so that pointing at a move does not redraw the map.
 
+use std::sync::Arc;
+
 use leptos::prelude::*;
 use plimsoll_shared::chart::{HitTarget, Layout, Rect};
 use plimsoll_shared::ids::NodeId;
@@ -8,11 +10,25 @@ const HEAD_LENGTH: f64 = 12.0;
 /// How far an arrow curves away from a straight line, as a fraction of its length.
 const BEND: f64 = 0.2;
 
-pub fn arrows(moves: &[(NodeId, NodeId)], layout: &Layout) -> impl IntoView + use<> {
-    let rect = |id: &NodeId| layout.rect_of(&HitTarget::Node(id.clone()));
-    let drawn =
-        moves.iter().filter(|(from, to)| from != to).filter_map(|(from, to)| Some(arrow(rect(from)?, rect(to)?)));
-    drawn.collect_view()
+/// The moves to draw on a map. It holds a function, so that a map without arrows does not need their code.
+#[derive(Clone)]
+pub struct Arrows(Arc<dyn Fn(&Layout) -> AnyView + Send + Sync>);
+
+impl Arrows {
+    /// Each move is drawn from its source to its target.
+    pub fn new(moves: impl Into<Signal<Vec<(NodeId, NodeId)>>>) -> Self {
+        let moves = moves.into();
+        Self(Arc::new(move |layout| {
+            let rect = |id: &NodeId| layout.rect_of(&HitTarget::Node(id.clone()));
+            let moves = moves.read();
+            let between_nodes = moves.iter().filter(|(from, to)| from != to);
+            between_nodes.filter_map(|(from, to)| Some(arrow(rect(from)?, rect(to)?))).collect_view().into_any()
+        }))
+    }
+
+    pub(super) fn draw(&self, layout: &Layout) -> AnyView {
+        self.0(layout)
+    }
 }
 
 fn arrow(from: Rect, to: Rect) -> impl IntoView {

@@ -7,11 +7,10 @@ use leptos::prelude::*;
 use plimsoll_shared::chart::{
     Direction, HeatmapAction, HeatmapMode, HeatmapQuery, HeatmapRenderer, HitTarget, Layout, MapHeight, Scene,
 };
-use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::text;
 
 use super::MapSize;
-use super::arrows::arrows;
+use super::arrows::Arrows;
 use super::picked::picked_bar;
 use super::tooltip::tooltip;
 use crate::components::canvas;
@@ -27,7 +26,7 @@ pub fn interactive_map(
     scene: Memo<Scene>,
     size: MapSize,
     on_select: Option<Callback<Vec<String>>>,
-    moves: Signal<Vec<(NodeId, NodeId)>>,
+    arrows: Option<Arrows>,
 ) -> impl IntoView {
     let router = Router::current();
     let themes = ThemeState::current();
@@ -142,7 +141,7 @@ pub fn interactive_map(
                 on:blur=move |_| drop(cursor.try_set(None))
             />
             <svg class="arrows" aria-hidden="true">
-                {move || arrows(&moves.read(), &arranged.read().0)}
+                {move || arrows.as_ref().map(|arrows| arrows.draw(&arranged.read().0))}
             </svg>
             <div aria-live="polite">{cursor_view}</div>
             <p class="remark" class:empty=move || arranged.read().0.node_count() == 0 aria-live="polite">

@@ -14,10 +14,13 @@ use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, NodeFilter, Scene, Selec
 use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::url::PageRoute;
+use wasm_split_helpers::wasm_split;
 
+pub use self::arrows::Arrows;
 pub use self::controls::{HeatmapControls, segment, table_switch};
 pub use self::legend::legend;
 use super::status_message;
+use crate::lazy::{Loaded, lazy, nothing};
 use crate::router::Router;
 
 /// The scene for a small heatmap, as on the overview. Its cells are never expanded into allocations.
@@ -65,19 +68,22 @@ pub fn Heatmap(
     /// Receives the names of the nodes that a click selects. See [`Scene::selectable`].
     #[prop(optional, into)]
     on_select: Option<Callback<Vec<String>>>,
-    /// The moves to draw, each from its source to its target.
-    #[prop(optional, into)]
-    arrows: Signal<Vec<(NodeId, NodeId)>>,
+    #[prop(optional)] arrows: Option<Arrows>,
 ) -> impl IntoView {
     let is_table = Memo::new(move |_| scene.read().query.table);
     let warning = Memo::new(move |_| scene.read().warning());
     (
         move || warning.get().map(|text| status_message(Status::Warning, text)),
         move || match is_table.get() {
-            true => table::tables(scene).into_any(),
-            false => map::interactive_map(scene, size, on_select, arrows).into_any(),
+            true => lazy(load_tables, scene, nothing),
+            false => map::interactive_map(scene, size, on_select, arrows.clone()).into_any(),
         },
     )
+}
+
+#[wasm_split(pages, fallible)]
+fn load_tables() -> Loaded<Memo<Scene>> {
+    Ok(|scene| table::tables(scene).into_any())
 }
 
 /// The URL of a file that shows what the scene shows. A file refuses values that a page only warns about.

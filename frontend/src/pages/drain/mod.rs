@@ -5,7 +5,7 @@ mod capacity;
 use std::mem::discriminant;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::DrainPage;
+use plimsoll_shared::api::pages::{DrainPage, LongList};
 use plimsoll_shared::api::{DisplacedAlloc, DownGroup, LinkTarget};
 use plimsoll_shared::domain::{MaintenanceKind, Status};
 use plimsoll_shared::text::number;
@@ -13,8 +13,8 @@ use plimsoll_shared::url::{DrainQuery, FitQuery, MaintenanceQuery, PageRoute};
 
 use super::memo_of;
 use crate::components::{
-    Card, MapSize, PageHeader, Selection, breakable, link_to, list_card, node_link, node_picker, selection_map,
-    status_message, truncated_list, with_changes,
+    Card, MapSize, PageHeader, Selection, breakable, link_to, list_card, long_list, node_link, node_picker,
+    selection_map, status_message, truncated_list, with_changes,
 };
 use crate::live::Live;
 use crate::router::Router;
@@ -22,28 +22,29 @@ use crate::router::Router;
 const MAX_ROWS: usize = 30;
 
 pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
-    let rows = |keep: fn(&DisplacedAlloc) -> bool| {
+    let rows = |list: LongList| {
         Memo::new(move |_| {
             let data = data.read();
             data.report
                 .iter()
                 .flat_map(|report| &report.allocations)
-                .filter(|row| keep(row))
+                .filter(|row| LongList::of_displaced(row).any(|own| own == list))
                 .cloned()
                 .collect::<Vec<_>>()
         })
     };
-    let lost = rows(|row| row.outcome.is_loss());
-    let at_risk = rows(|row| !row.outcome.is_loss() && !row.remarks().is_empty());
-    let placed = rows(|row| row.to.is_some());
+    let lost = rows(LongList::LostAllocs);
+    let at_risk = rows(LongList::AllocsAtRisk);
+    let placed = rows(LongList::PlacedAllocs);
     let stay_down = memo_of(data, |data| down_groups(data, true));
     let go_down = memo_of(data, |data| down_groups(data, false));
     let warnings =
         memo_of(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
     let warnings = move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view();
-    let alloc_list = |allocs: Memo<Vec<_>>| move || move || truncated_list(allocs.get(), MAX_ROWS, with_remarks);
+    let lost_list = move || long_list(LongList::LostAllocs, lost, MAX_ROWS, outdated_or_at_risk);
+    let at_risk_list = move || long_list(LongList::AllocsAtRisk, at_risk, MAX_ROWS, outdated_or_at_risk);
     let service_list = |groups: Memo<Vec<_>>| move || move || services(groups.get());
-    let destinations = move || move || truncated_list(placed.get(), MAX_ROWS, table);
+    let destinations = move || long_list(LongList::PlacedAllocs, placed, MAX_ROWS, table);
     let selection = Selection::new(memo_of(data, |data| data.report.as_ref().map(|report| report.nodes.clone())));
     let cells = memo_of(data, |data| data.cells.clone());
     let after = with_changes(cells, memo_of(data, |data| data.changed.clone()));
@@ -58,8 +59,8 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
                     {warnings}
                     {drain_link(selection)}
                 </Card>
-                {list_card(lost, "Lost allocations", "", alloc_list(lost))}
-                {list_card(at_risk, "Delayed or at risk", "", alloc_list(at_risk))}
+                {list_card(lost, "Lost allocations", "", lost_list)}
+                {list_card(at_risk, "Delayed or at risk", "", at_risk_list)}
                 {list_card(stay_down, "Services that stay down", "Nothing replaces them.", service_list(stay_down))}
                 {list_card(
                     go_down,
@@ -111,11 +112,12 @@ fn down_groups(page: &DrainPage, stays_down: bool) -> Vec<DownGroup> {
 }
 
 fn services(groups: Vec<DownGroup>) -> impl IntoView {
-    let links = groups.into_iter().map(|group| link_to(LinkTarget::Job(group.key), group.label));
-    view! { <div class="chips">{links.collect_view()}</div> }
+    let link = |group: DownGroup| link_to(LinkTarget::Job(group.key), group.label);
+    let links = truncated_list(groups, MAX_ROWS, move |shown| shown.into_iter().map(link).collect_view());
+    view! { <div class="chips">{links}</div> }
 }
 
-fn with_remarks(rows: Vec<DisplacedAlloc>) -> impl IntoView {
+fn outdated_or_at_risk(rows: Vec<DisplacedAlloc>) -> impl IntoView {
     let row = |row: DisplacedAlloc| {
         let remarks = row.remarks().join(" ");
         view! {

@@ -7,13 +7,12 @@ mod usage;
 use leptos::prelude::*;
 use plimsoll_shared::api::PlacementPage;
 use plimsoll_shared::chart::{Scene, Selectable};
-use plimsoll_shared::domain::{Status, UsageMismatchKind};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::url::PageUrl;
-use strum::VariantArray;
 
-use self::usage::{polling_status, usage_mismatches};
 use super::memo_of;
 use crate::components::{Heatmap, PageHeader, activity, legend, status_message, totals};
+use crate::lazy::{lazy, nothing};
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<PlacementPage>>) -> impl IntoView {
@@ -33,13 +32,14 @@ pub fn page(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let unknown_job = move || {
         unknown.get().map(|job| status_message(Status::Unknown, format!("There is no job {job} to highlight.")))
     };
+    let is_measured = Memo::new(move |_| scene.read().query.metric.is_measured());
     let header = view! { <PageHeader answer=memo_of(data, |data| data.answer.clone()) /> };
     let map = view! {
         <section class="card" aria-label="Placement">
             {unknown_job}
             <Heatmap scene=scene on_select=select />
             {legend(scene, None)}
-            {polling_status(scene)}
+            <Show when=move || is_measured.get()>{lazy(usage::load_polling_status, scene, nothing)}</Show>
         </section>
     };
     if is_embedded {
@@ -53,9 +53,9 @@ pub fn page(data: Memo<Box<PlacementPage>>) -> impl IntoView {
         {toolbar::toolbar(data, scene)}
         <div class="placement">
             <div class="stack">
-                {map} {UsageMismatchKind::VARIANTS.iter().map(|kind| usage_mismatches(scene, *kind)).collect_view()}
+                {map} <Show when=move || is_measured.get()>{lazy(usage::load_mismatches, scene, nothing)}</Show>
             </div>
-            <Show when=move || has_panel.get()>{panel::panel(data)}</Show>
+            <Show when=move || has_panel.get()>{lazy(panel::load, (), nothing)}</Show>
             <div class="stack side" class:covered-by-panel=has_panel>
                 {move || totals(cluster_totals.get())}
                 {activity(memo_of(data, |data| data.activity.clone()))}

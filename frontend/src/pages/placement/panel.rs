@@ -2,19 +2,29 @@
 
 use leptos::ev;
 use leptos::prelude::*;
-use plimsoll_shared::api::{NodeDetail, NodeGap, PlacementPage};
+use plimsoll_shared::api::{NodeDetail, NodeGap};
 use plimsoll_shared::domain::Status;
+use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::url::{PageRoute, PageUrl};
+use wasm_split_helpers::wasm_split;
 
 use crate::components::{close_button, gap_summary, nomad_link, status_icon, without_node_domain};
+use crate::lazy::Loaded;
+use crate::live::Live;
 use crate::pages::memo_of;
 use crate::pages::node::{NodeActions, alloc_table, load_bars};
 use crate::router::Router;
 
-pub fn panel(data: Memo<Box<PlacementPage>>) -> impl IntoView {
+#[wasm_split(pages, fallible)]
+pub fn load() -> Loaded {
+    Ok(|()| panel().into_any())
+}
+
+fn panel() -> impl IntoView {
+    let selected = Live::current().part(ViewRevision::selected_node);
     let router = Router::current();
-    let answer = memo_of(data, |data| Some(data.selected.as_ref()?.answer.clone()));
-    let node = memo_of(data, |data| data.selected.as_ref()?.nodes.first().cloned());
+    let answer = memo_of(selected, |page| Some(page.as_ref()?.answer.clone()));
+    let node = memo_of(selected, |page| page.as_ref()?.nodes.first().cloned());
     let gaps = memo_of(node, |node| node.iter().flat_map(|node| node.gaps.clone()).collect::<Vec<_>>());
     let links = memo_of(node, |node| node.as_ref().map(|NodeDetail { cell, ui, .. }| (cell.name.clone(), ui.clone())));
     let node_actions = memo_of(node, |node| node.as_ref().map(NodeActions::of));

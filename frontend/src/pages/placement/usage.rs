@@ -5,11 +5,24 @@ use leptos::prelude::*;
 use plimsoll_shared::chart::Scene;
 use plimsoll_shared::domain::{Reading, Status, UsageMismatchKind};
 use plimsoll_shared::text;
+use strum::VariantArray;
+use wasm_split_helpers::wasm_split;
 
 use crate::components::{list_card, node_link, status_message, truncated_list};
+use crate::lazy::Loaded;
+
+#[wasm_split(pages, fallible)]
+pub fn load_polling_status() -> Loaded<Memo<Scene>> {
+    Ok(|scene| polling_status(scene).into_any())
+}
+
+#[wasm_split(pages, fallible)]
+pub fn load_mismatches() -> Loaded<Memo<Scene>> {
+    Ok(|scene| UsageMismatchKind::VARIANTS.iter().map(|kind| usage_mismatches(scene, *kind)).collect_view().into_any())
+}
 
 /// The status of usage polling: how many clients have not responded yet, or the most common reason for missing data.
-pub fn polling_status(scene: Memo<Scene>) -> impl IntoView {
+fn polling_status(scene: Memo<Scene>) -> impl IntoView {
     let message = Memo::new(move |_| {
         let scene = scene.read();
         let resource = Some(scene.query.metric).filter(|metric| metric.is_measured())?.resource();
@@ -36,11 +49,10 @@ pub fn polling_status(scene: Memo<Scene>) -> impl IntoView {
     move || message.get().map(|(status, text)| status_message(status, text))
 }
 
-pub fn usage_mismatches(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
+fn usage_mismatches(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
     let nodes = Memo::new(move |_| {
         let scene = scene.read();
-        let shown = if scene.query.metric.is_measured() { scene.filtered_cells() } else { Vec::new() };
-        let found = shown.into_iter().flat_map(|cell| {
+        let found = scene.filtered_cells().into_iter().flat_map(|cell| {
             let all = cell.usage.iter().flat_map(|usage| &usage.contrasts);
             all.filter(|mismatch| mismatch.kind == kind).map(|mismatch| (cell.name.clone(), mismatch.message.clone()))
         });

@@ -12,7 +12,7 @@ use super::swap::{OpenSwap, undo_link};
 use super::tags::{all_risk_tags, method_tag};
 use super::versions::temporary_versions;
 use super::{replan, replan_href};
-use crate::components::{breakable, node_link, status_message};
+use crate::components::{breakable, node_link, show_all_button, status_message};
 use crate::pages::memo_of;
 use crate::router::Router;
 
@@ -37,7 +37,7 @@ pub fn moves(plan: Memo<Option<Plan>>, pointed: RwSignal<Option<usize>>) -> impl
     let versions = memo_of(plan, |plan| plan.iter().flat_map(|plan| plan.versions.clone()).collect::<Vec<_>>());
     let cost = memo_of(plan, |plan| plan.as_ref().and_then(Plan::describe_fence_cost));
     let table = MoveTable { moves, pointed, toggled: RwSignal::default(), open_swap: OpenSwap::new() };
-    let limit = RwSignal::new(MAX_MOVES);
+    let (limit, show_all) = show_all_button(None, Memo::new(move |_| moves.read().len()), MAX_MOVES);
     // Rows are keyed by position, so that after "Exclude" the focus is on the move that takes the place.
     let positions = move || 0..moves.read().len().min(limit.get());
     view! {
@@ -53,11 +53,7 @@ pub fn moves(plan: Memo<Option<Plan>>, pointed: RwSignal<Option<usize>>) -> impl
             </thead>
             <For each=positions key=|index| *index children=move |index| table.rows(index) />
         </table>
-        <Show when=move || { moves.read().len() > limit.get() }>
-            <button class="button small more" on:click=move |_| limit.set(usize::MAX)>
-                {move || format!("Show all {}", text::number(moves.read().len() as i64))}
-            </button>
-        </Show>
+        {show_all}
         {move || shared_pin_note(&moves.read())}
         {move || temporary_versions(versions.get())}
         {move || cost.get().map(|text| status_message(Status::Neutral, text))}

@@ -1,14 +1,15 @@
 //! What a plan does not fix: gaps that stay open, unmet goals, and groups that cannot be moved.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::PlanPreview;
+use plimsoll_shared::api::pages::{LongList, PlanPreview};
 use plimsoll_shared::domain::{Consent, GapLeftOpen, OfferedMove, PinnedGroup, Plan, Status, UnmetGoalReport};
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
 use super::replan;
 use super::tags::risk_tags;
-use crate::components::{FoldedCard, node_link, status_message, truncated_list};
+use crate::components::{FoldedCard, long_list, node_link, status_message, truncated_list};
+use crate::live::Live;
 use crate::pages::memo_of;
 use crate::router::Router;
 
@@ -25,15 +26,25 @@ pub fn unresolved(data: Memo<Box<PlanPreview>>, has_moves: Memo<bool>) -> impl I
             .map(|(why, groups)| (why.to_owned(), groups.into_iter().cloned().collect::<Vec<_>>()))
             .collect::<Vec<_>>()
     });
-    let pinned_count = move || pinned.read().iter().map(|(_, groups)| groups.len()).sum();
-    let pinned_rows = move || move || rows(pinned.get(), usize::MAX, pinned_groups);
+    let live = Live::current();
+    let gap_count = move || left.read().len() + live.omitted_from(|list| *list == LongList::GapsLeftOpen);
+    let unmet_count = move || unmet.read().len() + live.omitted_from(|list| *list == LongList::UnmetGoals);
+    let pinned_count = move || {
+        let received: usize = pinned.read().iter().map(|(_, groups)| groups.len()).sum();
+        received + live.omitted_from(|list| matches!(list, LongList::Immovable(_)))
+    };
+    let pinned_rows = move || move || rows(None, pinned.get(), usize::MAX, pinned_groups);
     // The offers for single allocations are collapsed, so that they do not compete with an offer for the whole plan.
     let has_offer = memo_of(data, |data| data.plan.as_ref().is_some_and(|plan| plan.offer.is_some()));
-    let gap_rows = move || move || rows(left.get(), MAX_ROWS, move |gap| open_gap(gap, has_offer.get()));
-    let unmet_rows = move || move || rows(unmet.get(), MAX_ROWS, move |goal| unmet_goal(goal, has_offer.get()));
+    let gap_rows = move || {
+        move || rows(Some(LongList::GapsLeftOpen), left.get(), MAX_ROWS, move |gap| open_gap(gap, has_offer.get()))
+    };
+    let unmet_rows = move || {
+        move || rows(Some(LongList::UnmetGoals), unmet.get(), MAX_ROWS, move |goal| unmet_goal(goal, has_offer.get()))
+    };
     view! {
-        {card("Gaps that stay open", "gap", move || left.read().len(), has_moves, gap_rows)}
-        {card("Unmet goals", "problem", move || unmet.read().len(), has_moves, unmet_rows)}
+        {card("Gaps that stay open", "gap", gap_count, has_moves, gap_rows)}
+        {card("Unmet goals", "problem", unmet_count, has_moves, unmet_rows)}
         {card("Not moved", "group", pinned_count, has_moves, pinned_rows)}
     }
 }
@@ -56,11 +67,13 @@ fn card<V: IntoView + 'static>(
 }
 
 fn rows<T: Clone + Send + Sync + 'static, V: IntoView + 'static>(
+    list: Option<LongList>,
     all: Vec<T>,
     limit: usize,
     row: impl Fn(T) -> V + Copy + Send + Sync + 'static,
 ) -> impl IntoView {
-    truncated_list(
+    long_list(
+        list,
         all,
         limit,
         move |shown| view! { <div class="rows">{shown.into_iter().map(row).collect_view()}</div> },
@@ -101,11 +114,13 @@ fn pinned_groups((why, groups): (String, Vec<PinnedGroup>)) -> impl IntoView {
         view! { <a href=Router::current().href(PageRoute::Job(key))>{name} {allocs}</a> }
     };
     let offered: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();
+    let list = LongList::Immovable(why.clone());
+    let chips = long_list(list, groups, MAX_CHIPS, move |shown| shown.into_iter().map(chip).collect_view());
     view! {
         <div class="gap">
             <p>{format!("Each {why}.")}</p>
             <div class="chips">
-                {truncated_list(groups, MAX_CHIPS, move |shown| shown.into_iter().map(chip).collect_view())}
+                {chips}
             </div>
             {offers(offered, true)}
         </div>

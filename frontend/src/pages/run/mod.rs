@@ -15,8 +15,8 @@ use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::memo_of;
 use crate::components::{
-    Card, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, folded_log, job_list, legend,
-    run_list, small_scene, status_message, wizard_steps,
+    Arrows, Card, Heatmap, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, folded_log, job_list,
+    legend, run_list, small_scene, status_message, wizard_steps,
 };
 use crate::live::Live;
 use crate::router::Router;
@@ -46,7 +46,7 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
         {controls::paused_card(data)}
         <div class="map-first">
             <Card title="Placement now" tools=HeatmapControls>
-                <Heatmap scene=scene arrows=in_flight />
+                <Heatmap scene=scene arrows=Arrows::new(in_flight) />
                 {legend(scene, Some("changed by this run"))}
             </Card>
             <div class="stack">

@@ -10,6 +10,7 @@ mod drain;
 mod history;
 mod job;
 mod jobs;
+mod long_list;
 mod maintenance;
 mod matrix;
 mod overview;
@@ -25,6 +26,7 @@ pub use self::drain::DrainPage;
 pub use self::history::{ComparePage, EventRow, GapPage, GapSpan, GapStep, HistoryPage, SubjectHistory};
 pub use self::job::JobPage;
 pub use self::jobs::{JobRow, JobTotals, JobsPage, Movable, MoveVerdict, NamespaceRow};
+pub use self::long_list::LongList;
 pub use self::maintenance::{MaintenancePage, MaintenancePlanPage};
 pub use self::matrix::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
 pub use self::overview::OverviewPage;
@@ -44,10 +46,15 @@ pub struct View {
     pub timeline: Option<Timeline>,
     /// The history of the page's job or node, which may no longer exist.
     pub history: Option<SubjectHistory>,
+    /// The node in the placement page's side panel.
+    pub selected_node: Option<NodePage>,
+    /// How many rows are left out of each of the page's long lists.
+    pub omitted_rows: Vec<(LongList, usize)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(rename_all = "snake_case")]
+#[strum_discriminants(name(PageKind), derive(Deserialize), serde(rename_all = "snake_case"))]
 pub enum Page {
     /// An empty page, with the reason why there is nothing to show.
     Blank(Headline),
@@ -82,21 +89,6 @@ pub enum Page {
 
 impl Page {
     /// The cells of the page's heatmap, if it has one.
-    pub fn cells(&self) -> Option<&NodeCells> {
-        Some(match self {
-            Self::Overview(page) => &page.cells,
-            Self::Placement(page) => &page.cells,
-            Self::Job(page) => &page.cells,
-            Self::Move(page) => &page.cells,
-            Self::Drain(page) => &page.cells,
-            Self::Rebalance(page) => &page.cells,
-            Self::Run(page) => &page.cells,
-            Self::MaintenancePlan(page) => &page.cells,
-            Self::Maintenance(page) => &page.cells,
-            _ => return None,
-        })
-    }
-
     pub(crate) fn cells_mut(&mut self) -> Option<&mut NodeCells> {
         Some(match self {
             Self::Overview(page) => &mut page.cells,

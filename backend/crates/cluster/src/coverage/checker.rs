@@ -62,7 +62,9 @@ impl<'a> CoverageChecker<'a> {
 
     fn check_group<'s>(&'s self, request: &'s PlacementRequest<'a>, node: &Node, load: &Load) -> GroupOnNode<'s> {
         let is_in_group = |alloc: &Alloc| alloc.belongs_to(&self.job.key, &request.group.name);
-        let allocs = || self.cluster.allocs_on(&node.id).map(|alloc| &**alloc).filter(|alloc| is_in_group(alloc));
+        let own =
+            self.cluster.allocs_on(&node.id).map(|alloc| &**alloc).filter(|alloc| is_in_group(alloc)).collect_vec();
+        let allocs = || own.iter().copied();
         let newest = allocs().max_by_key(|alloc| alloc.create_index);
         let covering = match self.job.kind {
             JobKind::Sysbatch => {

@@ -1,7 +1,9 @@
 //! Coverage: whether a system or sysbatch job runs on each node, and why not.
 
 mod checker;
+mod update;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use imbl::OrdMap;
@@ -10,7 +12,7 @@ use plimsoll_shared::domain::{CoverageState, ReasonKind};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
 
-pub(crate) use self::checker::CoverageChecker;
+pub(crate) use self::update::CoverageUpdate;
 use crate::fit::{Reason, UnknownCause};
 
 /// A gap that nothing blocks counts as "starting" for this long after a job, node or allocation appears.
@@ -97,21 +99,36 @@ impl CoverageVerdict {
 /// The coverage of one job on every node. Nodes are indexed by state, so counting them and listing gaps is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    by_state: [OrdMap<NodeId, CoverageVerdict>; 4],
+    by_state: [OrdMap<NodeId, Arc<CoverageVerdict>>; 4],
+    /// The covered nodes that run an older version, or have a risk.
+    outdated_or_at_risk: OrdMap<NodeId, Arc<CoverageVerdict>>,
 }
 
 impl Coverage {
-    pub fn nodes(&self, state: CoverageState) -> &OrdMap<NodeId, CoverageVerdict> {
+    pub fn nodes(&self, state: CoverageState) -> &OrdMap<NodeId, Arc<CoverageVerdict>> {
         &self.by_state[state as usize]
     }
 
     /// Iterates over all nodes, starting with those where the job is missing.
     pub fn all(&self) -> impl Iterator<Item = (&NodeId, &CoverageVerdict)> {
-        self.by_state.iter().flatten()
+        self.by_state.iter().flatten().map(|(node, verdict)| (node, &**verdict))
+    }
+
+    pub fn outdated_or_at_risk(&self) -> impl Iterator<Item = (&NodeId, &CoverageVerdict)> {
+        self.outdated_or_at_risk.iter().map(|(node, verdict)| (node, &**verdict))
     }
 
     pub fn of_node(&self, node: &NodeId) -> Option<&CoverageVerdict> {
-        self.by_state.iter().find_map(|nodes| nodes.get(node))
+        self.by_state.iter().find_map(|nodes| nodes.get(node)).map(|verdict| &**verdict)
+    }
+
+    /// The coverage on these nodes alone.
+    pub fn only<'a>(&self, nodes: impl Iterator<Item = &'a NodeId>) -> Self {
+        let mut coverage = Self::default();
+        for (node, verdict) in nodes.filter_map(|node| Some((node, self.of_node(node)?))) {
+            coverage.insert(node, Arc::new(verdict.clone()));
+        }
+        coverage
     }
 
     pub fn count(&self, state: CoverageState) -> usize {
@@ -122,17 +139,15 @@ impl Coverage {
         self.count(CoverageState::Covered) + self.count(CoverageState::Missing)
     }
 
-    /// Replaces a node's verdict, or removes the node if `verdict` is `None`.
-    pub fn set(&mut self, node: &NodeId, verdict: Option<CoverageVerdict>) {
-        let previous = self.of_node(node);
-        if previous == verdict.as_ref() {
-            return;
+    fn insert(&mut self, node: &NodeId, verdict: Arc<CoverageVerdict>) {
+        if verdict.outdated_version.is_some() || !verdict.risks.is_empty() {
+            self.outdated_or_at_risk.insert(node.clone(), verdict.clone());
         }
-        if let Some(state) = previous.map(|previous| previous.state) {
-            self.by_state[state as usize].remove(node);
-        }
-        if let Some(verdict) = verdict {
-            self.by_state[verdict.state as usize].insert(node.clone(), verdict);
-        }
+        self.by_state[verdict.state as usize].insert(node.clone(), verdict);
+    }
+
+    fn remove(&mut self, node: &NodeId, state: CoverageState) {
+        self.outdated_or_at_risk.remove(node);
+        self.by_state[state as usize].remove(node);
     }
 }

@@ -155,12 +155,10 @@ fn driver_reasons(group: &Group, node: &Node) -> impl Iterator<Item = Reason> {
             Some(driver) if !driver.detected => DriverFault::Undetected,
             Some(driver) if !driver.healthy => DriverFault::Unhealthy(driver.message.clone()),
             Some(_) => return None,
-            None => {
-                match node.attributes.get(&format!("driver.{name}")).and_then(|flag| go_strconv::parse_bool(flag)) {
-                    Some(true) => return None,
-                    _ => DriverFault::Absent,
-                }
-            }
+            None => match node.attributes.get(&format!("driver.{name}")).and_then(go_strconv::parse_bool) {
+                Some(true) => return None,
+                _ => DriverFault::Absent,
+            },
         };
         Some(Reason::Driver { name: name.clone(), fault })
     })

@@ -145,7 +145,7 @@ impl Cluster {
 
     /// Returns the namespaces that have a job or an allocation. A namespace may appear more than once.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        self.jobs.keys().chain(self.by_job.keys()).map(|key| &*key.namespace).dedup()
+        namespaces_in(&self.jobs).chain(namespaces_in(&self.by_job))
     }
 
     pub fn alloc(&self, id: &AllocId) -> Option<&Arc<Alloc>> {
@@ -300,14 +300,14 @@ impl Cluster {
     /// that clones keep sharing it.
     pub fn put_node(&mut self, node: Node) {
         if self.nodes.get(&node.id).is_none_or(|existing| **existing != node) {
-            self.nodes.insert(node.id.clone(), Arc::new(node));
+            self.nodes.insert(node.id.clone(), compact(&node));
         }
     }
 
     pub fn put_job(&mut self, job: Job) {
         if self.jobs.get(&job.key).is_none_or(|existing| **existing != job) {
             self.remove_versions_from(&job.key, job.version);
-            if let Some(superseded) = self.jobs.insert(job.key.clone(), Arc::new(job)) {
+            if let Some(superseded) = self.jobs.insert(job.key.clone(), compact(&job)) {
                 self.put_earlier_job(Arc::unwrap_or_clone(superseded));
             }
         }
@@ -325,12 +325,15 @@ impl Cluster {
         if self.allocs.get(&alloc.id).is_some_and(|existing| **existing == alloc) {
             return;
         }
-        self.remove_alloc(&alloc.id);
+        if let Some(existing) = self.allocs.get(&alloc.id) {
+            alloc.id = existing.id.clone();
+            self.remove_alloc(&alloc.id);
+        }
         // Reuse the existing job key and node ID. Sharing the strings saves memory and makes them quick to compare.
         alloc.key = self.by_job.get_key_value(&alloc.key).map_or(alloc.key, |(key, _)| key.clone());
         alloc.node = self.nodes.get_key_value(&alloc.node).map_or(alloc.node, |(id, _)| id.clone());
         let id = alloc.id.clone();
-        let alloc = Arc::new(alloc);
+        let alloc = compact(&alloc);
         self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
         self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
         if let Some(next) = &alloc.next {
@@ -365,6 +368,11 @@ impl Cluster {
         changed_values(&old.allocs, &self.allocs)
     }
 
+    /// Returns the jobs whose record or allocations have changed. A job may appear twice.
+    pub fn changed_job_keys<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a JobKey> {
+        changed_keys(&old.jobs, &self.jobs).chain(changed_keys(&old.by_job, &self.by_job))
+    }
+
     pub fn changes_since(&self, old: &Self) -> ClusterChanges {
         let nodes = changed_keys(&old.nodes, &self.nodes)
             .chain(changed_keys(&old.fences, &self.fences))
@@ -378,6 +386,17 @@ impl Cluster {
             volumes: old.volumes != self.volumes,
         }
     }
+}
+
+/// A list that was parsed has room for at least four items, and most have one. A clone has no spare capacity.
+fn compact<T: Clone>(value: &T) -> Arc<T> {
+    Arc::new(value.clone())
+}
+
+/// Skips from each namespace to the next, since one can have thousands of jobs.
+fn namespaces_in<V>(map: &OrdMap<JobKey, V>) -> impl Iterator<Item = &str> {
+    let next = |key: &&JobKey| map.get_next(&JobKey::new(&format!("{}\0", key.namespace), "")).map(|(key, _)| key);
+    std::iter::successors(map.get_min().map(|(key, _)| key), next).map(|key| &*key.namespace)
 }
 
 fn remove_from_index<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId) {

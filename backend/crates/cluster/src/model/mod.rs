@@ -4,6 +4,7 @@
 //! a default that means "not recorded", and a renamed field needs `#[serde(rename)]`.
 
 mod alloc;
+mod attributes;
 mod cluster;
 pub(crate) mod constraint;
 mod deployment;
@@ -23,10 +24,11 @@ mod scope;
 mod volume;
 
 pub use self::alloc::{Alloc, AllocStatus, BoundPort, TaskEvent, TaskFailure};
+pub use self::attributes::Attributes;
 pub use self::cluster::{
     BeforeAndAfter, Cluster, ClusterChanges, RegionInfo, Visibility, changed_keys, changed_values,
 };
-pub use self::constraint::{Constraint, Target};
+pub use self::constraint::{Constraint, Target, parse_go_bool};
 pub use self::deployment::{Deployment, DeploymentStatus};
 pub use self::device::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
 pub use self::fence::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, WriteIndex, fence_age};

@@ -7,7 +7,7 @@ use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CsiPlugin, DeviceSet, Dimension, DrainedBy, HostVolume, Resources};
+use super::{Attributes, CsiPlugin, DeviceSet, Dimension, DrainedBy, HostVolume, Resources};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
@@ -19,7 +19,7 @@ pub struct Node {
     pub status: NodeStatus,
     pub eligible: bool,
     pub draining: bool,
-    pub attributes: BTreeMap<String, String>,
+    pub attributes: Attributes,
     pub meta: BTreeMap<String, String>,
     pub drivers: BTreeMap<String, DriverStatus>,
     pub total: Resources,
@@ -74,7 +74,11 @@ impl Node {
 
     /// Returns the version of the node's Nomad client.
     pub fn version(&self) -> Option<&str> {
-        self.attributes.get("nomad.version").map(String::as_str)
+        self.attributes.get("nomad.version")
+    }
+
+    pub fn address(&self) -> Option<&str> {
+        self.attributes.get("unique.network.ip-address").or(self.addresses.first().map(|address| &*address.ip))
     }
 
     /// Whether the node is ready, eligible and not draining.

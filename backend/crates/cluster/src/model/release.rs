@@ -59,11 +59,6 @@ impl NomadRelease {
         self.includes_change([1, 10, 0], &[])
     }
 
-    /// Whether `submit-job` can be split into `plan-job`, `register-job` and the capabilities on deployments.
-    pub fn has_fine_job_capabilities(self) -> bool {
-        self.includes_change([1, 11, 2], &[])
-    }
-
     /// Whether a change to a job's affinities or spreads is made in place. Older releases replaced every allocation.
     pub fn updates_affinities_in_place(self) -> bool {
         self.includes_change([1, 10, 0], &[])

@@ -144,12 +144,12 @@ impl Aliases {
         *datacenter = self.value(NameKind::Datacenter, datacenter);
         *pool = self.value(NameKind::Pool, pool);
         *class = self.value(NameKind::Class, class);
-        rekey(attributes, |key, value| {
+        attributes.edit(|attributes| rekey(attributes, |key, value| {
             if !is_tool_version(key) {
                 *value = self.value(NameKind::Value, value);
             }
             self.key(key)
-        });
+        }));
         self.labels(meta);
         rekey(drivers, |name, DriverStatus { message, detected: _, healthy: _ }| {
             redact(message);

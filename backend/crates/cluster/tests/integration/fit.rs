@@ -13,7 +13,7 @@ use plimsoll_shared::domain::ReasonKind;
 fn assert_constraints(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
     for &(value, operand, right, expected) in rows {
         let mut node = node("n");
-        node.attributes.extend(value.map(|value| ("a".to_owned(), value.to_owned())));
+        node.attributes.edit(|all| all.extend(value.map(|value| ("a".to_owned(), value.to_owned()))));
         assert_eq!(
             Constraint::new("${attr.a}", operand, right).matches(&node),
             expected,

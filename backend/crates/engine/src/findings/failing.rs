@@ -92,11 +92,12 @@ pub fn degraded_services<'a>(
 
 /// The version of the group whose count applies now. A higher count applies only once the canaries are promoted.
 pub(super) fn effective_group<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
+    if !cluster.awaits_promotion(job, &group.name) {
+        return group;
+    }
     let old = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_current());
-    let versions =
-        old.filter(|_| cluster.awaits_promotion(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
     std::iter::once(group)
-        .chain(versions)
+        .chain(old.filter_map(|alloc| cluster.group_of(alloc)))
         .filter(|version| version.count > 0)
         .min_by_key(|version| version.count)
         .unwrap_or(group)

@@ -9,5 +9,6 @@ pub mod event;
 pub mod evidence;
 pub mod gaps;
 pub mod moment;
+pub mod moment_builder;
 pub mod reader;
 pub mod records;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_shared::domain::{EventKind, TimelinePoint};
 use plimsoll_shared::time::{Period, Timestamp};
 
@@ -27,8 +28,8 @@ pub trait HistoryReader: Debug + Send + Sync {
     /// The timeline's points in a period, oldest first, after the point that applies at its start.
     fn points(&self, period: Period) -> Result<Vec<TimelinePoint>, Unreadable>;
 
-    /// Rebuilds the state at a time within one of [`Self::periods`].
-    fn moment(&self, at: Timestamp) -> Result<Arc<Moment>, Unreadable>;
+    /// Rebuilds the state at a time within one of [`Self::periods`]. It shares what it can with `live`.
+    fn moment(&self, at: Timestamp, live: &Analysis) -> Result<Arc<Moment>, Unreadable>;
 }
 
 /// The cause is in the log. It may name a path, which viewers need not know.

@@ -3,24 +3,15 @@
 //! A record is `TABLE`, a space, its key as JSON, a tab, and its value as JSON. A record without a value is a removal.
 //! The values are those of a snapshot, a journal and a maintenance's record, so they stay readable as those do.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::{Arc, mpsc};
-use std::thread;
 
 use imbl::OrdMap;
 use itertools::Itertools;
-use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Alloc, Cluster, changed_keys};
+use plimsoll_cluster::model::changed_keys;
 use plimsoll_cluster::redaction::Redaction;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::evidence::Evidence;
-use super::gaps::GapHistory;
-use super::moment::{Moment, Reported};
-
-const ALLOCS_PER_BATCH: usize = 512;
+use super::moment::Moment;
 
 impl Moment {
     /// Writes the records that turn `old` into this moment. Without `old`, writes all records.
@@ -93,94 +84,5 @@ impl<W: Write> RecordWriter<W> {
             serde_json::to_writer(&mut self.0, &value)?;
         }
         self.0.write_all(b"\n")
-    }
-}
-
-/// The latest version of each record, still as text. Most versions are replaced, and so are never parsed.
-#[derive(Default)]
-pub struct Records(BTreeMap<String, Table>);
-
-/// Sorted, because the cluster's maps are filled much faster in the order of their keys.
-type Table = BTreeMap<String, String>;
-
-impl Records {
-    /// Applies one line, without its line break.
-    pub fn apply(&mut self, line: &str) {
-        let Some(((table, key), value)) =
-            line.split_once('\t').and_then(|(name, value)| Some((name.split_once(' ')?, value)))
-        else {
-            return;
-        };
-        let table = match self.0.get_mut(table) {
-            Some(table) => table,
-            None => self.0.entry(table.to_owned()).or_default(),
-        };
-        match table.get_mut(key) {
-            _ if value.is_empty() => drop(table.remove(key)),
-            Some(stored) => value.clone_into(stored),
-            None => drop(table.insert(key.to_owned(), value.to_owned())),
-        }
-    }
-
-    pub fn into_moment(mut self) -> serde_json::Result<Moment> {
-        let allocs = self.take("alloc");
-        // Allocations are most of a moment. One thread parses them, while this one builds the cluster.
-        let cluster = thread::scope(|scope| {
-            let (sender, parsed) = mpsc::channel();
-            scope.spawn(move || {
-                for batch in &allocs.values().chunks(ALLOCS_PER_BATCH) {
-                    _ = sender.send(batch.map(|alloc| serde_json::from_str(alloc)).collect_vec());
-                }
-            });
-            self.cluster(parsed.into_iter().flatten())
-        })?;
-        Ok(Moment {
-            analysis: Analysis::new(cluster),
-            gap_history: GapHistory(self.table("gap")?),
-            evidence: Evidence { node_events: self.table("dropped_event")?, allocs: self.table("collected_alloc")? },
-            runs: self.table("run")?,
-            maintenances: self.table("maintenance")?,
-            leftover_pins: self.value("leftover_pins")?,
-            reported: Reported {
-                gaps: self.table("reported_gap")?,
-                findings: self.table("reported_finding")?,
-                stages: self.table("reported_stage")?,
-            },
-        })
-    }
-
-    fn cluster(&mut self, allocs: impl Iterator<Item = serde_json::Result<Alloc>>) -> serde_json::Result<Cluster> {
-        let mut cluster = Cluster::new(self.value("region")?);
-        cluster.volumes = Arc::new(self.value("volumes")?);
-        cluster.nodes = self.table("node")?;
-        cluster.jobs = self.table("job")?;
-        cluster.earlier_jobs = self.table("earlier_job")?;
-        cluster.deployments = self.table("deployment")?;
-        cluster.evaluations = self.table("evaluation")?;
-        cluster.fences = self.table("fence")?;
-        cluster.maintenance_stages = self.table("maintenance_stage")?;
-        for alloc in allocs {
-            cluster.put_alloc(alloc?);
-        }
-        Ok(cluster)
-    }
-
-    fn take(&mut self, table: &str) -> Table {
-        self.0.remove(table).unwrap_or_default()
-    }
-
-    fn table<K, V>(&mut self, table: &str) -> serde_json::Result<OrdMap<K, V>>
-    where
-        K: Ord + Clone + DeserializeOwned,
-        V: Clone + DeserializeOwned,
-    {
-        let parse =
-            |(key, value): (String, String)| Ok((serde_json::from_str::<K>(&key)?, serde_json::from_str::<V>(&value)?));
-        self.take(table).into_iter().map(parse).collect()
-    }
-
-    /// The value of a table that has at most one record.
-    fn value<V: Default + DeserializeOwned>(&mut self, table: &str) -> serde_json::Result<V> {
-        self.take(table).into_values().next().map_or_else(|| Ok(V::default()), |value| serde_json::from_str(&value))
     }
 }

@@ -1,8 +1,8 @@
 //! A maintenance drains nodes and, if it is rolling, hands each over to the operator and returns it to service.
 //!
 //! It is a pure state machine, and its serialized form is all of its state. [`Maintenance::step`] compares that with a
-//! new read of the cluster and returns the next write. Nothing depends on a write's reply, so any process can take over
-//! at any point. The moves are made by ordinary runs.
+//! new read of the cluster and returns the next write. Only the index of a write that makes a node ineligible is taken
+//! from its reply. That is stored, so any process can take over. The moves are made by ordinary runs.
 //!
 //! A *round* is the nodes that are out of service together. A drain has one round, which ends after `Settling`.
 //!

@@ -7,7 +7,7 @@ use plimsoll_shared::domain::{MaintenanceKind, MaintenanceRequest, NamedNode};
 
 use super::Reason;
 use super::blockers::{self, holds_back};
-use crate::plan::{DrainInput, DrainPlan, DrainedAlloc, MoveLimits, plan_drain};
+use crate::plan::{Cancellation, DrainInput, DrainPlan, DrainedAlloc, MoveLimits, plan_drain};
 
 /// Previewing a node looks at every allocation of the cluster. This many may be looked at for all nodes together.
 const PREVIEW_BUDGET: usize = 600_000;
@@ -45,7 +45,12 @@ impl Preview {
 }
 
 /// Each node of a rolling maintenance is previewed as if it were the first.
-pub fn preview(analysis: &Analysis, request: &MaintenanceRequest, limits: &MoveLimits) -> Preview {
+pub fn preview(
+    analysis: &Analysis,
+    request: &MaintenanceRequest,
+    limits: &MoveLimits,
+    cancellation: &Cancellation,
+) -> Preview {
     let MaintenanceRequest { nodes, options, .. } = request;
     let is_rolling = options.kind == MaintenanceKind::Rolling;
     let max_rounds = MIN_NODES_PREVIEWED.max(PREVIEW_BUDGET / analysis.cluster().allocs().count().max(1));
@@ -55,6 +60,7 @@ pub fn preview(analysis: &Analysis, request: &MaintenanceRequest, limits: &MoveL
             later: &BTreeSet::new(),
             options,
             limits,
+            cancellation,
             unmovable: &[],
             failing: &HashSet::new(),
             is_quick: is_rolling,

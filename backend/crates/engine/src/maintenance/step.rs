@@ -15,7 +15,7 @@ use plimsoll_shared::ids::{AllocId, NodeId, RunId};
 use plimsoll_shared::time::Timestamp;
 
 use super::{Ending, Event, Maintenance, Pause, Reason, RoundNode, RoundStage, Waiting};
-use crate::plan::{DrainInput, DrainPlan, MoveLimits, plan_drain};
+use crate::plan::{Cancellation, DrainInput, DrainPlan, MoveLimits, plan_drain};
 use crate::run::Run;
 
 /// How long the maintenance waits for something that should clear by itself, such as a deployment.
@@ -253,6 +253,7 @@ impl Maintenance {
             later: &later,
             options: self.options(),
             limits: reading.limits,
+            cancellation: &Cancellation::default(),
             unmovable: self.round.as_ref().map_or(&[], |round| &round.unmovable),
             failing: &reading.failing_allocs(),
             is_quick,

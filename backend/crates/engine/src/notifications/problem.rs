@@ -85,7 +85,7 @@ impl Problem {
             Self::LeftoverFence(name) => {
                 state.journal_read_error.is_none() && cluster.fenced_nodes().all(|node| node.name != *name)
             }
-            Self::LeftoverPin(job) => cluster.pinned_jobs().all(|(pinned, _)| pinned.key != *job),
+            Self::LeftoverPin(job) => cluster.jobs.get(job).is_none_or(|job| job.pin_marker().is_none()),
             Self::ServiceDown(job) => is_outage_over(job, Outage::Down),
             Self::BelowCount(job) => is_outage_over(job, Outage::Partial),
             Self::Gap(job, node) => gaps.event(job, node).and_then(Event::gap_ended_at).is_some(),

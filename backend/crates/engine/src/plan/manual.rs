@@ -80,10 +80,18 @@ pub fn plan_move(
     options: &PlanOptions,
 ) -> Result<ManualMove, NotPlannable> {
     analysis.cluster().check_plannable()?;
-    let PlanOptions { method, accept, allow, limits, .. } = options.clone();
+    let PlanOptions { method, accept, allow, limits, cancellation, .. } = options.clone();
     let only = [(alloc.clone(), None)].into();
-    let mut options =
-        PlanOptions { goals: Some([GOAL].into()), method, accept, allow, only, limits, ..PlanOptions::default() };
+    let mut options = PlanOptions {
+        goals: Some([GOAL].into()),
+        method,
+        accept,
+        allow,
+        only,
+        limits,
+        cancellation,
+        ..PlanOptions::default()
+    };
     // The consent that was given decides the method. If it allows none, the plan shows what is needed.
     let planned = plan_with(analysis, alloc, to, &options);
     let may_need_consent = match &planned.proposal {
@@ -164,7 +172,7 @@ fn propose_move(draft: &mut Draft, mv: CandidateMove, is_chosen: bool) -> Result
     let metrics = [before, measure(&after, &state.objective)];
     draft.moves = vec![DraftMove { pin: (drafted.method == Method::StartFirst).then_some(1), ..drafted }];
     let mut proposal = build_proposal(draft, metrics, after);
-    proposal.pinned.clear();
+    proposal.immovable.clear();
     proposal.moves.iter_mut().for_each(|planned| planned.alternatives.clear());
     Ok(proposal)
 }

@@ -1,4 +1,5 @@
-//! The planner, which finds the fewest moves that reach the operator's goals. It is pure and deterministic.
+//! The planner, which finds the fewest moves that reach the operator's goals. It is pure and deterministic, except
+//! that a search unwinds if its [`Cancellation`] is set.
 //!
 //! [`propose`] is the entry point. Each module below uses only those after it:
 //!
@@ -17,6 +18,7 @@
 //!
 //! `validate` (checks before and during a run), `detect` (findings) and `drain` (what-if) use the same rules.
 
+mod cancellation;
 mod detect;
 mod draft_move;
 mod drain;
@@ -25,7 +27,6 @@ mod goals;
 mod guided_drain;
 mod headroom;
 mod manual;
-mod method;
 mod metrics;
 mod obstacle;
 mod offer;
@@ -44,19 +45,20 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::NotPlannable;
 use plimsoll_shared::domain::{Goal, Plan};
 
+pub use self::cancellation::{CancelOnDrop, Cancellation, Cancelled};
 pub use self::detect::{
     BALANCE_GOALS, DetectedProblems, DriftedAlloc, Fixability, ImbalancedNodes, IneffectiveSpread, OffSpread, Outlier,
     PACK_GOALS, SingleDatacenterGroup, StackedGroup, detect_problems,
 };
 pub use self::draft_move::PlacementOdds;
 pub use self::drain::{AllocForecast, AllocOutcome, DrainDelay, DrainForecast, forecast_drain};
-pub use self::explain::immovable::{ConsentOffer, PinnedAllocs};
+pub use self::explain::immovable::{ConsentOffer, ImmovableAllocs};
 pub use self::explain::purpose::MovePurpose;
 pub use self::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
 pub use self::guided_drain::{AllocProblem, DrainInput, DrainPlan, DrainedAlloc, Fallback, plan_drain};
 pub use self::headroom::NoHeadroom;
 pub use self::manual::{Destination, DestinationFit, ManualMove, ManualMoveError, NodeRefusal, plan_move};
-pub use self::metrics::{comparable_node_sets, imbalance, measure};
+pub use self::metrics::{comparable_node_sets, measure, total_imbalance};
 pub use self::obstacle::{Obstacle, StartFirstObstacle};
 pub use self::offer::{Offer, best_offer};
 pub use self::options::{MoveLimits, PlanOptions, Swap};

@@ -9,7 +9,7 @@ use plimsoll_cluster::model::JobKind;
 use plimsoll_shared::domain::{Consent, Method};
 
 use super::explain::unmet::UnmetReason;
-use super::metrics::imbalance;
+use super::metrics::total_imbalance;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 use super::proposal::Proposal;
@@ -37,7 +37,7 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
         let added = risks.iter().filter(|risk| present.contains(risk));
         plan_with(Method::StartFirst, options.accept.iter().chain(added).copied().collect())
     };
-    let result = |proposal: &Proposal| (problems_left(proposal), imbalance(&proposal.after, &proposal.objective));
+    let result = |proposal: &Proposal| (problems_left(proposal), total_imbalance(&proposal.after, &proposal.objective));
 
     let current_result = result(current);
     let mut best = with_risks(&[Consent::Overlap, Consent::StaticPort, Consent::Volume]);
@@ -103,7 +103,7 @@ fn is_held_back(proposal: &Proposal) -> bool {
         .map(|unmet| &unmet.reason)
         .filter(|reason| **reason != UnmetReason::OutOfMoves)
         .collect_vec();
-    let is_limited_by_fences = proposal.pinned.iter().any(|pinned| is_fence_obstacle(&pinned.obstacle))
+    let is_limited_by_fences = proposal.immovable.iter().any(|immovable| is_fence_obstacle(&immovable.obstacle))
         || reasons.iter().any(|reason| match reason {
             UnmetReason::FenceTooSmall => true,
             UnmetReason::Immovable(allocs) => allocs.iter().any(|(_, obstacle)| is_fence_obstacle(obstacle)),
@@ -115,7 +115,7 @@ fn is_held_back(proposal: &Proposal) -> bool {
 }
 
 fn needs_plan_wide_consent(proposal: &Proposal) -> bool {
-    let mut obstacles = proposal.pinned.iter().map(|pinned| &pinned.obstacle);
+    let mut obstacles = proposal.immovable.iter().map(|immovable| &immovable.obstacle);
     !proposal.unmet.is_empty()
         && obstacles.any(|obstacle| matches!(obstacle, Obstacle::NeedsConsent(risk, _) if risk.is_plan_wide()))
 }

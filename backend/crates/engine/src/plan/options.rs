@@ -9,6 +9,8 @@ use plimsoll_cluster::model::{Algorithm, Cluster, JobKind};
 use plimsoll_shared::domain::{Consent, Goal, Method, Objective, SchedulingStatus, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey};
 
+use super::cancellation::Cancellation;
+
 #[derive(Clone, Debug)]
 pub struct PlanOptions {
     pub scope: Scope,
@@ -17,6 +19,8 @@ pub struct PlanOptions {
     /// How far from average a node's load may be, in percentage points.
     pub tolerance: f64,
     pub max_moves: usize,
+    /// The highest `max_moves` that a query can ask for.
+    pub max_moves_limit: usize,
     /// Fence every other eligible node, so that each replacement is placed on the previewed node.
     pub exact: bool,
     /// Let `pack` use up the headroom, and move allocations to other datacenters.
@@ -33,6 +37,7 @@ pub struct PlanOptions {
     /// If this is not empty, only these allocations may move. `Some` is the only method that one may use.
     pub only: HashMap<AllocId, Option<Method>>,
     pub limits: MoveLimits,
+    pub cancellation: Cancellation,
 }
 
 /// Replaces the move of one allocation with a move of the same or another one. Written as `ALLOC:ALLOC:NODE`.
@@ -80,6 +85,7 @@ impl Default for PlanOptions {
             goals: None,
             tolerance: Objective::default().tolerance,
             max_moves: 20,
+            max_moves_limit: usize::MAX,
             exact: false,
             no_headroom: false,
             exclude: Vec::new(),
@@ -89,6 +95,7 @@ impl Default for PlanOptions {
             swaps: Vec::new(),
             only: HashMap::new(),
             limits: MoveLimits::default(),
+            cancellation: Cancellation::default(),
         }
     }
 }

@@ -13,7 +13,7 @@ use plimsoll_shared::domain::{
 use plimsoll_shared::ids::{JobKey, NodeId};
 
 use super::draft_move::{DraftMove, PlacementOdds};
-use super::explain::immovable::{PinnedAllocs, pinned_allocs};
+use super::explain::immovable::{ImmovableAllocs, immovable_by_obstacle};
 use super::explain::purpose::MovePurpose;
 use super::explain::unmet::UnmetGoal;
 use super::obstacle::StartFirstObstacle;
@@ -48,7 +48,7 @@ pub struct Proposal {
     /// The metrics before and after the plan.
     pub metrics: [PlanMetrics; 2],
     pub unmet: Vec<UnmetGoal>,
-    pub pinned: Vec<PinnedAllocs>,
+    pub immovable: Vec<ImmovableAllocs>,
     /// The goals that more moves would improve further.
     pub capped_goals: BTreeSet<Goal>,
     /// A second plan could gain more, by moving an allocation that this plan has already moved.
@@ -171,7 +171,7 @@ pub fn build_proposal(draft: &mut Draft, metrics: [PlanMetrics; 2], after: Analy
     let state = &mut draft.state;
     let draft_moves = std::mem::take(&mut draft.moves);
     let all_moves = draft_moves.iter().map(|drafted| drafted.candidate).collect_vec();
-    let pinned = pinned_allocs(state);
+    let immovable = immovable_by_obstacle(state);
     let started = StartedAllocs::after(state, &all_moves);
     let possible_gain = goals::possible_gain(state);
 
@@ -208,7 +208,7 @@ pub fn build_proposal(draft: &mut Draft, metrics: [PlanMetrics; 2], after: Analy
         curves: curves.collect(),
         metrics,
         unmet: Vec::new(),
-        pinned,
+        immovable,
         capped_goals: BTreeSet::new(),
         replan_would_help: false,
         failed_swaps: Vec::new(),

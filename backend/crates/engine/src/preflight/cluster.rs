@@ -9,10 +9,8 @@ use plimsoll_cluster::periodic::{CronSchedule, MAX_MARGIN_BEFORE_LAUNCH, periodi
 use plimsoll_shared::domain::{Method, PreflightCheck, PreflightTopic, Status};
 use plimsoll_shared::text;
 
-use super::check;
+use super::{MAX_NAMES, check};
 use crate::plan::{Approved, BlockerCause, MoveBlocker, OnBlocked};
-
-const MAX_NAMES: usize = 3;
 
 fn blockers(approved: &Approved) -> impl Iterator<Item = &MoveBlocker> + Clone {
     approved.moves().filter_map(|(_, check_result)| check_result?.as_ref().err())

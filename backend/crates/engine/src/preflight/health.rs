@@ -7,10 +7,8 @@ use plimsoll_shared::domain::{Method, Move, PreflightCheck, PreflightTopic, Stat
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 
-use super::{PreflightInput, check};
+use super::{MAX_NAMES, PreflightInput, check};
 use crate::plan::Approved;
-
-const MAX_NAMES: usize = 3;
 
 /// The groups that must be healthy for these moves. A start-first move deploys all the groups of its job.
 fn affected_groups<'a>(

@@ -22,6 +22,9 @@ pub use self::rehearsal::{Rehearsals, jobs_to_rehearse};
 use crate::plan::Approved;
 use crate::run::Run;
 
+/// How many nodes or jobs a check names.
+const MAX_NAMES: usize = 3;
+
 pub struct PreflightInput<'a> {
     /// The cluster state that was just read, and that the plan was approved against.
     pub analysis: &'a Analysis,

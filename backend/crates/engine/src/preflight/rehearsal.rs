@@ -8,12 +8,11 @@ use plimsoll_shared::domain::{Method, PreflightCheck, PreflightTopic, Status};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 
-use super::check;
+use super::{MAX_NAMES, check};
 use crate::plan::{Approved, BlockReason};
 
 /// Each rehearsal is two `job plan` calls. The run rehearses every job again, so the rest are only checked then.
 const MAX_REHEARSED_JOBS: usize = 32;
-const MAX_NAMES: usize = 3;
 
 /// For each job, the result of its rehearsal, or Nomad's error.
 pub type Rehearsals = BTreeMap<JobKey, Result<Result<(), RehearsalProblem>, String>>;

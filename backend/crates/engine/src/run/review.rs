@@ -10,7 +10,7 @@ use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterReading, JobAllocs, MoveRecord, Phase, ProblemMetric, Reason, Remark, Replacement, Run};
-use crate::plan::{imbalance, measure};
+use crate::plan::{measure, total_imbalance};
 
 /// How many times a completed run reads the cluster while a moved group is degraded or a service is still blocked.
 const MAX_REVIEW_ATTEMPTS: u32 = 8;
@@ -190,7 +190,7 @@ impl Run {
         let without_run = self.with_moves_undone(analysis, |_| true);
         let without_misses = self.with_moves_undone(analysis, has_missed);
         // One more node can be outside the balance tolerance even though the overall load is more even.
-        let is_more_even = imbalance(analysis, &self.objective) <= imbalance(&without_run, &self.objective);
+        let is_more_even = total_imbalance(analysis, &self.objective) <= total_imbalance(&without_run, &self.objective);
         let after = PlanMetrics { outside_tolerance: after.outside_tolerance.filter(|_| !is_more_even), ..after };
         let after = problem_counts(after);
         let counts_without_run = problem_counts(measure(&without_run, &self.objective));

@@ -204,7 +204,7 @@ impl Wire for WireNode {
             status,
             eligible: self.scheduling_eligibility == "eligible",
             draining: self.drain_strategy.is_some(),
-            attributes: self.attributes.0,
+            attributes: self.attributes.0.into(),
             meta: self.meta.0,
             drivers: self.drivers.0.into_iter().map(|(name, wire)| (name, driver(wire))).collect(),
             total: Resources { cpu: capacity.cpu.cpu_shares, memory: capacity.memory.mb, disk: capacity.disk.mb },

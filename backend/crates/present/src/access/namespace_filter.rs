@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
 use plimsoll_engine::plan::{
-    AlternativeMove, MovePurpose, MoveRisks, Obstacle, PinnedAllocs, PlacementProblem, PlannedMove, PreemptionRisk,
+    AlternativeMove, ImmovableAllocs, MovePurpose, MoveRisks, Obstacle, PlacementProblem, PlannedMove, PreemptionRisk,
     Proposal, UnmetGoal, UnmetReason,
 };
 use plimsoll_shared::domain::Gap;
@@ -34,8 +34,10 @@ impl Audience {
             PlacementProblem::Drifted(alloc) => self.sees(&alloc.key),
             PlacementProblem::Imbalanced { .. } | PlacementProblem::NotEmptied(_) => true,
         });
-        let pinned =
-            proposal.pinned.into_iter().filter(|pinned| pinned.allocs.iter().all(|alloc| self.sees(&alloc.key)));
+        let immovable = proposal
+            .immovable
+            .into_iter()
+            .filter(|immovable| immovable.allocs.iter().all(|alloc| self.sees(&alloc.key)));
         Proposal {
             moves: proposal.moves.into_iter().map(|planned| self.filter_move(planned)).collect(),
             closed_gaps: proposal.closed_gaps.into_iter().map(|gap| self.filter_gap(gap)).collect(),
@@ -46,8 +48,8 @@ impl Audience {
                 .map(|(node, job)| (node.clone(), self.visible_key(job)))
                 .collect(),
             unmet: unmet_goals.map(|unmet| self.filter_unmet(unmet)).collect(),
-            pinned: pinned
-                .map(|pinned| PinnedAllocs { obstacle: self.filter_obstacle(pinned.obstacle), ..pinned })
+            immovable: immovable
+                .map(|immovable| ImmovableAllocs { obstacle: self.filter_obstacle(immovable.obstacle), ..immovable })
                 .collect(),
             ..proposal
         }

@@ -46,5 +46,5 @@ pub fn view(state: &RegionState, audience: &Audience) -> View {
         node_domain: None,
         nomad_ui: None,
     };
-    View { chrome, page, timeline: None, history: None }
+    View { chrome, page, timeline: None, history: None, selected_node: None, omitted_rows: Vec::new() }
 }

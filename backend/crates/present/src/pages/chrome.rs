@@ -178,10 +178,8 @@ fn unreadable_objects_notice(cluster: &Cluster, audience: &Audience) -> Option<N
 fn leftover_pins_notice(state: &RegionState, audience: &Audience) -> Option<Notice> {
     const MAX_COMMANDS: usize = 5;
     let cluster = state.analysis.as_ref()?.cluster();
-    let pinned = cluster
-        .pinned_jobs()
-        .filter(|(job, _)| state.leftover_pins.contains(&job.key) && audience.sees(&job.key))
-        .collect::<Vec<_>>();
+    let jobs = state.leftover_pins.iter().filter(|key| audience.sees(key)).filter_map(|key| cluster.jobs.get(key));
+    let pinned = jobs.filter_map(|job| Some((job, job.pin_marker()?))).collect::<Vec<_>>();
     let names = text::list(pinned.iter().map(|(job, _)| &job.key), MAX_COMMANDS);
     let title =
         format!("{names} {} still pinned by a start-first move.", text::singular_or_plural(pinned.len(), "is", "are"));

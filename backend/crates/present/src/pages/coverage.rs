@@ -106,10 +106,7 @@ impl<'a> Presenter<'a> {
     /// A job's coverage, counting only the nodes with this name.
     pub fn coverage_of_node(&self, key: &JobKey, name: &str) -> Option<JobCoverage> {
         let (job, all) = self.job_with_coverage(key).ok()?;
-        let mut coverage = Coverage::default();
-        for node in self.cluster().nodes.values().filter(|node| node.name == name) {
-            coverage.set(&node.id, all.of_node(&node.id).cloned());
-        }
+        let coverage = all.only(self.cluster().nodes.values().filter(|node| node.name == name).map(|node| &node.id));
         let mut job =
             self.with_node_rows(self.summarize_coverage(job, &coverage), job, &coverage, NodeListing::All, &mut 0);
         match (job.covered, job.expected + job.unavailable) {

@@ -33,7 +33,7 @@ impl Presenter<'_> {
         for (id, verdict) in self.analysis.coverage(&job.key)?.nodes(CoverageState::Missing) {
             let is_unfinished = verdict.reasons().all(|reason| matches!(reason, Reason::Unfinished(_)));
             if self.coverage_state(job, id, verdict) == MatrixCellState::Missing && !is_unfinished {
-                let gap = self.cluster().nodes.get(id).map(|node| (&**node, verdict));
+                let gap = self.cluster().nodes.get(id).map(|node| (&**node, &**verdict));
                 by_kind.entry(gap_kind(verdict)).or_default().extend(gap);
             }
         }

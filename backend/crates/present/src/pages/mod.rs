@@ -17,6 +17,7 @@ pub(crate) mod job;
 pub(crate) mod job_file;
 pub(crate) mod jobs;
 mod launches;
+pub(crate) mod long_lists;
 pub(crate) mod maintenance;
 pub(crate) mod node;
 pub(crate) mod node_coverage;
@@ -32,3 +33,6 @@ pub(crate) mod search;
 pub(crate) mod usage;
 pub(crate) mod what_if_fit;
 pub(crate) mod without_nodes;
+
+/// A longer menu would not be usable.
+const MAX_MENU_ITEMS: usize = 300;

@@ -161,7 +161,7 @@ impl Presenter<'_> {
         let measured = self.node_usage(node, UsageDepth::Allocations);
         NodeDetail {
             cell: self.cell(self.analysis, node),
-            address: node.attributes.get("unique.network.ip-address").cloned().unwrap_or_default(),
+            address: node.address().unwrap_or_default().to_owned(),
             version: node.version().unwrap_or_default().to_owned(),
             ui: self.ui_path(&format!("clients/{}", url_encode(node.id.as_str()))),
             budgets: vec![

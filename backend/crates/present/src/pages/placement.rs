@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Dimension, Node, Target};
+use plimsoll_cluster::model::{Dimension, Job, Node, Target};
 use plimsoll_engine::plan;
 use plimsoll_shared::api::{
     AllocBlock, ClusterTotals, Headline, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage,
@@ -16,6 +16,7 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageUrl;
 
+use super::MAX_MENU_ITEMS;
 use super::cells::describe_allocated;
 use super::usage::UsageDepth;
 use crate::Presenter;
@@ -71,7 +72,7 @@ impl Presenter<'_> {
             layout_key: PageUrl { heatmap: HeatmapQuery { job, ..query.for_server() }, ..PageUrl::default() }
                 .to_string(),
             tags: self.cached_tag_keys(|| self.tag_keys()),
-            jobs: self.cluster().jobs.keys().filter(|key| self.can_highlight(key)).cloned().collect(),
+            jobs: self.jobs_to_highlight(highlighted_job.as_ref()),
             grid: (mode == HeatmapMode::Jobs)
                 .then(|| Arc::new(self.job_grid(&ids, &filter, highlighted_job.as_ref(), size))),
             activity: self
@@ -79,7 +80,6 @@ impl Presenter<'_> {
             unknown_job: query.job.clone().filter(|_| highlighted_job.is_none()),
             highlighted_job,
             cells,
-            selected: None,
         }
     }
 
@@ -164,8 +164,20 @@ impl Presenter<'_> {
         likely.chain(others).find(|key| self.job(key).is_ok())
     }
 
-    fn can_highlight(&self, job: &JobKey) -> bool {
-        self.audience.sees(job) && self.cluster().allocs_of(job).any(|alloc| alloc.is_live())
+    /// The menu of jobs. If there are too many, it has the largest. A job's own page links to the map with it highlighted.
+    fn jobs_to_highlight(&self, highlighted: Option<&JobKey>) -> Vec<JobKey> {
+        let largest = self.cached_largest_jobs(|| {
+            // Most child jobs have finished, and must not take the places of the jobs that run.
+            let size = |job: &Job| {
+                let count = job.active_groups().map(|group| group.count).max();
+                (count.is_some(), job.parent.is_none(), job.kind.is_per_node(), count)
+            };
+            let visible = self.cluster().jobs.values().filter(|job| self.audience.sees(&job.key));
+            let largest = visible.k_smallest_by_key(MAX_MENU_ITEMS, |job| (Reverse(size(job)), &job.key));
+            largest.map(|job| job.key.clone()).sorted().collect()
+        });
+        let listed = largest.iter().merge(highlighted).dedup();
+        listed.filter(|job| self.cluster().allocs_of(job).any(|alloc| alloc.is_live())).cloned().collect()
     }
 
     pub(crate) fn alloc_counts_by_node(&self, job: &JobKey) -> HashMap<&NodeId, usize> {
@@ -183,13 +195,14 @@ impl Presenter<'_> {
 
     /// The keys that nodes can be grouped by. `unique.*` keys are left out, since each node would be its own group.
     fn tag_keys(&self) -> Vec<String> {
-        let keys = |prefix: &str, of: fn(&Node) -> &BTreeMap<String, String>| {
-            // Most nodes have the same keys as the previous node, and comparing them is faster than hashing.
-            let maps = self.cluster().nodes.values().map(|node| of(node)).dedup_by(|a, b| a.keys().eq(b.keys()));
-            let names: HashSet<_> = maps.flat_map(BTreeMap::keys).filter(|key| !key.starts_with("unique.")).collect();
-            names.into_iter().sorted().map(|name| format!("{prefix}.{name}")).collect_vec()
-        };
-        [keys("meta", |node| &node.meta), keys("attr", |node| &node.attributes)].concat()
+        fn keys<'n>(prefix: &str, all: impl Iterator<Item = &'n str>) -> Vec<String> {
+            let names = all.filter(|key| !key.starts_with("unique.")).unique();
+            names.sorted().map(|name| format!("{prefix}.{name}")).collect()
+        }
+        // Most nodes have the same keys as the previous node, and comparing them is faster than hashing.
+        let nodes = self.cluster().nodes.values().dedup_by(|a, b| has_same_tag_keys(a, b)).collect_vec();
+        let meta = nodes.iter().flat_map(|node| node.meta.keys().map(String::as_str));
+        [keys("meta", meta), keys("attr", nodes.iter().flat_map(|node| node.attributes.keys()))].concat()
     }
 
     /// The grid of allocation counts. A row is a task group, because allocations of different groups do not stack.
@@ -236,6 +249,10 @@ impl Presenter<'_> {
         rows.iter_mut().for_each(|row| row.allocs_per_node.retain(|node, _| kept.contains(node)));
         JobGrid { rows, columns, groups }
     }
+}
+
+pub(crate) fn has_same_tag_keys(one: &Node, other: &Node) -> bool {
+    one.meta.keys().eq(other.meta.keys()) && one.attributes.keys().eq(other.attributes.keys())
 }
 
 /// Orders the grid's columns. The nodes of the highlighted job come first. Next is the most stacked node of each row,

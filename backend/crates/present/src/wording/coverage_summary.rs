@@ -56,7 +56,7 @@ impl Presenter<'_> {
                 .collect_vec()
         };
         let covered_with = |test: fn(&CoverageVerdict) -> bool| {
-            covered.iter().filter(|(_, verdict)| test(verdict)).map(|(node, _)| node).collect_vec()
+            coverage.outdated_or_at_risk().filter(|(_, verdict)| test(verdict)).map(|(node, _)| node).collect_vec()
         };
         let nodes = ProblemNodes {
             missing: gaps(MatrixCellState::Missing),
@@ -67,7 +67,7 @@ impl Presenter<'_> {
             at_risk: covered_with(|verdict| !verdict.risks.is_empty()),
         };
         let (status, summary) = self.describe_coverage(job, coverage, &nodes);
-        let is_evaluable = |(id, verdict)| {
+        let is_evaluable = |id, verdict| {
             self.cluster().nodes.get(id).is_some_and(|node| self.evaluation_could_close(job, node, verdict))
         };
         JobCoverage {
@@ -82,7 +82,10 @@ impl Presenter<'_> {
             doubtful: nodes.unknown.len(),
             outdated: nodes.outdated.len(),
             at_risk: nodes.at_risk.len(),
-            evaluable: missing.iter().filter(|(id, _)| nodes.starting.binary_search(id).is_err()).any(is_evaluable),
+            evaluable: missing
+                .iter()
+                .filter(|(id, _)| nodes.starting.binary_search(id).is_err())
+                .any(|(id, verdict)| is_evaluable(id, verdict)),
             complete: self.is_complete(),
             tone: self.downgrade_if_incomplete(status),
             headline: coverage_figures(coverage, &nodes),
@@ -102,7 +105,7 @@ impl Presenter<'_> {
             (!ids.is_empty()).then(|| (status, sentence(names)))
         };
         let all_gaps = |test: fn(&Reason) -> bool| {
-            coverage.nodes(CoverageState::Missing).values().flat_map(CoverageVerdict::reasons).all(test)
+            coverage.nodes(CoverageState::Missing).values().flat_map(|verdict| verdict.reasons()).all(test)
         };
         let (missing_prefix, when_complete, missing_status) = match job.kind {
             JobKind::System => ("Missing from", "Runs on every node where it should.", Status::Bad),
@@ -166,12 +169,12 @@ struct ProblemNodes<'a> {
 
 fn coverage_figures(coverage: &Coverage, nodes: &ProblemNodes) -> String {
     let statuses =
-        coverage.nodes(CoverageState::Unavailable).values().flat_map(CoverageVerdict::reasons).filter_map(|reason| {
-            match reason {
+        coverage.nodes(CoverageState::Unavailable).values().flat_map(|verdict| verdict.reasons()).filter_map(
+            |reason| match reason {
                 Reason::Unavailable(status) => Some(*status),
                 _ => None,
-            }
-        });
+            },
+        );
     let unavailable = statuses.sorted().dedup_with_count().map(|(count, status)| (count, status.into_str()));
     let rest = [
         (&nodes.starting, MatrixCellState::Starting),

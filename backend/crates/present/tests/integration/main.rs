@@ -22,6 +22,7 @@ mod job_preferences;
 mod jobs;
 mod large_balance;
 mod live_updates;
+mod long_lists;
 mod maintenance;
 mod move_report;
 mod namespace_isolation;

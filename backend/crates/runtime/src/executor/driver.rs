@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::run::{Action, ClusterReading, Observation, Run, Step, WriteError};
 use plimsoll_nomad::{Error, Result};
 
@@ -120,7 +119,7 @@ impl Driver<'_> {
     async fn read_cluster_and_health(&self, run: &Run) -> Result<ClusterReading> {
         let cluster = self.executor.api.read_cluster().await?;
         let health = self.executor.api.health_of(&cluster, run.groups_to_read(&cluster)).await;
-        Ok(ClusterReading { analysis: blocking(|| Analysis::new(cluster)), health })
+        Ok(ClusterReading { analysis: self.executor.analyse(cluster), health })
     }
 }
 

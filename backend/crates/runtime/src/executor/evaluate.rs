@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::reevaluate::{self, ReevaluationError};
 use plimsoll_shared::domain::{ReevaluationPreview, SubmittedEvaluation};
 use plimsoll_shared::ids::{JobKey, RunId};
@@ -66,7 +65,7 @@ impl Executor {
         if let Some(run) = journals.runs().find(|run| !run.is_over()) {
             return Err(EvaluateError::Running(run.id.clone()));
         }
-        blocking(|| reevaluate::check(approved, &Analysis::new(cluster)))?;
+        blocking(|| reevaluate::check(approved, &self.analyse(cluster)))?;
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {

@@ -27,6 +27,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use plimsoll_cluster::acl::TokenOwner;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::Cluster;
 use plimsoll_engine::plan::MoveLimits;
 use plimsoll_shared::ids::RunId;
 use tokio::sync::watch;
@@ -54,6 +56,7 @@ pub use self::simulated::SimulatedCluster;
 pub use self::start::StartOptions;
 use crate::clock::Clock;
 use crate::region::Region;
+use crate::tasks::blocking;
 
 const SHUTTING_DOWN: &str = "Plimsoll was shut down";
 
@@ -97,6 +100,11 @@ impl Executor {
         self.tasks.close();
         self.stop_own_run(SHUTTING_DOWN);
         self.tasks.wait().await;
+    }
+
+    /// Equals `Analysis::new`, but reuses the work and the memory of the region's analysis.
+    fn analyse(&self, cluster: Cluster) -> Analysis {
+        blocking(|| self.region.state().analysis.unwrap_or_default().advance(cluster))
     }
 
     /// The audit context for writes that are not part of a run.

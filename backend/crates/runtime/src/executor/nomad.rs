@@ -16,37 +16,48 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use tokio::sync::Mutex;
 
 use super::{ClusterApi, VariableStore};
-use crate::mirror::{Listing, RegionMetadata, Store};
+use crate::mirror::{LastListing, Listing, RegionMetadata};
 use crate::tasks::blocking;
 
 const MAX_LISTING_ATTEMPTS: usize = 4;
 
+#[derive(Clone)]
 pub struct NomadCluster {
     /// The client for reads. It uses Plimsoll's own token, so reads keep working if an operator's token is revoked.
     client: Client,
     /// The client for writes. It uses an operator's token after [`Self::on_behalf_of`].
     write_client: Client,
     variables: Variables,
-    /// The cluster state from the last read, kept to avoid fetching unchanged details for each move. It is separate
-    /// from the mirror, which may lag.
-    store: Arc<Mutex<Store>>,
+    last_listing: LastListing,
+    /// Held during a list, which is costly for Nomad and for Plimsoll.
+    listing_lock: Arc<Mutex<()>>,
 }
 
 impl NomadCluster {
     pub fn new(client: Client, state_namespace: &str) -> Self {
         let variables = Variables::new(client.clone(), state_namespace);
-        Self { variables, write_client: client.clone(), client, store: Arc::default() }
+        Self {
+            variables,
+            write_client: client.clone(),
+            client,
+            last_listing: LastListing::default(),
+            listing_lock: Arc::default(),
+        }
     }
 
     /// Returns a clone that uses an operator's token for writes and for the journal.
     pub fn on_behalf_of(&self, token: &SecretId) -> Self {
         let write_client = self.client.on_behalf_of(token);
         let variables = Variables::new(write_client.clone(), self.variables.namespace());
-        Self { client: self.client.clone(), write_client, variables, store: self.store.clone() }
+        Self { write_client, variables, ..self.clone() }
     }
 
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    pub fn last_listing(&self) -> &LastListing {
+        &self.last_listing
     }
 }
 
@@ -73,8 +84,10 @@ impl ClusterApi for NomadCluster {
         self.write_client.update_scheduler_config(change).await
     }
 
+    /// This lists the region, although a server has a mirror: that may lag, and the event stream omits some writes.
     async fn read_cluster(&self) -> Result<Cluster> {
-        let mut store = self.store.lock().await;
+        let _listing = self.listing_lock.lock().await;
+        let mut store = self.last_listing.to_store();
         store.set_metadata(RegionMetadata::fetch(&self.client).await?);
         // Nomad's lists are not read atomically. A job that is updated between two of them looks like a stalled
         // update, so list again.
@@ -87,6 +100,7 @@ impl ClusterApi for NomadCluster {
                 break;
             }
         }
+        self.last_listing.set(&store);
         Ok(store.cluster().clone())
     }
 
@@ -174,7 +188,7 @@ impl ClusterApi for NomadCluster {
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
-        if self.store.lock().await.cluster().region_info.skips_node_evaluations() {
+        if self.last_listing.region_info().skips_node_evaluations() {
             return self.evaluate_job(key).await.map(drop);
         }
         self.write_client.evaluate_node(node_id).await

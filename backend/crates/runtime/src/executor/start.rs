@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_cluster::acl::Token;
-use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::plan::{Approved, PlanRejection};
 use plimsoll_engine::preflight::{PreflightInput, groups_to_read, jobs_to_rehearse, preflight};
 use plimsoll_engine::run::{CommandRequest, Run, RunOptions};
@@ -70,7 +69,7 @@ impl Executor {
         // Read the journals last, to see any run that has just made this plan out of date.
         let journals = JournalHeaders::read(store).await?;
         cluster.set_fences(journals.runs().flat_map(Run::fence_writes));
-        let analysis = blocking(|| Analysis::new(cluster));
+        let analysis = self.analyse(cluster);
         let approved = blocking(|| Approved::check(plan, &analysis, &self.limits));
         let active_run = journals.runs().find(|run| !run.is_over());
         let replaced_run = active_run.filter(|run| run.is_paused() && replaces == Some(&run.id));
@@ -108,7 +107,7 @@ impl Executor {
     pub async fn remove_moves(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
         let cluster = self.api.read_cluster().await?;
         blocking(|| {
-            let analysis = Analysis::new(cluster);
+            let analysis = self.analyse(cluster);
             Ok(Approved::check(plan, &analysis, &self.limits)?.without(declined, &analysis, &self.limits))
         })
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::history::event::{Event, Interruption};
 use plimsoll_engine::history::moment::Moment;
 use plimsoll_engine::history::reader::{EventFilter, EventId};
@@ -139,7 +140,7 @@ impl Database {
     }
 
     /// Rebuilds the state at a time. `None` if no full state is that old.
-    pub fn moment(&self, at: Timestamp) -> Result<Option<Moment>> {
+    pub fn moment(&self, at: Timestamp, live: &Analysis) -> Result<Option<Moment>> {
         let sql = "SELECT at, is_full, crc32, data FROM frames
                    WHERE id >= (SELECT id FROM frames WHERE is_full AND at <= ?1 ORDER BY at DESC, id DESC LIMIT 1)
                    ORDER BY id";
@@ -152,7 +153,7 @@ impl Database {
             let frames = statement.query_map([at.0], frame)?;
             frames.take_while(|frame| !frame.as_ref().is_ok_and(|frame| frame.at > at)).try_collect()?
         };
-        (!frames.is_empty()).then(|| frames::rebuild(&frames, at)).transpose()
+        (!frames.is_empty()).then(|| frames::rebuild(&frames, at, live)).transpose()
     }
 
     fn rows<T>(

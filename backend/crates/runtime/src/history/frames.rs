@@ -5,9 +5,10 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::redaction::Redaction;
 use plimsoll_engine::history::moment::Moment;
-use plimsoll_engine::history::records::Records;
+use plimsoll_engine::history::moment_builder::MomentBuilder;
 use plimsoll_shared::time::Timestamp;
 use zstd::stream::{read, write};
 
@@ -97,18 +98,18 @@ impl FrameEncoder {
 }
 
 /// Rebuilds the moment at a time, from a full frame and those after it.
-pub fn rebuild(frames: &[Frame], at: Timestamp) -> Result<Moment> {
+pub fn rebuild(frames: &[Frame], at: Timestamp, live: &Analysis) -> Result<Moment> {
     if let Some(frame) = frames.iter().find(|frame| crc32fast::hash(&frame.data) != frame.crc32) {
         return Err(StoreError::Damaged(format!("the checksum of {} is wrong", frame.at.rfc3339())));
     }
     let data = frames.iter().map(|frame| &frame.data[..]).collect::<Vec<_>>().concat();
     let mut lines = BufReader::with_capacity(1 << 17, UnfinishedStream(read::Decoder::with_buffer(&data[..])?));
-    let mut records = Records::default();
+    let mut records = MomentBuilder::new(live);
     let mut line = String::new();
     while lines.read_line(&mut line)? > 0 {
         match line.trim_end_matches('\n') {
             time if time.starts_with('@') && time[1..].parse().is_ok_and(|time| Timestamp(time) > at) => break,
-            record => records.apply(record),
+            record => records.apply(record)?,
         }
         line.clear();
     }

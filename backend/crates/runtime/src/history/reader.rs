@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::history::event::Event;
 use plimsoll_engine::history::moment::Moment;
 use plimsoll_engine::history::reader::{EventFilter, EventId, HistoryReader, Unreadable};
@@ -15,7 +16,7 @@ use super::database::Database;
 use super::error::Result;
 use crate::clock::Clock;
 
-/// A rebuilt moment is as large as the live state, so only the last is kept, and not for long.
+/// A rebuilt moment can be as large as the live state, so only the last is kept, and not for long.
 const MAX_IDLE_MOMENT_AGE: Duration = Duration::from_secs(20);
 
 /// No two readers have the same revision, so that a page notices when the history is replaced by another.
@@ -110,11 +111,11 @@ impl HistoryReader for Reader {
         self.report(self.database.points(self.retained(period)))
     }
 
-    fn moment(&self, at: Timestamp) -> std::result::Result<Arc<Moment>, Unreadable> {
+    fn moment(&self, at: Timestamp, live: &Analysis) -> std::result::Result<Arc<Moment>, Unreadable> {
         let cached = self.cached().take().filter(|cached| cached.at == at);
         let moment = match cached {
             Some(cached) => cached.moment,
-            None => Arc::new(self.report(self.database.moment(at))?.ok_or(Unreadable)?),
+            None => Arc::new(self.report(self.database.moment(at, live))?.ok_or(Unreadable)?),
         };
         *self.cached() = Some(CachedMoment { at, used_at: self.clock.now(), moment: moment.clone() });
         Ok(moment)

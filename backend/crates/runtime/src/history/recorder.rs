@@ -299,7 +299,7 @@ impl Recorder {
             } else if !is_first && file.for_writing.is_none() {
                 return Ok((file, None));
             }
-            match file.for_reading.moment(Period::ALL_TIME.to) {
+            match file.for_reading.moment(Period::ALL_TIME.to, &self.region.state().analysis.unwrap_or_default()) {
                 Ok(moment) => return Ok((file, moment.map(|moment| (moment, end)))),
                 Err(error) if error.is_damage() && damaged.as_ref() != Some(&file.path) => damaged = Some(file.path),
                 Err(error) => {

@@ -1,6 +1,7 @@
 //! Keeps a copy of one region's cluster state up to date. It subscribes to the event stream, lists everything, and then
 //! applies the events that are newer than the list. Without an event stream, it polls.
 
+mod last_listing;
 mod listing;
 mod source;
 mod store;
@@ -22,6 +23,7 @@ use plimsoll_nomad::{Error, Result, SchedulerSettings};
 use plimsoll_shared::domain::SyncStatus;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+pub use self::last_listing::LastListing;
 pub use self::listing::{Listing, RegionMetadata};
 pub use self::source::ClusterSource;
 pub use self::store::Store;
@@ -50,6 +52,7 @@ pub struct Mirror {
     /// How often to list everything, to catch objects that Nomad garbage-collects or purges without an event.
     resync_interval: Duration,
     store: Store,
+    last_listing: LastListing,
     /// The earliest time at which the next list may start.
     next_list_at: Instant,
 }
@@ -75,8 +78,13 @@ impl From<Error> for Disconnect {
 }
 
 impl Mirror {
-    pub fn new(source: Arc<dyn ClusterSource>, region: Arc<Region>, resync_interval: Duration) -> Self {
-        Self { source, region, resync_interval, store: Store::default(), next_list_at: Instant::now() }
+    pub fn new(
+        source: Arc<dyn ClusterSource>,
+        region: Arc<Region>,
+        resync_interval: Duration,
+        last_listing: LastListing,
+    ) -> Self {
+        Self { source, region, resync_interval, store: Store::default(), last_listing, next_list_at: Instant::now() }
     }
 
     /// Runs forever. After a failure, the last data stays published but is marked as stale until a list succeeds.
@@ -91,6 +99,7 @@ impl Mirror {
                 self.region.set_sync_status(status);
             }
             self.store.forget_indexes();
+            self.last_listing.forget_indexes();
             // Reset the backoff only if the connection outlasted the pause after its list. Otherwise a connection that
             // always fails right after listing would make Nomad list constantly.
             let has_listed = self.next_list_at != previous_list_at;
@@ -169,7 +178,10 @@ impl Mirror {
     }
 
     fn apply_listing(&mut self, listing: Listing, started_at: Instant) {
-        blocking(|| self.store.apply_listing(listing));
+        blocking(|| {
+            self.store.apply_listing(listing);
+            self.last_listing.set(&self.store);
+        });
         self.region.confirm_current();
         self.next_list_at = Instant::now() + MIN_LIST_INTERVAL.max(4 * started_at.elapsed());
     }

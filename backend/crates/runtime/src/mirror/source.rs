@@ -1,6 +1,7 @@
 //! The trait through which the mirror reads a region, so that tests can replace Nomad with a scripted source.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,9 +20,19 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 pub struct ListedAlloc {
     /// The allocation. If it is unchanged, this shares the store's `Arc`.
     pub alloc: Arc<Alloc>,
-    pub eval_id: String,
+    pub eval_id: EvalIdHash,
     /// The allocation's `ModifyIndex`, if its task states are needed.
     pub needs_task_states_at: Option<u64>,
+}
+
+/// The mirror only compares the evaluation IDs of an allocation, and a hash takes a tenth of the memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct EvalIdHash(u64);
+
+impl EvalIdHash {
+    pub fn of(eval_id: &str) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(eval_id))
+    }
 }
 
 impl ListedAlloc {
@@ -30,7 +41,7 @@ impl ListedAlloc {
         let unchanged = stored.alloc(&alloc.id).filter(|old| ***old == alloc).cloned();
         Ok(Self {
             alloc: unchanged.unwrap_or_else(|| Arc::new(alloc)),
-            eval_id: record.eval_id,
+            eval_id: EvalIdHash::of(&record.eval_id),
             needs_task_states_at: record.needs_task_states.then_some(record.index),
         })
     }

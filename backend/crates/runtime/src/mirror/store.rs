@@ -11,7 +11,7 @@ use plimsoll_nomad::{
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
 use super::listing::{FetchedIndexes, Listing, RegionMetadata, TaskStatesByAlloc};
-use super::source::{ClusterSource, ListedAlloc, fetch_each};
+use super::source::{ClusterSource, EvalIdHash, ListedAlloc, fetch_each};
 use super::volume_cache::VolumeCache;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Store {
     /// The Raft index of each table's last list. Events up to that index are ignored.
     list_indexes: ListIndexes,
     fetched: FetchedIndexes,
-    eval_ids: HashMap<AllocId, String>,
+    eval_ids: HashMap<AllocId, EvalIdHash>,
     /// The last list could not fetch the task states of at least one allocation that needs them.
     is_missing_task_states: bool,
 }
@@ -50,6 +50,11 @@ pub struct FollowUps {
 }
 
 impl Store {
+    /// A store that is ready for a listing, but not for events.
+    pub fn new(cluster: Cluster, fetched: FetchedIndexes) -> Self {
+        Self { cluster, fetched, ..Self::default() }
+    }
+
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
@@ -164,6 +169,7 @@ impl Store {
         unreadable: &mut BTreeMap<String, String>,
     ) {
         self.eval_ids.clear();
+        self.eval_ids.reserve(listed.items.len());
         let old_indexes = std::mem::take(&mut self.fetched.task_states);
         self.is_missing_task_states = false;
         for ListedAlloc { alloc, eval_id, needs_task_states_at } in keep_decoded(listed.items, unreadable) {
@@ -260,7 +266,7 @@ impl Store {
         });
         let lists = lists.await?;
         for AllocRecord { alloc, eval_id, .. } in lists.into_iter().flatten().flatten() {
-            if self.eval_ids.get(&alloc.id) == Some(&eval_id) {
+            if self.eval_ids.get(&alloc.id) == Some(&EvalIdHash::of(&eval_id)) {
                 self.cluster.edit_alloc(&alloc.id, |stored| stored.job_version = alloc.job_version);
             }
         }
@@ -300,6 +306,7 @@ impl Store {
         follow_ups: &mut FollowUps,
     ) {
         self.fetched.task_states.entry(alloc.id.clone()).and_modify(|old_index| *old_index = index);
+        let eval_id = EvalIdHash::of(&eval_id);
         let same_eval = self.eval_ids.get(&alloc.id) == Some(&eval_id);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|stored| stored.job_version);
         alloc.task_failure = self.task_failure(&alloc, &tasks);

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use plimsoll_cluster::model::{Cluster, Visibility};
 use plimsoll_nomad::{EventBatch, Result, WriteIndexes};
 use plimsoll_shared::domain::SyncStatus;
@@ -21,6 +22,8 @@ use crate::tasks::{blocking, propagate_panic};
 
 /// How long new events stay unpublished while their follow-ups, such as job versions, are fetched.
 const FOLLOW_UP_TIMEOUT: Duration = Duration::from_millis(200);
+/// One write can cause dozens of evaluations. Their events are applied together, since each revision has a fixed cost.
+const MIN_EVENT_INTERVAL: Duration = Duration::from_millis(30);
 /// If a list or a follow-up takes longer than this, the data is marked as stale.
 const STALE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -61,6 +64,7 @@ impl Mirror {
     ) -> Result<Infallible, Disconnect> {
         let mut resync_at = Instant::now() + self.resync_interval;
         let mut config_poll_at = Instant::now() + CONFIG_POLL_INTERVAL;
+        let mut next_events_at = Instant::now();
         // Each of these holds at most one task.
         let mut resync = JoinSet::new();
         let mut config_poll = JoinSet::new();
@@ -71,7 +75,8 @@ impl Mirror {
             let is_all_visible = self.store.cluster().region_info.visibility == Visibility::Complete;
             let mut follow_ups = FollowUps::default();
             let batches = tokio::select! {
-                first = reader.queue.recv() => {
+                first = sleep_until(next_events_at).then(|()| reader.queue.recv()) => {
+                    next_events_at = Instant::now() + MIN_EVENT_INTERVAL;
                     let Some(first) = first else {
                         // The reader has stopped: either it panicked, or its queue overflowed.
                         propagate_panic(reader.task.await);

@@ -10,6 +10,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::go_strconv::parse_bool as parse_go_bool;
 use self::regexp::{PatternError, RegexCache};
 use self::version::VersionSyntax;
 use super::{Node, REDACTED};
@@ -48,7 +49,7 @@ impl<'a> Target<'a> {
     pub fn resolve(self, node: &'a Node) -> Option<&'a str> {
         match self {
             Self::Literal(text) => Some(text),
-            Self::Attribute(key) => node.attributes.get(key).map(String::as_str),
+            Self::Attribute(key) => node.attributes.get(key),
             Self::Meta(key) => node.meta.get(key).map(String::as_str),
             Self::Node("${node.unique.id}") => Some(node.id.as_str()),
             Self::Node("${node.unique.name}") => Some(&node.name),

@@ -260,8 +260,11 @@ impl<'b, 'a> ComparableSet<'b, 'a> {
                 restricted_jobs(state, elsewhere, resource, |bucket| restricts(state, bucket, node))
             }
         };
-        let restricted =
-            restricted_by(if fixability == Fixability::NotByMoves { is_restricted_or_pinned } else { is_restricted });
+        let restricted = restricted_by(if fixability == Fixability::NotByMoves {
+            is_restricted_or_immovable
+        } else {
+            is_restricted
+        });
         let node = &state[node];
         let share = node.allocated.0[resource] as f64 / node.capacity.0[resource] as f64;
         let is_explained = || {
@@ -366,7 +369,7 @@ fn is_restricted(state: &SearchState, &AllocBucket { group, source, .. }: &Alloc
 }
 
 /// Also true for allocations that no plan ever moves, such as those with a volume.
-fn is_restricted_or_pinned(state: &SearchState, bucket: &AllocBucket, to: NodeIx) -> bool {
+fn is_restricted_or_immovable(state: &SearchState, bucket: &AllocBucket, to: NodeIx) -> bool {
     is_restricted(state, bucket, to) || permanent_obstacle(state, bucket.group).is_some()
 }
 

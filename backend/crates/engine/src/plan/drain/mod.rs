@@ -16,6 +16,7 @@ use plimsoll_shared::ids::NodeId;
 use self::blocked::WaitingAllocs;
 pub use self::delays::DrainDelay;
 use self::trials::TrialSummary;
+use super::cancellation::Cancellation;
 use super::goals;
 use super::options::PlanOptions;
 use super::scheduler_model::Trial;
@@ -84,17 +85,23 @@ impl AllocOutcome {
 }
 
 /// Forecasts a drain of `nodes`. Nodes that are already draining are included, as their allocations need capacity too.
-pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> DrainForecast {
-    forecast_in_trials(analysis, nodes, MAX_TRIALS)
+pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>, cancellation: &Cancellation) -> DrainForecast {
+    forecast_in_trials(analysis, nodes, MAX_TRIALS, cancellation)
 }
 
-pub(super) fn forecast_in_trials(analysis: &Analysis, nodes: &BTreeSet<NodeId>, max_trials: usize) -> DrainForecast {
+pub(super) fn forecast_in_trials(
+    analysis: &Analysis,
+    nodes: &BTreeSet<NodeId>,
+    max_trials: usize,
+    cancellation: &Cancellation,
+) -> DrainForecast {
     let drained = analysis.edit(|cluster| {
         for node in nodes.iter().filter_map(|id| analysis.cluster().nodes.get(id)) {
             cluster.put_node(Node { draining: true, eligible: false, ..Node::clone(node) });
         }
     });
-    let options = PlanOptions { goals: Some(BTreeSet::new()), ..PlanOptions::default() };
+    let options =
+        PlanOptions { goals: Some(BTreeSet::new()), cancellation: cancellation.clone(), ..PlanOptions::default() };
     let cluster = drained.cluster();
     let a_drained_node = cluster.nodes.values().find(|node| node.draining);
     let missing = a_drained_node.map(|node| blocked::missing_allocs(cluster, node)).unwrap_or_default();

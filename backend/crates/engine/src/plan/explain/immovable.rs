@@ -16,7 +16,7 @@ pub type ConsentOffer = (Arc<Alloc>, Vec<Consent>);
 
 /// The allocations of one group that cannot be moved, all for the same reason.
 #[derive(Clone, Debug)]
-pub struct PinnedAllocs {
+pub struct ImmovableAllocs {
     pub allocs: Vec<Arc<Alloc>>,
     pub obstacle: Obstacle,
     /// Why `start-first` is not possible, if it was chosen and the obstacle is one that only `stop-first` has.
@@ -25,9 +25,9 @@ pub struct PinnedAllocs {
 }
 
 /// Every allocation in scope that has an obstacle, by group and obstacle.
-pub fn pinned_allocs(state: &SearchState) -> Vec<PinnedAllocs> {
+pub fn immovable_by_obstacle(state: &SearchState) -> Vec<ImmovableAllocs> {
     let groups = state.groups().filter(|group| state[*group].in_scope).collect_vec();
-    let mut pinned = Vec::new();
+    let mut immovable = Vec::new();
     for versions in groups.chunk_by(|a: &GroupIx, b| state[*a].is_same_group(*b)) {
         let allocs = versions.iter().flat_map(|group| state[*group].allocs());
         let allocs = allocs.filter(|alloc| state.source_of(*alloc).node.is_in(&state.objective.scope)).collect_vec();
@@ -36,7 +36,7 @@ pub fn pinned_allocs(state: &SearchState) -> Vec<PinnedAllocs> {
             let could_leave =
                 affected.clone().filter(|alloc| needs_consent(state, *alloc) && has_other_feasible_node(state, *alloc));
 
-            pinned.push(PinnedAllocs {
+            immovable.push(ImmovableAllocs {
                 start_first_obstacle: affected
                     .clone()
                     .find_map(|alloc| state.start_first_obstacle_beside(alloc, obstacle)),
@@ -46,7 +46,7 @@ pub fn pinned_allocs(state: &SearchState) -> Vec<PinnedAllocs> {
             });
         }
     }
-    pinned
+    immovable
 }
 
 /// The allocations that may not move, have no fence, or have no destination, each with its obstacle.

@@ -13,6 +13,7 @@ use plimsoll_shared::domain::{Consent, DrainEffect, MaintenanceOptions, Plan};
 use plimsoll_shared::ids::{AllocId, NodeId};
 
 pub use self::effects::AllocProblem;
+use super::cancellation::Cancellation;
 use super::drain::{DrainForecast, MAX_TRIALS, forecast_in_trials};
 use super::obstacle::{Obstacle, StartFirstObstacle};
 use super::options::MoveLimits;
@@ -23,6 +24,7 @@ pub struct DrainInput<'a> {
     pub later: &'a BTreeSet<NodeId>,
     pub options: &'a MaintenanceOptions,
     pub limits: &'a MoveLimits,
+    pub cancellation: &'a Cancellation,
     /// The allocations that a run could not move, and that are left to Nomad's drain.
     pub unmovable: &'a [AllocId],
     /// The allocations whose tasks or checks fail now, although Nomad may call them healthy.
@@ -122,7 +124,8 @@ pub fn plan_drain(analysis: &Analysis, input: &DrainInput) -> DrainPlan {
         }
     });
     let moves = moves::choose(&closed, input);
-    let rest = forecast_in_trials(&moves.after, input.nodes, if input.is_quick { 1 } else { MAX_TRIALS });
+    let rest =
+        forecast_in_trials(&moves.after, input.nodes, if input.is_quick { 1 } else { MAX_TRIALS }, input.cancellation);
     let left_to_nomad = effects::of_rest(&moves, &rest, input);
     let allocs = moves.allocs.into_iter().chain(left_to_nomad);
     let allocs = allocs.sorted_by_cached_key(|drained| (drained.is_permitted(), drained.effect, drained.alloc.label()));

@@ -88,6 +88,7 @@ fn options_with_all_consent(closed: &Analysis, input: &DrainInput) -> PlanOption
         allow: input.options.allow.clone(),
         only: on_nodes.map(|alloc| (alloc.id.clone(), None)).collect(),
         limits: input.limits.clone(),
+        cancellation: input.cancellation.clone(),
         ..PlanOptions::default()
     };
     let state = goals::search_state(closed, &options);

@@ -13,6 +13,7 @@ use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node, opts_ou
 use plimsoll_shared::domain::{CoverageState, Goal, Method};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
+use super::StopFirstRules;
 use super::move_rules::{Methods, MoveRules};
 use super::risks::GroupRisks;
 use super::start_first_rules;
@@ -21,7 +22,6 @@ use super::{
     FeasibilityCache, GoalRules, GroupIx, GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState,
     SpreadTarget,
 };
-use crate::plan::method::StopFirstRules;
 use crate::plan::obstacle::StartFirstObstacle;
 use crate::plan::options::PlanOptions;
 
@@ -48,6 +48,7 @@ impl<'a> SearchState<'a> {
         goal_rules: [GoalRules; Goal::ALL.len()],
         fence_rules: Box<dyn StopFirstRules + 'a>,
     ) -> Self {
+        options.cancellation.unwind_if_cancelled();
         let cluster = analysis.cluster();
         let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name);
         let may_preempt =

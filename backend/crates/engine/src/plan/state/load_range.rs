@@ -1,7 +1,6 @@
 //! Sets of comparable nodes, and the range of load around a set's average that counts as balanced.
 
 use std::array::from_fn;
-use std::collections::HashMap;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::JobKind;
@@ -127,14 +126,18 @@ fn find_comparable_sets(state: &SearchState) -> Vec<Vec<NodeIx>> {
         .filter(|group_ix| state[*group_ix].allocs().len() > 0)
         .unique_by(|group_ix| state.feasibility_class(*group_ix));
 
+    let pools = nodes.iter().copied().into_group_map_by(|node| &state[*node].node.pool);
     let mut parents = state.nodes().collect_vec();
-    for group_ix in services {
-        let mut first_in_pool = HashMap::new();
-        for &node in nodes.iter().filter(|node| state.may_host(group_ix, **node)) {
-            let first = *first_in_pool.entry(&state[node].node.pool).or_insert(node);
+    for (group_ix, pool) in services.cartesian_product(pools.values()) {
+        let mut pool = pool.iter().copied();
+        let Some(first) = pool.find(|node| state.may_host(group_ix, *node)) else { continue };
+        for node in pool {
             let root = find_root(&mut parents, node);
             let other_root = find_root(&mut parents, first);
-            parents[root.max(other_root).index()] = root.min(other_root);
+            // Checking a node is slow, and after the first few services nearly all nodes are in one set.
+            if root != other_root && state.may_host(group_ix, node) {
+                parents[root.max(other_root).index()] = root.min(other_root);
+            }
         }
     }
     let sets = nodes.into_iter().into_group_map_by(|node| find_root(&mut parents, *node));

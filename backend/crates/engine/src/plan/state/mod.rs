@@ -19,6 +19,7 @@ mod scoring;
 mod spread_target;
 mod stacking;
 mod start_first_rules;
+mod stop_first_rules;
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -44,7 +45,7 @@ pub use self::preemption::PreemptionRisk;
 use self::preferences::AffinityCache;
 pub use self::risks::{GroupRisks, MoveRisks, is_tied_to_node};
 use self::spread_target::{NodePartition, SpreadTarget};
-use super::method::StopFirstRules;
+pub use self::stop_first_rules::StopFirstRules;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 
@@ -349,6 +350,7 @@ impl<'a> SearchState<'a> {
 
     /// Puts an allocation on a node, or on none, without checking any rule.
     pub fn put(&mut self, alloc: AllocIx, at: Option<NodeIx>) {
+        self.options.cancellation.unwind_if_cancelled();
         let size = at.map_or(self[alloc].size, |node| self.size_on(alloc, node));
         self.undo_log.push((alloc, self[alloc].location, self[alloc].size));
         self.set_location(alloc, at, size);

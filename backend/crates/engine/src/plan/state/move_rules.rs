@@ -5,9 +5,9 @@ use plimsoll_cluster::model::{
 };
 use plimsoll_shared::domain::{Consent, Method};
 
+use super::StopFirstRules;
 use super::risks::{GroupRisks, is_tied_to_node};
 use super::start_first_rules;
-use crate::plan::method::StopFirstRules;
 use crate::plan::obstacle::{Obstacle, StartFirstObstacle};
 use crate::plan::options::PlanOptions;
 

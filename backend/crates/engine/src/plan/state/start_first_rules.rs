@@ -66,8 +66,8 @@ pub fn group_obstacle(cluster: &Cluster, job: &Job, group: &Group, meta: &MoveMe
 }
 
 fn keeps_interpolating(cluster: &Cluster, alloc: &Alloc) -> bool {
-    let version = cluster.nodes.get(&alloc.node).and_then(|node| node.attributes.get("nomad.version"));
-    version.and_then(|version| NomadRelease::parse(version)).is_some_and(NomadRelease::interpolates_updated_checks)
+    let version = cluster.nodes.get(&alloc.node).and_then(|node| node.version());
+    version.and_then(NomadRelease::parse).is_some_and(NomadRelease::interpolates_updated_checks)
 }
 
 /// Nomad updates an allocation in place only if it could still place it on its node. A rule that cannot be checked here

@@ -59,6 +59,7 @@ impl<'a> CandidateNodes<'a> {
 
     /// Looks at only one node in every `stride`. With a stride above 1, only the source can be fenced.
     pub fn sampled(state: &SearchState<'a>, alloc: AllocIx, stride: usize) -> Self {
+        state.options.cancellation.unwind_if_cancelled();
         let group = state[alloc].group;
         let source = state[alloc].source;
         let scorer = state.scorer(alloc);

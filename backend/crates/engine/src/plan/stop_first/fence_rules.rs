@@ -11,8 +11,8 @@ use plimsoll_cluster::side_effects::{SideEffect, triggers_evaluation};
 use plimsoll_shared::domain::Consent;
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use crate::plan::method::StopFirstRules;
 use crate::plan::obstacle::Obstacle;
+use crate::plan::state::StopFirstRules;
 
 #[derive(Default)]
 pub struct FenceRules<'a> {

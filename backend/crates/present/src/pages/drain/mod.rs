@@ -58,7 +58,7 @@ impl Presenter<'_> {
 
     fn simulate_drain(&self, nodes: &[&Node]) -> (DrainReport, Analysis) {
         let ids: BTreeSet<_> = nodes.iter().map(|node| node.id.clone()).collect();
-        let forecast = forecast_drain(self.analysis, &ids);
+        let forecast = forecast_drain(self.analysis, &ids, &self.plan_options.cancellation);
         let allocations = self.displaced_rows(&ids, &forecast);
         let hangs = allocations.iter().any(|row| row.waits.is_some());
         let fails = hangs || allocations.iter().any(|row| row.outcome.is_loss());

@@ -70,7 +70,7 @@ impl Presenter<'_> {
         self.check_can_plan()?;
         check_request(&request, self.cluster())
             .map_err(|why| no_preview(&format!("the request is not valid: {why}")))?;
-        let preview = preview(self.analysis, &request, &self.plan_options.limits);
+        let preview = preview(self.analysis, &request, &self.plan_options.limits, &self.plan_options.cancellation);
         let rows = preview.rounds.iter().flat_map(|round| self.drained_rows(round, &request.options));
         let rows = rows.sorted_by_key(|row| (!row.holds_back, row.effect)).collect_vec();
         let effects = DrainEffect::ALL.map(|effect| (effect, rows.iter().filter(|row| row.effect == effect).count()));

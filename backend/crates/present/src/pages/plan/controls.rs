@@ -11,9 +11,7 @@ use plimsoll_shared::url::PlanQuery;
 
 use super::options_from_query;
 use crate::Presenter;
-
-/// A longer menu would not be usable. The field also accepts typed text.
-const MAX_MENU_ITEMS: usize = 300;
+use crate::pages::MAX_MENU_ITEMS;
 
 impl Presenter<'_> {
     /// Turns a plan query into planner options. Fails if a value is invalid or a name is unknown.

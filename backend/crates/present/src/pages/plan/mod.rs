@@ -122,7 +122,7 @@ impl Presenter<'_> {
         let (gaps_left_open, unmet) = proposal.unmet.iter().partition_map(|unmet| self.describe_unmet(unmet, options));
         plan.left = gaps_left_open;
         plan.unmet = unmet;
-        plan.pinned = proposal.pinned.iter().filter_map(|pinned| self.pinned_group(pinned)).collect();
+        plan.pinned = proposal.immovable.iter().filter_map(|immovable| self.pinned_group(immovable)).collect();
         plan.offer = self.plan_offer(proposal, options);
         plan.warnings = self.plan_warnings(proposal);
         plan.notes = self.plan_notes(proposal, options);

@@ -49,7 +49,7 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
         scope: query.scope.clone(),
         goals: goals.transpose()?.or_else(|| defaults.goals.clone()),
         tolerance: tolerance.unwrap_or(defaults.tolerance),
-        max_moves: max_moves.unwrap_or(defaults.max_moves),
+        max_moves: max_moves.unwrap_or(defaults.max_moves).min(defaults.max_moves_limit),
         exact: parse_optional_bool(&query.exact, "a value of exact")?.unwrap_or(defaults.exact),
         no_headroom: parse_optional_bool(&query.no_headroom, "a value of no_headroom")?.unwrap_or(defaults.no_headroom),
         exclude: [&defaults.exclude[..], &query.exclude].concat(),
@@ -57,8 +57,8 @@ pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<P
         accept: defaults.accept.iter().copied().map(Ok).chain(accept).collect::<Result<_, _>>()?,
         method: method.transpose()?.unwrap_or(defaults.method),
         swaps: swaps.collect::<Result<_, _>>()?,
-        only: defaults.only.clone(),
         limits: MoveLimits { max_fence: max_fence.unwrap_or(fence_limit), ..defaults.limits.clone() },
+        ..defaults.clone()
     })
 }
 

@@ -3,7 +3,7 @@
 use itertools::{Either, Itertools};
 use plimsoll_cluster::model::{Alloc, Dimension};
 use plimsoll_engine::plan::{
-    ConsentOffer, Obstacle, PinnedAllocs, PlacementProblem, PlanOptions, StartFirstObstacle, UnmetGoal, UnmetReason,
+    ConsentOffer, ImmovableAllocs, Obstacle, PlacementProblem, PlanOptions, StartFirstObstacle, UnmetGoal, UnmetReason,
 };
 use plimsoll_shared::domain::{Consent, GapLeftOpen, Goal, HostData, OfferedMove, PinnedGroup, UnmetGoalReport};
 use plimsoll_shared::text::{self, number};
@@ -73,7 +73,7 @@ impl Presenter<'_> {
 
     pub(super) fn pinned_group(
         &self,
-        PinnedAllocs { allocs, obstacle, start_first_obstacle, offer }: &PinnedAllocs,
+        ImmovableAllocs { allocs, obstacle, start_first_obstacle, offer }: &ImmovableAllocs,
     ) -> Option<PinnedGroup> {
         let first = allocs.first()?;
         let why = describe_obstacle(obstacle, *start_first_obstacle);

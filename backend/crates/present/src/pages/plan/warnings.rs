@@ -4,6 +4,7 @@ use itertools::Itertools;
 use plimsoll_cluster::fit::PlacementRequest;
 use plimsoll_cluster::model::{Algorithm, GroupFeature, Job, JobKind};
 use plimsoll_engine::plan::{Obstacle, PlanOptions, PlannedMove, Proposal};
+use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::{Goal, Method, Scope};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text::{self, singular_or_plural};
@@ -196,7 +197,12 @@ impl Presenter<'_> {
                 let limit = text::count(options.max_moves, "move");
                 let goals =
                     text::list(proposal.capped_goals.iter().map(|goal| super::goal_activity(*goal)), usize::MAX);
-                format!("The plan is limited to {limit}. More moves would help with {goals}.")
+                let advice = match self.audience.role {
+                    _ if options.max_moves < options.max_moves_limit => "",
+                    Role::Viewer => " For a longer plan, sign in as an operator, or run plimsoll plan.",
+                    _ => " For a longer plan, run plimsoll plan.",
+                };
+                format!("The plan is limited to {limit}. More moves would help with {goals}.{advice}")
             }),
             proposal
                 .replan_would_help
@@ -213,7 +219,7 @@ impl Presenter<'_> {
 
 /// Warns of the jobs that rule out some moves, because lifting a fence would harm them.
 fn side_effect_warnings(proposal: &Proposal) -> impl Iterator<Item = String> {
-    let effects = proposal.pinned.iter().filter_map(|pinned| match &pinned.obstacle {
+    let effects = proposal.immovable.iter().filter_map(|immovable| match &immovable.obstacle {
         Obstacle::SideEffect(effect) => Some(effect),
         _ => None,
     });

@@ -172,7 +172,7 @@ impl MaintenanceDriver {
         let health = executor.api.health_of(&cluster, before.groups_to_read(&cluster)).await;
         let new_run = executor.new_id(RUN_ID_SUFFIX).map_err(StartError::from)?;
         Ok(blocking(|| {
-            let analysis = Analysis::new(cluster);
+            let analysis = executor.analyse(cluster);
             let limits = &executor.limits;
             let reading = Reading {
                 analysis: &analysis,

@@ -15,7 +15,7 @@ use plimsoll_cluster::model::Node;
 use plimsoll_engine::maintenance::{
     CommandRefusal, Driver, InvalidRequest, Maintenance, ReturnRefusal, UnreadableRecord, check_request, preview,
 };
-use plimsoll_engine::plan::PlanRejection;
+use plimsoll_engine::plan::{Cancellation, PlanRejection};
 use plimsoll_engine::preflight::{MaintenanceInput, maintenance_preflight};
 use plimsoll_engine::run::Run;
 use plimsoll_engine::state::RegionState;
@@ -89,7 +89,7 @@ impl Executor {
         Ok(blocking(|| {
             maintenance_preflight(&MaintenanceInput {
                 request,
-                preview: &preview(&analysis, request, &self.limits),
+                preview: &preview(&analysis, request, &self.limits, &Cancellation::default()),
                 cluster,
                 unfinished: &unfinished,
                 token: &token,
@@ -203,7 +203,7 @@ impl Executor {
         let (mut cluster, journals) =
             tokio::try_join!(self.api.read_cluster(), JournalHeaders::read(self.api.store()))?;
         cluster.set_fences(journals.runs().flat_map(Run::fence_writes));
-        Ok(blocking(|| Analysis::new(cluster)))
+        Ok(self.analyse(cluster))
     }
 
     /// Does `work` under the region's lock, after cleaning up after any crashed run.

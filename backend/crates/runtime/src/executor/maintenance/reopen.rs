@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::maintenance::check_return;
 use plimsoll_shared::domain::NamedNode;
 
 use super::{LOCK_TIMEOUT, MaintenanceError};
 use crate::executor::{Audit, Executor};
-use crate::tasks::blocking;
 
 impl Executor {
     /// Cancels any drain of the node, and makes it eligible. This completes even if the caller is cancelled.
@@ -40,7 +38,7 @@ impl Executor {
             return Err(MaintenanceError::StillIneligible(node.name.clone()));
         }
         if cluster.region_info.skips_node_evaluations() {
-            let analysis = blocking(|| Analysis::new(cluster));
+            let analysis = self.analyse(cluster);
             for job in analysis.gaps_on(&node.id).map(|(job, _)| &job.key).collect::<Vec<_>>() {
                 audit.write("evaluate", job, self.api.evaluate_job(job)).await?;
             }

@@ -52,11 +52,15 @@ fn with_server(mut cluster: Cluster, id: &str) -> Cluster {
     cluster
 }
 
-/// A snapshot as it is read from its file, which has no IDs of servers.
-fn snapshot_of(cluster: &Cluster, at: Timestamp) -> Snapshot {
+/// The IDs of servers are not stored, in a snapshot's file or in the history.
+fn without_servers(cluster: &Cluster) -> Cluster {
     let mut cluster = cluster.clone();
     Arc::make_mut(&mut cluster.region_info).server_ids.clear();
-    Snapshot::of(&cluster, &redaction(), at)
+    cluster
+}
+
+fn snapshot_of(cluster: &Cluster, at: Timestamp) -> Snapshot {
+    Snapshot::of(&without_servers(cluster), &redaction(), at)
 }
 
 /// Three nodes that run the system job `agent`, and the service `web` on two of them.
@@ -185,7 +189,7 @@ impl Server {
 
     fn snapshot_at(&self, at: Timestamp) -> Result<Snapshot, HistoryError> {
         let state = state_at(&self.region.state(), at)?;
-        Ok(Snapshot::of(state.analysis.unwrap().cluster(), &Redaction::default(), at))
+        Ok(Snapshot::of(&without_servers(state.analysis.unwrap().cluster()), &Redaction::default(), at))
     }
 
     fn snapshot(&self) -> Snapshot {

@@ -42,7 +42,8 @@ impl Harness {
         nomad.state().place_alloc("web-0", &web(), "a");
         prepare(&mut nomad.state());
         let region = Region::new(Clock::Since(Instant::now()), None);
-        let mirror = tokio::spawn(Mirror::new(nomad.clone(), region.clone(), resync_interval).run());
+        let mirror =
+            tokio::spawn(Mirror::new(nomad.clone(), region.clone(), resync_interval, Default::default()).run());
         wait_seconds(1).await;
         Self { nomad, region, _mirror: AbortOnDropHandle::new(mirror) }
     }

@@ -3,7 +3,7 @@
 use plimsoll_cluster::model::Node;
 use plimsoll_shared::domain::Consent;
 
-use super::obstacle::Obstacle;
+use crate::plan::obstacle::Obstacle;
 
 /// The nodes that cannot be fenced, or only with consent.
 pub trait StopFirstRules {
