@@ -48,12 +48,17 @@ test("the peak memory at 10,000 nodes", async ({ lab }) => {
   const churning = (async () => {
     while (changes.continue) await Promise.all([churn.next(), setTimeout(500)]);
   })();
+  const stopChanges = () => {
+    changes.continue = false;
+    return churning;
+  };
+  lab.onCleanup(stopChanges);
   await step("Changes, and a resync", () => setTimeout(75_000));
   await step("A past moment", () => openView(lab, server, `/?at=${at}`));
   await step("A snapshot", () => timeRequest(`${url}/api/v1/snapshot`));
   await step("A plan", () => openView(lab, server, "/rebalance"));
   await step("A run", async () => {
-    // Only the first tenth of the replay exists in Nomad.
+    // Only the first tenth of the replay exists in Nomad. At this size a move fences only its source.
     const plan = await getJson<Plan>(`${url}/api/v1/plan?namespace=shop&job=web-201&goal=stacking,balance&max_moves=1`);
     const started = await postAsOperator(url, "runs", plan);
     const { id, error } = (await started.json()) as { id: string; error?: string };
@@ -64,7 +69,6 @@ test("the peak memory at 10,000 nodes", async ({ lab }) => {
       .toBeTruthy();
     console.log("The run:", await summary());
   });
-  changes.continue = false;
-  await churning;
+  await stopChanges();
   printComparison(["reserved, MiB", "peak so far, MiB"], rows);
 });

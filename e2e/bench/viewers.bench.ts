@@ -8,14 +8,14 @@ import { startThousandNodes } from "../support/large-cluster.ts";
 import type { Nomad } from "../support/nomad.ts";
 import { postAsOperator } from "../support/runs.ts";
 import { printComparison, quantile, repeat } from "../support/stats.ts";
-import { cpuTime } from "./support/process-stats.ts";
+import { anonymousMemory, cpuTime } from "./support/process-stats.ts";
 import { heapMemory, medianRequestTime, operatorCookie, startPollers, timeRequest } from "./support/requests.ts";
 import { serveUntilReady } from "./support/startup.ts";
 
 const VIEWERS = 500;
 const CHANGES = 180;
 const CHANGE_INTERVAL = 500;
-/** The allocator returns freed memory to the system over ten seconds. */
+/** Idle threads end after ten seconds, and the allocator then returns their memory. */
 const SETTLING_TIME = 30_000;
 
 /** Sockets and pollers watch the same changes, on servers of their own. */
@@ -58,8 +58,10 @@ async function compareMemory(servers: Record<string, Server>) {
   const rows: Record<string, number[]> = {};
   for (const [name, server] of Object.entries(servers)) {
     // Read this first, since a scrape needs memory too.
-    const resident = server.child.residentMemory;
-    rows[name] = [await heapMemory(server), resident];
+    const [resident, anonymous] = [server.child.residentMemory, anonymousMemory(server.child.pid)];
+    const heap = await heapMemory(server);
+    rows[name] = [heap, resident];
+    rows[`${name}, without the program's file`] = [heap, anonymous];
   }
   printComparison(["heap, MiB", "resident, MiB"], rows);
 }

@@ -1,7 +1,8 @@
 //! The types and logic that both the browser and the server use. Nothing here does I/O or reads a clock.
 //!
 //! Each module depends only on those before it in this list:
-//! `ids`, `time`, `order`, `text`, `query_string`, `domain`, `api`, `chart`, `url`, `live`.
+//! `ids`, `time`, `order`, `text`, `query_string`, `domain`, `api`, `chart`, `url`, `live`. The exception is
+//! `query_schema`, which describes the parameters of `chart` and `url` for OpenAPI.
 
 pub mod api;
 pub mod chart;

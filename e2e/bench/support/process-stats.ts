@@ -13,10 +13,15 @@ export function cpuTime(pid: number): number {
   return 10 * (Number(fields[11]) + Number(fields[12]));
 }
 
-/** Returns the peak resident memory of a process, in MiB. */
-export function peakMemory(pid: number): number {
-  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+function mebibytes(pid: number, field: string): number {
+  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
 }
+
+/** Returns the peak resident memory of a process, in MiB. */
+export const peakMemory = (pid: number): number => mebibytes(pid, "VmHWM");
+
+/** Returns the resident memory without the program's own file, which the kernel can drop and read again, in MiB. */
+export const anonymousMemory = (pid: number): number => mebibytes(pid, "RssAnon");
 
 /** Measures a process's CPU use over `millis`, in percent of one core. */
 export async function measureCpuPercent(pid: number, millis: number): Promise<number> {

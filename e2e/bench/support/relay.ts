@@ -14,18 +14,19 @@ export function startRelay(
   address: string,
   onRequest: (path: string) => RecordedResponse | undefined,
 ): Promise<string> {
-  return lab.serveHttp(({ url = "", headers }, outgoing) => {
+  return lab.serveHttp((incoming, outgoing) => {
+    const { url = "", method, headers } = incoming;
     const reply = onRequest(url);
     if (reply)
       return void outgoing
         .writeHead(200, { "X-Nomad-Index": reply.index, "Content-Encoding": "gzip" })
         .end(reply.gzipped);
-    const upstream = request(address + url, { agent: false, headers }, (response) => {
+    const upstream = request(address + url, { agent: false, method, headers }, (response) => {
       response
         .on("error", () => outgoing.destroy())
         .pipe(outgoing.writeHead(response.statusCode ?? 502, response.headers));
     });
-    upstream.on("error", () => outgoing.destroy()).end();
+    incoming.pipe(upstream.on("error", () => outgoing.destroy()));
     outgoing.on("close", () => upstream.destroy());
   });
 }

@@ -206,7 +206,7 @@ impl Condition {
     fn parse_bound(metric: &str, ordering: Ordering, or_equal: bool, limit: &str) -> Option<Self> {
         // On-request metrics are computed only for the nodes that match the filter, so the filter cannot use them.
         let metric = Metric::parse(&metric.to_lowercase()).filter(|metric| !metric.is_on_request())?;
-        let limit = limit.trim_end_matches('%').parse::<f64>().ok().filter(|number| number.is_finite())?;
+        let limit = parse_decimal(limit.trim_end_matches('%'))?;
         Some(Self::Bound { metric, ordering, limit, or_equal })
     }
 
@@ -259,5 +259,24 @@ fn contains_ignore_case(name: &str, text: &str) -> bool {
     match name.is_ascii() {
         true => name.as_bytes().windows(text.len()).any(|part| part.eq_ignore_ascii_case(text.as_bytes())),
         false => name.to_lowercase().contains(text),
+    }
+}
+
+/// Rust's own parser for floats has a table that would add 11 kB to the first load of the map.
+fn parse_decimal(text: &str) -> Option<f64> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let digits: i64 = format!("{whole}{fraction}").parse().ok()?;
+    Some(digits as f64 / 10_f64.powi(fraction.len() as i32))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_decimal;
+
+    #[test]
+    fn a_decimal_has_the_value_that_rust_gives_it() {
+        for text in ["90", "90.5", "0.1", "33.33", ".5", "5.", "007", "+2", "-0.25", "", ".", "1.2.3", "9 0", "x"] {
+            assert_eq!(parse_decimal(text), text.parse().ok(), "{text}");
+        }
     }
 }
