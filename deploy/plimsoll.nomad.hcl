@@ -119,7 +119,7 @@ job "plimsoll" {
 
       resources {
         cpu    = 500
-        memory = 512
+        memory = 768
       }
     }
   }

@@ -56,6 +56,7 @@ test("1,000 untidy nodes", async ({ lab, page }) => {
     await expect(page.getByRole("application").first()).toBeVisible({ timeout: 60_000 });
     await saveScreenshots(page, `bench-shapes-${index}`);
   }
+  await page.close();
   await server.child.stop();
   await nomad.cluster("stop-server");
 
