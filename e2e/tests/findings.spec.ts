@@ -228,8 +228,10 @@ test("a normal binpack cluster has no findings, until it runs out of capacity or
     const ssd = (name: string) => ({ name, meta: { disk: "ssd" } });
     const [changing] = await Promise.all([lab.addNodes(nomad, ssd("e")), lab.addNodes(nomad, ssd("f"))]);
     await nomad.deploy(service("db", 2, 100, rule), 2);
+    // The destination comes first, so that the mirror has it by the time that it has the drift.
+    await lab.addNodes(nomad, ssd("g"));
     await changing.stop();
-    await lab.addNodes(nomad, "e", ssd("g"));
+    await lab.addNodes(nomad, "e");
     await applyRemedy(
       url,
       await waitForFinding(url, {
