@@ -41,8 +41,8 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let warnings =
         memo_of(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
     let warnings = move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view();
-    let lost_list = move || long_list(LongList::LostAllocs, lost, MAX_ROWS, outdated_or_at_risk);
-    let at_risk_list = move || long_list(LongList::AllocsAtRisk, at_risk, MAX_ROWS, outdated_or_at_risk);
+    let lost_list = move || long_list(LongList::LostAllocs, lost, MAX_ROWS, with_remarks);
+    let at_risk_list = move || long_list(LongList::AllocsAtRisk, at_risk, MAX_ROWS, with_remarks);
     let service_list = |groups: Memo<Vec<_>>| move || move || services(groups.get());
     let destinations = move || long_list(LongList::PlacedAllocs, placed, MAX_ROWS, table);
     let selection = Selection::new(memo_of(data, |data| data.report.as_ref().map(|report| report.nodes.clone())));
@@ -117,7 +117,7 @@ fn services(groups: Vec<DownGroup>) -> impl IntoView {
     view! { <div class="chips">{links}</div> }
 }
 
-fn outdated_or_at_risk(rows: Vec<DisplacedAlloc>) -> impl IntoView {
+fn with_remarks(rows: Vec<DisplacedAlloc>) -> impl IntoView {
     let row = |row: DisplacedAlloc| {
         let remarks = row.remarks().join(" ");
         view! {
