@@ -41,6 +41,14 @@ pub enum Permission {
     Operator,
 }
 
+/// What [`authorize`] needs to know of a route.
+#[derive(Clone, Copy)]
+pub struct RouteAccess {
+    pub permission: Permission,
+    pub resource: AclResource,
+    pub gives_operators_more: bool,
+}
+
 /// The caller of a request, as of the last check of their credential.
 #[derive(Clone)]
 pub struct Caller {
@@ -72,7 +80,7 @@ struct BadgeKeyParams {
 
 /// Identifies the caller, checks their permission for the route, and stores the [`Caller`] for the handler.
 pub async fn authorize(
-    State((app, (permission, resource))): State<(Arc<App>, (Permission, AclResource))>,
+    State((app, RouteAccess { permission, resource, gives_operators_more })): State<(Arc<App>, RouteAccess)>,
     ClientIp(peer): ClientIp,
     mut request: Request,
     next: Next,
@@ -85,21 +93,24 @@ pub async fn authorize(
         Ok(params) if permission == Permission::OptionalSignIn => params.page_url()?.region,
         _ => requested_region(uri),
     };
-    // An authenticating proxy may add its own bearer token. Ignore it where it would block a page.
-    let bearer = bearer_token(headers).filter(|bearer| match permission {
+    // An authenticating proxy may add its own bearer token, so a wrong one is refused only where a right one is needed.
+    let needs_bearer = |bearer| match permission {
         Permission::Operator => !app.auth.anonymous_role.may_write(),
         Permission::OptionalSignIn => SecretId::parse(bearer).is_some(),
         _ => app.auth.requires_sign_in(),
-    });
+    };
+    let may_gain = gives_operators_more && !app.auth.anonymous_role.may_write();
     let cookie = app.auth.cookies.decrypt(headers).into_iter().next();
+    let bearer = bearer_token(headers).filter(|bearer| cookie.is_none() && (may_gain || needs_bearer(bearer)));
 
     let caller = if has_route_key(&app.auth, permission, uri, headers) {
         app.caller(Role::ReadOnly, AuthStatus::SignedIn, None, None)
-    } else if let Some(bearer) = bearer
-        && cookie.is_none()
-    {
-        let (caller, _) = app.sign_in(&Credential::Key(bearer.to_owned()), peer, region.as_deref()).await?;
-        caller
+    } else if let Some(bearer) = bearer {
+        match app.sign_in(&Credential::Key(bearer.to_owned()), peer, region.as_deref()).await {
+            Ok((caller, _)) => caller,
+            Err(refusal) if needs_bearer(bearer) => return Err(refusal),
+            Err(_) => app.identify(None, region.as_deref()).await,
+        }
     } else {
         app.identify(cookie, region.as_deref()).await
     };

@@ -24,6 +24,8 @@ pub struct Route {
     pub permission: Permission,
     /// What a viewer's token must be able to read.
     pub resource: AclResource,
+    /// Whether an operator gets more from this route than a viewer does.
+    pub gives_operators_more: bool,
     /// The summary in the OpenAPI description.
     pub summary: &'static str,
     pub parameters: Parameters,
@@ -65,6 +67,7 @@ impl Route {
             path,
             permission: Permission::Operator,
             resource: AclResource::Nodes,
+            gives_operators_more: false,
             summary,
             parameters: Parameters { accepted: Vec::new(), strictness },
             body: None,
@@ -86,6 +89,10 @@ impl Route {
     /// Sets what a viewer's token must be able to read.
     pub fn reads(self, resource: AclResource) -> Self {
         Self { resource, ..self }
+    }
+
+    pub fn gives_operators_more(self) -> Self {
+        Self { gives_operators_more: true, ..self }
     }
 
     /// Accepts a query parameter for each field of `T`, which is the struct that the handler parses.

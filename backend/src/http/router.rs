@@ -15,7 +15,7 @@ use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
 use super::app::App;
-use super::caller::{Permission, authorize};
+use super::caller::{Permission, RouteAccess, authorize};
 use super::error::{ApiError, ApiResult};
 use super::headers::DEFAULT_HEADERS;
 use super::route::Route;
@@ -77,15 +77,17 @@ fn is_enabled(app: &App, route: &Route) -> bool {
 
 /// Wraps a route's handler in its checks. They run in this order: permission, query parameters, body size.
 fn with_middleware(app: &Arc<App>, route: Route) -> MethodRouter<Arc<App>> {
+    let Route { permission, resource, gives_operators_more, .. } = route;
     let handler = route
         .handler
         .route_layer(DefaultBodyLimit::max(route.body_limit))
         .route_layer(map_request_with_state(route.body_limit, reject_large_body))
         .route_layer(map_request_with_state(Arc::new(route.parameters), parameters::check));
-    if route.permission == Permission::Public {
+    if permission == Permission::Public {
         handler
     } else {
-        handler.route_layer(from_fn_with_state((app.clone(), (route.permission, route.resource)), authorize))
+        let access = RouteAccess { permission, resource, gives_operators_more };
+        handler.route_layer(from_fn_with_state((app.clone(), access), authorize))
     }
 }
 

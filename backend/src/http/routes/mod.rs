@@ -108,6 +108,7 @@ fn read_routes() -> Vec<Route> {
             .returns::<DrainReport>(),
         post("/api/v1/what-if/job", job_file::what_if, "Whether a job file would fit, or would cover every node")
             .requires(Permission::Viewer)
+            .gives_operators_more()
             .query::<DrainQuery>()
             .accepts::<JobFileRequest>()
             .body_limit(job_file::BODY_LIMIT)
@@ -116,6 +117,7 @@ fn read_routes() -> Vec<Route> {
             .query::<reads::EvaluationParams>()
             .returns::<ReevaluationPreview>(),
         get("/api/v1/plan", reads::plan, "Make a rebalance plan, without changing anything")
+            .gives_operators_more()
             .query::<PlanQuery>()
             .returns::<Plan>(),
         get("/api/v1/runs", reads::runs, "The latest runs, newest first")

@@ -87,6 +87,10 @@ async fn only_an_operator_gets_a_plan_of_any_length() {
     };
     assert_eq!(summary(get(&app, path).await), (MAX_VIEWER_MOVES, true));
     assert_eq!(summary(get_as_operator(&app, path).await), (MAX_VIEWER_MOVES + 1, false));
+    for (bearer, expected) in [(KEY, (MAX_VIEWER_MOVES + 1, false)), ("of.a.proxy", (MAX_VIEWER_MOVES, true))] {
+        let headers = [("authorization", &*format!("Bearer {bearer}"))];
+        assert_eq!(summary(send(&app, &format!("GET {path}"), &headers, &Value::Null).await), expected, "{bearer}");
+    }
 }
 
 #[tokio::test]
