@@ -27,6 +27,7 @@ where
     T: Clone + Send + Sync + 'static,
     V: IntoView + 'static,
 {
+    // A memo, so that the groups are not drawn again for every other change of the view.
     let omitted = Live::current().part(|view| Some(view.omitted_rows()));
     // The number of explained nodes is keyed by the group's labels, so that it survives changes to the nodes.
     let explained_counts = RwSignal::new(BTreeMap::<String, usize>::new());
@@ -46,11 +47,13 @@ where
                 ..=EXPLAIN_BATCH_SIZE => "Explain each".to_owned(),
                 _ => format!("Explain {EXPLAIN_BATCH_SIZE} more"),
             };
+            let button = (!rest.is_empty())
+                .then(|| view! { <button class="button small" on:click=explain_more>{label}</button> });
             view! {
                 <div class="same-reason">
                     <span class="muted">"Same for"</span>
                     {long_node_chips(list, rest.iter().map(|node| name_and_reasons(node).0.to_owned()).collect())}
-                    {(!rest.is_empty()).then(|| view! { <button class="button small" on:click=explain_more>{label}</button> })}
+                    {button}
                 </div>
             }
         });

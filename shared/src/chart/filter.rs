@@ -264,9 +264,14 @@ fn contains_ignore_case(name: &str, text: &str) -> bool {
 
 /// Rust's own parser for floats has a table that would add 11 kB to the first load of the map.
 fn parse_decimal(text: &str) -> Option<f64> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
     let digits: i64 = format!("{whole}{fraction}").parse().ok()?;
-    Some(digits as f64 / 10_f64.powi(fraction.len() as i32))
+    let exponent: i16 = exponent.parse().ok()?;
+    Some(digits as f64 / 10_f64.powi(fraction.len() as i32) * 10_f64.powi(exponent.into()))
 }
 
 #[cfg(test)]
@@ -275,7 +280,8 @@ mod tests {
 
     #[test]
     fn a_decimal_has_the_value_that_rust_gives_it() {
-        for text in ["90", "90.5", "0.1", "33.33", ".5", "5.", "007", "+2", "-0.25", "", ".", "1.2.3", "9 0", "x"] {
+        let valid = ["90", "90.5", "0.1", "33.33", ".5", "5.", "007", "+2", "-0.25", "1e2", "2.5E1", "5e-1"];
+        for text in valid.into_iter().chain(["", ".", "1.2.3", "9 0", "x", ".-5", ".+5", "1e", "e2"]) {
             assert_eq!(parse_decimal(text), text.parse().ok(), "{text}");
         }
     }

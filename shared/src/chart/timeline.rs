@@ -118,7 +118,7 @@ impl TimelineChart {
         let min_coverage = (levels().filter_map(coverage_fraction).fold(0.99, f64::min) * 20.0).floor() / 20.0;
         let coverage = |level: TimelineValues| match level.expected {
             0 => "no system job".to_owned(),
-            expected => format!("{}/{}", text::number(level.covered as i64), text::number(expected as i64)),
+            expected => format!("{}/{expected}", level.covered),
         };
         let unit = if self.width >= MIN_WIDTH_FOR_LONG_TITLE { "percentage point" } else { "point" };
         let panels = [
