@@ -8,6 +8,7 @@ import { type RecordedResponse, startRelay } from "./relay.ts";
 
 const LIST = /^\/v1\/(nodes|jobs|allocations|deployments)(?!.*prefix=)(\?|$)/;
 const DETAIL = /^\/v1\/(node\/[\da-f-]{36}$|job\/[^/]+$)/;
+const JOB_ALLOCS = /^\/v1\/job\/[^/]+\/allocations/;
 
 export const uuid = (seed: string) => hash("md5", seed).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 
@@ -30,11 +31,12 @@ export async function startReplay(
 ) {
   const repetitions = [...Array(times).keys()];
   const replies = new Map<string, RecordedResponse>();
-  for (const path of paths.filter((path) => LIST.test(path) || DETAIL.test(path))) {
+  for (const path of paths.filter((path) => [LIST, DETAIL, JOB_ALLOCS].some((kind) => kind.test(path)))) {
     const response = await fetch(address + path);
     const index = response.headers.get("X-Nomad-Index") ?? "";
     const text = await response.text();
-    if (LIST.test(path)) {
+    const isOfSystemJob = renamed(path, 1) === path;
+    if (LIST.test(path) || (JOB_ALLOCS.test(path) && isOfSystemJob)) {
       const entries = (JSON.parse(text) as object[]).map((entry) => JSON.stringify(entry));
       const all = new Set(repetitions.flatMap((repetition) => entries.map((entry) => renamed(entry, repetition))));
       replies.set(path, { index, gzipped: gzipSync(`[${[...all].join()}]`) });
