@@ -14,12 +14,12 @@ test("the runbook restarts six real clients, and only the service on a host volu
   expectNoOutageAndBalance(await restartEveryNode(lab, byRunbook));
 });
 
-const STEPS = ["close", "pin", "promote", "restore", "drain", "hand-over", "open"];
+const STEPS = ["ineligible", "pin", "promote", "restore", "drain", "hand-over", "eligible"];
 
 /** Returns a function that names the step of each request. */
 function stepNamer(): (request: IncomingMessage) => string | undefined {
   const [eligibility, registrations] = [
-    ["close", "open"],
+    ["ineligible", "eligible"],
     ["pin", "restore"],
   ];
   return (request) => {

@@ -13,7 +13,7 @@ use super::blockers::{self, Blocker};
 use super::emptying::degraded_groups;
 use super::step::MAX_REMEMBERED;
 use super::{Action, Maintenance, Reading, Reason, Round, RoundNode, RoundStage};
-use crate::plan::{DrainPlan, pools_that_cannot_lose_a_node};
+use crate::plan::{Cancellation, DrainPlan, pools_that_cannot_lose_a_node};
 
 /// The attributes in which Nomad reports a cloud's zone, and the meta keys that operators use for one.
 pub const ZONE_ATTRIBUTES: [&str; 3] =
@@ -51,7 +51,7 @@ impl Maintenance {
         };
         self.round = Some(Round {
             nodes: indexes.into_iter().map(entry).collect(),
-            stage: RoundStage::Closing,
+            stage: RoundStage::Starting,
             began_at: reading.now,
             since: reading.now,
             index: 0,
@@ -63,7 +63,7 @@ impl Maintenance {
         self.most_allocs_in_a_round = self.most_allocs_in_a_round.max(allocs);
         self.run_count = 0;
         self.waiting = None;
-        self.close_nodes(reading)
+        self.make_ineligible(reading)
     }
 
     fn ids_of(&self, indexes: &[usize]) -> BTreeSet<NodeId> {
@@ -112,7 +112,7 @@ impl Maintenance {
     fn can_spare(&self, indexes: &[usize], reading: &Reading) -> bool {
         self.check_nodes(indexes, reading).is_ok_and(|plan| {
             let waiting = plan.allocs.iter().filter(|drained| drained.effect == DrainEffect::WaitsForNode);
-            let tight_pools = pools_that_cannot_lose_a_node(&plan.rest.after);
+            let tight_pools = pools_that_cannot_lose_a_node(&plan.rest.after, &Cancellation::default());
             let is_tight = |id: &NodeId| {
                 reading.analysis.cluster().nodes.get(id).is_some_and(|node| tight_pools.contains(&node.pool))
             };

@@ -31,29 +31,29 @@ impl Maintenance {
         self.round_nodes().map(|entry| self.node(entry).id.clone()).collect()
     }
 
-    pub(super) fn close_nodes(&mut self, reading: &Reading) -> Action {
-        let open = self.present_nodes(reading).into_iter().filter(|(_, node)| node.eligible).collect_vec();
-        if open.is_empty() {
-            self.record_event(reading.now, Event::Closed { nodes: self.round_names() });
+    pub(super) fn make_ineligible(&mut self, reading: &Reading) -> Action {
+        let eligible = self.present_nodes(reading).into_iter().filter(|(_, node)| node.eligible).collect_vec();
+        if eligible.is_empty() {
+            self.record_event(reading.now, Event::MadeIneligible { nodes: self.round_names() });
             return self.enter(RoundStage::Moving, reading);
         }
-        for (RoundNode { index, missing_before, .. }, node) in open.clone() {
+        for (RoundNode { index, missing_before, .. }, node) in eligible.clone() {
             if let Some(entry) = self.entry_mut(&node.id) {
                 *entry = RoundNode {
                     index,
                     missing_before,
-                    close: Some(FenceWrite::Intended(None)),
+                    eligibility_write: Some(FenceWrite::Intended(None)),
                     ..RoundNode::default()
                 };
             }
         }
-        Action::Close(open.iter().map(|(entry, _)| self.node(entry).clone()).collect())
+        Action::MakeIneligible(eligible.iter().map(|(entry, _)| self.node(entry).clone()).collect())
     }
 
     /// The nodes on which Nomad's drain is still to be started.
     fn undrained_nodes(&self, reading: &Reading) -> Vec<NamedNode> {
         let is_undrained = |(entry, node): &(RoundNode, &Node)| {
-            let needs_mark = !self.has_marked(node) && !entry.is_closed_by_others;
+            let needs_mark = !self.has_marked(node) && !entry.is_held_by_others;
             !node.draining && (needs_mark || staying_allocs(reading.analysis.cluster(), &node.id).next().is_some())
         };
         self.present_nodes(reading)
@@ -138,7 +138,7 @@ impl Maintenance {
         let has_had_time = self.round.as_ref().is_some_and(|round| reading.now.since(round.since) >= DRAINER_DELAY);
         let is_stuck = has_had_time && held.iter().all(|alloc| alloc.is_live() && !alloc.migrating);
         let is_past_deadline = self.is_past_deadline(reading);
-        if is_stuck && draining.iter().all(|(entry, _)| !entry.is_closed_by_others) {
+        if is_stuck && draining.iter().all(|(entry, _)| !entry.is_held_by_others) {
             let plan = self.plan_drain(&self.round_ids(), true, reading);
             let may_force = |drained: &DrainedAlloc| {
                 drained.is_permitted() && (drained.is_waited_for_in_vain || (drained.is_batch && is_past_deadline))
@@ -160,7 +160,7 @@ impl Maintenance {
         let has_waited = self.waiting.as_ref().is_some_and(|waiting| {
             matches!(waiting.why, Reason::DrainNotComplete { .. }) && reading.now.since(waiting.since) >= DRAINER_DELAY
         });
-        let may_force = |(entry, _): &&(RoundNode, &Node)| has_waited && !entry.is_closed_by_others && !entry.is_forced;
+        let may_force = |(entry, _): &&(RoundNode, &Node)| has_waited && !entry.is_held_by_others && !entry.is_forced;
         let stuck = draining.iter().filter(may_force).cloned().collect_vec();
         if !stuck.is_empty() {
             let allocs = stuck.iter().flat_map(|(_, node)| reading.analysis.cluster().allocs_on(&node.id));
@@ -179,7 +179,8 @@ impl Maintenance {
         Action::Drain { nodes: draining.iter().map(|(entry, _)| self.node(entry).clone()).collect(), force: true }
     }
 
-    /// Waits until the nodes are empty, and what has left them is healthy. Until then, a node can still be reopened.
+    /// Waits until the nodes are empty, and what has left them is healthy.
+    /// Until then, a node can still be made eligible again.
     pub(super) fn settle(&mut self, reading: &Reading) -> Action {
         let cluster = reading.analysis.cluster();
         let timeout = self.options().return_timeout();

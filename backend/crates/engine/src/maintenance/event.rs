@@ -31,14 +31,16 @@ pub enum Event {
     Stopping { by: String },
     Skipped { node: String, by: String },
     TakenOver,
-    Closed { nodes: Sample<String> },
+    #[serde(rename = "closed")]
+    MadeIneligible { nodes: Sample<String> },
     Moved { run: RunId, allocs: usize },
     LeftToDrain { allocs: Sample<AllocName> },
     Draining { nodes: Sample<String> },
     Forcing { allocs: Sample<AllocName> },
     Drained { nodes: Sample<String> },
     HandedBack { node: String, by: String },
-    Opened { node: String },
+    #[serde(rename = "opened")]
+    MadeEligible { node: String },
     Returned { node: String },
     KeptIneligible { node: String },
     Rebalanced { run: RunId, allocs: usize },
@@ -58,8 +60,10 @@ pub enum Reason {
     NodeUnavailable { node: String, status: SchedulingStatus },
     NodeOptedOut { node: String },
     OtherDrain { node: String },
-    ClosedByOthers { node: String },
-    OpenedByOthers { node: String },
+    #[serde(rename = "closed_by_others")]
+    MadeIneligibleByOthers { node: String },
+    #[serde(rename = "opened_by_others")]
+    MadeEligibleByOthers { node: String },
     SideEffect { node: String, effect: SideEffect },
     NeedsConsent { alloc: AllocName, node: String, risks: Vec<Consent> },
     Forbidden { alloc: AllocName, node: String, problem: AllocProblem },
@@ -99,8 +103,8 @@ impl Reason {
             Self::NodeGone { node }
             | Self::NodeUnavailable { node, .. }
             | Self::NodeOptedOut { node }
-            | Self::ClosedByOthers { node }
-            | Self::OpenedByOthers { node }
+            | Self::MadeIneligibleByOthers { node }
+            | Self::MadeEligibleByOthers { node }
             | Self::SideEffect { node, .. }
             | Self::NeedsConsent { node, .. }
             | Self::Forbidden { node, .. }

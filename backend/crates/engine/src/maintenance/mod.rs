@@ -7,7 +7,7 @@
 //! A *round* is the nodes that are out of service together. A drain has one round, which ends after `Settling`.
 //!
 //! ```text
-//! choose ─▶ Closing ─▶ Moving ─▶ Draining ─▶ Settling ─▶ HandedOver
+//! choose ─▶ Starting ─▶ Moving ─▶ Draining ─▶ Settling ─▶ HandedOver
 //!   ▲ │                                                      │
 //!   │ └─▶ rebalance ─▶ end                                   │
 //!   └────────────────────────────────────────────────────────┘
@@ -117,7 +117,8 @@ pub struct Round {
 #[serde(rename_all = "snake_case")]
 pub enum RoundStage {
     /// Making the nodes ineligible.
-    Closing,
+    #[serde(rename = "closing")]
+    Starting,
     /// Making the moves that come before Nomad's drain.
     Moving,
     Draining,
@@ -133,20 +134,21 @@ pub struct RoundNode {
     /// The index into the request's nodes.
     pub index: usize,
     /// The write that made the node ineligible. It proves that nobody else did, until the drain's mark takes over.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    close: Option<FenceWrite>,
+    #[serde(rename = "close", skip_serializing_if = "Option::is_none")]
+    eligibility_write: Option<FenceWrite>,
     /// The maintenance has updated its own drain, to stop the rest by force.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_forced: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_closed_by_others: bool,
+    /// Somebody else has drained the node, or made it ineligible.
+    #[serde(rename = "is_closed_by_others", skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_by_others: bool,
     /// The system jobs that were missing before. The round does not wait for them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     missing_before: Vec<JobKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handed_back_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_open: bool,
+    #[serde(rename = "is_open", skip_serializing_if = "std::ops::Not::not")]
+    pub is_eligible_again: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

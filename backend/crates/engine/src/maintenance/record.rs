@@ -101,8 +101,8 @@ impl Maintenance {
         }
         // A Variable cannot contain its own index, which shows that a later event on a node can be the intended write.
         for entry in maintenance.round.iter_mut().flat_map(|round| &mut round.nodes) {
-            if entry.close == Some(FenceWrite::Intended(None)) {
-                entry.close = Some(FenceWrite::Intended(Some(written)));
+            if entry.eligibility_write == Some(FenceWrite::Intended(None)) {
+                entry.eligibility_write = Some(FenceWrite::Intended(Some(written)));
             }
         }
         Ok(maintenance)

@@ -14,8 +14,8 @@ use super::{Action, Event, Maintenance, Reading, Reason, Round, RoundNode, Round
 enum Progress {
     HandedOver,
     Waits(Reason, Duration),
-    Open(NamedNode),
-    IsOpen,
+    MakeEligible(NamedNode),
+    IsEligible,
     InService,
     KeptIneligible,
 }
@@ -44,10 +44,10 @@ impl Maintenance {
             match self.progress(&round, entry, reading) {
                 Progress::HandedOver => {}
                 Progress::Waits(why, timeout) => _ = first_wait.get_or_insert((why, timeout)),
-                Progress::Open(node) => return Action::Open(node),
-                Progress::IsOpen => {
-                    self.entry_mut(&id).into_iter().for_each(|entry| entry.is_open = true);
-                    self.record_event(now, Event::Opened { node: name });
+                Progress::MakeEligible(node) => return Action::MakeEligible(node),
+                Progress::IsEligible => {
+                    self.entry_mut(&id).into_iter().for_each(|entry| entry.is_eligible_again = true);
+                    self.record_event(now, Event::MadeEligible { node: name });
                     return Action::Wait;
                 }
                 Progress::InService => finished.push((entry.index, true)),
@@ -89,7 +89,7 @@ impl Maintenance {
             // An eligible node may have got allocations, which a reboot would take down.
             let is_eligible = analysis.cluster().nodes.get(&named.id).is_some_and(|node| node.eligible);
             return match is_eligible {
-                true => Progress::Waits(Reason::OpenedByOthers { node: name }, timeout),
+                true => Progress::Waits(Reason::MadeEligibleByOthers { node: name }, timeout),
                 false => Progress::HandedOver,
             };
         };
@@ -106,13 +106,13 @@ impl Maintenance {
         }
         if !analysis.cluster().scheduling_status(node).is_schedulable() {
             return match blockers::of_evaluating(analysis, node, self.options()) {
-                _ if is_replaced || entry.is_open || entry.is_closed_by_others => Progress::KeptIneligible,
+                _ if is_replaced || entry.is_eligible_again || entry.is_held_by_others => Progress::KeptIneligible,
                 Some(Blocker { why, timeout }) => Progress::Waits(why, timeout),
                 None if node.draining => Progress::Waits(Reason::NotBack { node: name }, timeout),
-                None => Progress::Open(named.clone()),
+                None => Progress::MakeEligible(named.clone()),
             };
-        } else if !entry.is_open {
-            return Progress::IsOpen;
+        } else if !entry.is_eligible_again {
+            return Progress::IsEligible;
         }
         match analysis.gaps_on(&node.id).find(|(job, _)| !entry.missing_before.contains(&job.key)) {
             Some((job, _)) => Progress::Waits(Reason::SystemJobMissing { job: job.key.clone(), node: name }, timeout),

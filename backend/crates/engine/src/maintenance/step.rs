@@ -39,8 +39,8 @@ pub struct Reading<'a> {
 #[derive(Debug)]
 pub enum Action {
     Wait,
-    /// Make the nodes ineligible, and report the writes to [`Maintenance::on_closed`].
-    Close(Vec<NamedNode>),
+    /// Make the nodes ineligible, and report the writes to [`Maintenance::on_made_ineligible`].
+    MakeIneligible(Vec<NamedNode>),
     StartRun(RunId, Box<Plan>),
     StopRun(RunId),
     Drain {
@@ -49,13 +49,13 @@ pub enum Action {
     },
     CancelDrain(Vec<NamedNode>),
     /// Make the node eligible.
-    Open(NamedNode),
+    MakeEligible(NamedNode),
 }
 
 impl Action {
     /// Whether the action must be decided and made under the region's lock, so that it cannot meet a run's fence.
     pub fn needs_lock(&self) -> bool {
-        matches!(self, Self::Close(_) | Self::Drain { .. } | Self::Open(_))
+        matches!(self, Self::MakeIneligible(_) | Self::Drain { .. } | Self::MakeEligible(_))
     }
 }
 
@@ -94,7 +94,7 @@ impl Maintenance {
         match stage {
             None if self.nodes_in(MaintenanceStage::Waiting).next().is_some() => self.begin_round(reading),
             None => self.rebalance(reading),
-            Some(RoundStage::Closing) => self.close_nodes(reading),
+            Some(RoundStage::Starting) => self.make_ineligible(reading),
             Some(RoundStage::Moving) => self.move_allocs(reading),
             Some(RoundStage::Draining) => self.follow_drains(reading),
             Some(RoundStage::Settling) => self.settle(reading),
@@ -121,9 +121,9 @@ impl Maintenance {
     }
 
     /// `index` is the Raft index of the write, or zero if the node was ineligible already.
-    pub fn on_closed(&mut self, node: &NodeId, index: u64) {
+    pub fn on_made_ineligible(&mut self, node: &NodeId, index: u64) {
         if let Some(entry) = self.entry_mut(node) {
-            entry.close = Some(if index == 0 { FenceWrite::NotOurs } else { FenceWrite::Set(index) });
+            entry.eligibility_write = Some(if index == 0 { FenceWrite::NotOurs } else { FenceWrite::Set(index) });
         }
     }
 
@@ -191,7 +191,7 @@ impl Maintenance {
         let is_draining = |named: &&NamedNode| {
             reading.analysis.cluster().nodes.get(&named.id).is_some_and(|node| node.draining && self.has_marked(node))
         };
-        let ours = self.round_nodes().filter(|entry| !entry.is_closed_by_others);
+        let ours = self.round_nodes().filter(|entry| !entry.is_held_by_others);
         let draining = ours.map(|entry| self.node(entry)).filter(is_draining).cloned().collect_vec();
         if draining.is_empty() { self.end(None, None, reading.now) } else { Action::CancelDrain(draining) }
     }

@@ -101,8 +101,8 @@ pub fn moves_to_free(
     Ok((draft.moves.len(), first_unmet))
 }
 
-pub fn pools_that_cannot_lose_a_node(analysis: &Analysis) -> Vec<String> {
-    let options = PlanOptions { goals: Some([].into()), ..PlanOptions::default() };
+pub fn pools_that_cannot_lose_a_node(analysis: &Analysis, cancellation: &Cancellation) -> Vec<String> {
+    let options = PlanOptions { goals: Some([].into()), cancellation: cancellation.clone(), ..PlanOptions::default() };
     let pools = headroom::pools_without_headroom(&mut goals::search_state(analysis, &options));
     pools.iter().filter_map(|found| Some(analysis.cluster().nodes.get(&found.node)?.pool.clone())).collect()
 }

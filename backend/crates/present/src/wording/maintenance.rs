@@ -24,7 +24,7 @@ pub fn describe_event(event: &Event) -> String {
         Event::Stopping { by } => format!("Stopped by {by}."),
         Event::Skipped { node, by } => format!("Skipped {node}, as {by} asked."),
         Event::TakenOver => "Another process has taken over.".to_owned(),
-        Event::Closed { nodes } => format!("{} {} ineligible.", names(nodes), are(nodes.count)),
+        Event::MadeIneligible { nodes } => format!("{} {} ineligible.", names(nodes), are(nodes.count)),
         Event::Moved { run, allocs } => format!("Moved {} in the run {run}.", count(*allocs, "allocation")),
         Event::LeftToDrain { allocs } => {
             format!("Leaving {} to Nomad's drain, which stops first.", list(allocs, ToString::to_string))
@@ -33,7 +33,7 @@ pub fn describe_event(event: &Event) -> String {
         Event::Forcing { allocs } => format!("Stopping {} by force.", list(allocs, ToString::to_string)),
         Event::Drained { nodes } => format!("{} {} drained.", names(nodes), are(nodes.count)),
         Event::HandedBack { node, by } => format!("The work on {node} is done, says {by}."),
-        Event::Opened { node } => format!("{node} is eligible again."),
+        Event::MadeEligible { node } => format!("{node} is eligible again."),
         Event::Returned { node } => format!("{node} is back in service, with its system jobs."),
         Event::KeptIneligible { node } => format!("{node} stays ineligible, because somebody else wants that too."),
         Event::Rebalanced { run, allocs } => format!("Rebalanced with {} in the run {run}.", count(*allocs, "move")),
@@ -50,8 +50,8 @@ pub fn describe_reason(reason: &Reason) -> String {
         Reason::NodeUnavailable { node, status } => format!("{node} is {}", status.into_str()),
         Reason::NodeOptedOut { node } => format!("{node} is opted out with the meta key plimsoll.move"),
         Reason::OtherDrain { node } => format!("somebody else is draining {node}"),
-        Reason::ClosedByOthers { node } => format!("somebody else has drained {node}, or made it ineligible"),
-        Reason::OpenedByOthers { node } => {
+        Reason::MadeIneligibleByOthers { node } => format!("somebody else has drained {node}, or made it ineligible"),
+        Reason::MadeEligibleByOthers { node } => {
             format!("somebody has made {node} eligible, so it may get allocations again")
         }
         Reason::SideEffect { node, effect } => format!("if {node} were drained or made eligible, {effect}"),
@@ -85,16 +85,16 @@ pub fn describe_reason(reason: &Reason) -> String {
 /// What the operator should do about a reason that has paused a maintenance.
 pub fn advice(reason: &Reason, is_in_round: bool) -> String {
     match reason {
-        Reason::ClosedByOthers { .. } if !is_in_round => {
+        Reason::MadeIneligibleByOthers { .. } if !is_in_round => {
             "Ask them. Then return it to service and resume, or skip it.".to_owned()
         }
         Reason::RunEnded { run, .. } | Reason::RunDidHarm { run } => {
             format!("See `plimsoll runs {run}`, fix that, and resume.")
         }
-        Reason::ClosedByOthers { .. } => {
+        Reason::MadeIneligibleByOthers { .. } => {
             "Plimsoll will not make it eligible. Ask them, then resume or skip it.".to_owned()
         }
-        Reason::OpenedByOthers { .. } => "Ask them, then resume or skip it.".to_owned(),
+        Reason::MadeEligibleByOthers { .. } => "Ask them, then resume or skip it.".to_owned(),
         Reason::SideEffect { effect, .. } => effect.advice(),
         Reason::NeedsConsent { .. } => "Give that consent, or skip the node.".to_owned(),
         Reason::BatchRunning { .. } => {

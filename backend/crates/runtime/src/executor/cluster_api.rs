@@ -48,7 +48,7 @@ pub trait ClusterApi: Send + Sync {
     /// Returns the Raft index of the write, or zero if the node already had that eligibility.
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
     /// Makes a node eligible for an operator. Unlike lifting a fence, this never falls back to Plimsoll's own token.
-    async fn open(&self, id: &NodeId) -> Result<()>;
+    async fn make_eligible(&self, id: &NodeId) -> Result<()>;
     /// Starts or updates a drain that has no deadline. With `force`, it stops everything at once.
     async fn drain(&self, id: &NodeId, mark: &DrainMark, force: bool) -> Result<()>;
     async fn cancel_drain(&self, id: &NodeId) -> Result<()>;

@@ -153,7 +153,7 @@ impl ClusterApi for NomadCluster {
         }
     }
 
-    async fn open(&self, id: &NodeId) -> Result<()> {
+    async fn make_eligible(&self, id: &NodeId) -> Result<()> {
         self.write_client.set_eligible(id, true).await.map(drop)
     }
 

@@ -181,8 +181,9 @@ impl ClusterApi for SimulatedCluster {
         self.call(name, id, |world| world.nomad.set_eligible(id, eligible).ok_or(Error::NotFound)).await
     }
 
-    async fn open(&self, id: &NodeId) -> Result<()> {
-        self.call("open", id, |world| world.nomad.set_eligible(id, true).map(drop).ok_or(Error::NotFound)).await
+    async fn make_eligible(&self, id: &NodeId) -> Result<()> {
+        self.call("make_eligible", id, |world| world.nomad.set_eligible(id, true).map(drop).ok_or(Error::NotFound))
+            .await
     }
 
     async fn drain(&self, id: &NodeId, mark: &DrainMark, force: bool) -> Result<()> {

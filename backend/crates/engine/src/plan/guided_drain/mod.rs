@@ -118,12 +118,12 @@ impl DrainInput<'_> {
 
 /// Plans as if all consent were given, and lists what is missing.
 pub fn plan_drain(analysis: &Analysis, input: &DrainInput) -> DrainPlan {
-    let closed = analysis.edit(|cluster| {
+    let start = analysis.edit(|cluster| {
         for node in input.nodes.iter().filter_map(|id| analysis.cluster().nodes.get(id)) {
             cluster.put_node(Node { eligible: false, ..Node::clone(node) });
         }
     });
-    let moves = moves::choose(&closed, input);
+    let moves = moves::choose(&start, input);
     let rest =
         forecast_in_trials(&moves.after, input.nodes, if input.is_quick { 1 } else { MAX_TRIALS }, input.cancellation);
     let left_to_nomad = effects::of_rest(&moves, &rest, input);

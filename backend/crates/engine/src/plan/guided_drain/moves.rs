@@ -35,17 +35,17 @@ pub struct Moves {
     pub tied: HashSet<AllocId>,
 }
 
-/// `closed` is the cluster with the nodes to drain ineligible.
-pub fn choose(closed: &Analysis, input: &DrainInput) -> Moves {
-    let options = options_with_all_consent(closed, input);
-    let mut draft = Draft::new(goals::search_state(closed, &options), usize::MAX, 0);
+/// In `start`, the nodes to drain are already ineligible.
+pub fn choose(start: &Analysis, input: &DrainInput) -> Moves {
+    let options = options_with_all_consent(start, input);
+    let mut draft = Draft::new(goals::search_state(start, &options), usize::MAX, 0);
     let state = &mut draft.state;
     let leaving = leaving_allocs(state, input);
     let id_of = |state: &SearchState, alloc: AllocIx| state[alloc].alloc.id.clone();
     let tied = leaving.iter().filter(|alloc| !needs_only_capacity(state, **alloc));
     let tied = tied.map(|alloc| id_of(state, *alloc)).collect();
     let failing_jobs: HashSet<_> =
-        input.failing.iter().filter_map(|id| Some(&closed.cluster().alloc(id)?.key)).collect();
+        input.failing.iter().filter_map(|id| Some(&start.cluster().alloc(id)?.key)).collect();
     let schedulable = state.nodes().filter(|node| state[*node].schedulable).count();
     let may_fence = !input.is_quick && input.later.len() * FENCE_IF_LATER_IS_ONE_IN >= schedulable;
 
@@ -66,21 +66,21 @@ pub fn choose(closed: &Analysis, input: &DrainInput) -> Moves {
     });
     let drafted = start_first::share_pins(state, &drafted);
     let Some(after) = simulate::apply_moves(state, drafted.iter().map(|drafted| drafted.candidate)) else {
-        return Moves { plan: None, allocs: Vec::new(), after: closed.clone(), fallbacks, tied };
+        return Moves { plan: None, allocs: Vec::new(), after: start.clone(), fallbacks, tied };
     };
     let allocs = drafted.iter().map(|drafted| describe(state, drafted, input, &fallbacks)).collect();
     let plan = (!drafted.is_empty() && !input.is_quick).then(|| {
         let metrics = [plan_metrics(&draft.state), measure(&after, &draft.state.objective)];
         draft.moves = drafted;
-        build_proposal(&mut draft, metrics, after.clone()).to_plan(closed)
+        build_proposal(&mut draft, metrics, after.clone()).to_plan(start)
     });
     Moves { plan, allocs, after, fallbacks, tied }
 }
 
 /// The consent that was given decides each allocation's method. One that it allows no method for is planned as if it
 /// had been named.
-fn options_with_all_consent(closed: &Analysis, input: &DrainInput) -> PlanOptions {
-    let on_nodes = input.nodes.iter().flat_map(|node| closed.cluster().allocs_on(node));
+fn options_with_all_consent(start: &Analysis, input: &DrainInput) -> PlanOptions {
+    let on_nodes = input.nodes.iter().flat_map(|node| start.cluster().allocs_on(node));
     let mut options = PlanOptions {
         goals: Some([Goal::Drain].into()),
         method: input.options.method,
@@ -91,7 +91,7 @@ fn options_with_all_consent(closed: &Analysis, input: &DrainInput) -> PlanOption
         cancellation: input.cancellation.clone(),
         ..PlanOptions::default()
     };
-    let state = goals::search_state(closed, &options);
+    let state = goals::search_state(start, &options);
     let waiting = leaving_allocs(&state, input).into_iter().map(|alloc| &state[alloc]);
     let waiting = waiting.filter(|alloc| matches!(alloc.obstacle, Some(Obstacle::NeedsConsent(..))));
     let ids = waiting.map(|alloc| alloc.alloc.id.to_string()).collect_vec();

@@ -53,12 +53,12 @@ impl<'a> Presenter<'a> {
             let jobs = blocked.iter().filter(|(_, placed, left)| has(*placed, *left));
             text::list(jobs.map(|(job, ..)| self.audience.visible_name(job)).unique(), 4)
         };
-        let headroom =
-            match [self.analysis, after].map(|analysis| pools_that_cannot_lose_a_node(analysis).contains(&like.pool)) {
-                [true, false] => Some("The pool could then lose its largest node, which it cannot now.".to_owned()),
-                [_, true] => Some("The pool could not lose its largest node even then.".to_owned()),
-                [false, false] => None,
-            };
+        let tight_pools = |analysis| pools_that_cannot_lose_a_node(analysis, &self.plan_options.cancellation);
+        let headroom = match [self.analysis, after].map(|analysis| tight_pools(analysis).contains(&like.pool)) {
+            [true, false] => Some("The pool could then lose its largest node, which it cannot now.".to_owned()),
+            [_, true] => Some("The pool could not lose its largest node even then.".to_owned()),
+            [false, false] => None,
+        };
         let missing = nodes.iter().flat_map(|node| after.gaps_on(node)).filter(|(job, _)| self.audience.sees(&job.key));
         let missing = text::list(missing.map(|(job, _)| &job.key).unique(), 4);
         let change = match before_load == after_load {

@@ -71,7 +71,7 @@ fn node_row(maintenance: &Maintenance, index: usize, cluster: Option<&Cluster>) 
     let entry = maintenance.round_nodes().find(|entry| entry.index == index);
     let was_left_ineligible = match stage {
         MaintenanceStage::Done => !maintenance.is_rolling() || maintenance.kept_ineligible.contains(&index),
-        MaintenanceStage::InProgress => maintenance.is_over() && entry.is_some_and(|entry| !entry.is_open),
+        MaintenanceStage::InProgress => maintenance.is_over() && entry.is_some_and(|entry| !entry.is_eligible_again),
         MaintenanceStage::Skipped => cluster.is_some(),
         MaintenanceStage::Waiting => false,
     };
@@ -96,10 +96,10 @@ fn node_row(maintenance: &Maintenance, index: usize, cluster: Option<&Cluster>) 
 
 fn activity(maintenance: &Maintenance, entry: &RoundNode) -> &'static str {
     match maintenance.round.as_ref().map(|round| round.stage) {
-        None | Some(RoundStage::Closing | RoundStage::Moving) => "moving its allocations",
+        None | Some(RoundStage::Starting | RoundStage::Moving) => "moving its allocations",
         Some(RoundStage::Draining) => "draining",
         Some(RoundStage::Settling) => "checking the replacements",
-        Some(RoundStage::HandedOver) if entry.is_open => "starting its jobs",
+        Some(RoundStage::HandedOver) if entry.is_eligible_again => "starting its jobs",
         Some(RoundStage::HandedOver) if entry.handed_back_at.is_some() => "returning",
         Some(RoundStage::HandedOver) => "handed over",
     }
@@ -135,7 +135,7 @@ fn running_headline(maintenance: &Maintenance, nodes: &[MaintenanceNode]) -> Hea
     } else if !current.is_empty() {
         (Status::Busy, format!("Draining {current}"), "")
     } else if is_closing {
-        (Status::Busy, "Closing the maintenance with a rebalance".to_owned(), "")
+        (Status::Busy, "Starting the maintenance with a rebalance".to_owned(), "")
     } else {
         (Status::Busy, "Checking which node is next".to_owned(), "")
     };

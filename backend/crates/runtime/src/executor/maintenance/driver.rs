@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::hand_over::HandOvers;
 use super::records::HEARTBEAT;
-use super::reopen::object;
+use super::return_to_service::object;
 use super::{MaintenanceError, MaintenanceTask, Takeover, audit_of};
 use crate::executor::{Audit, Executor, JournalCache, StartError, StartOptions};
 use crate::tasks::blocking;
@@ -247,10 +247,10 @@ impl MaintenanceDriver {
         let api = &executor.api;
         match action {
             Action::Wait => {}
-            Action::Close(nodes) => {
+            Action::MakeIneligible(nodes) => {
                 for node in &nodes {
-                    let index = audit.write("close", object(node), api.set_eligible(&node.id, false)).await?;
-                    self.update(|maintenance| maintenance.on_closed(&node.id, index)).await?;
+                    let index = audit.write("make_ineligible", object(node), api.set_eligible(&node.id, false)).await?;
+                    self.update(|maintenance| maintenance.on_made_ineligible(&node.id, index)).await?;
                 }
             }
             Action::StartRun(id, plan) => {
@@ -281,7 +281,7 @@ impl MaintenanceDriver {
                     audit.write("cancel_drain", object(node), api.cancel_drain(&node.id)).await?;
                 }
             }
-            Action::Open(node) => executor.open_node(&node, audit).await?,
+            Action::MakeEligible(node) => executor.make_eligible(&node, audit).await?,
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 mod driver;
 mod hand_over;
 mod records;
-mod reopen;
+mod return_to_service;
 
 use std::sync::Arc;
 use std::time::Duration;

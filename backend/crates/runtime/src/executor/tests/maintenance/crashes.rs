@@ -85,7 +85,7 @@ async fn another_server_finishes_it_after_a_kill_at_each_write() {
 
 #[tokio::test(start_paused = true)]
 async fn it_ends_whichever_write_to_a_node_or_its_reply_is_lost() {
-    for (lost, takes_effect) in ["fence", "drain", "open"].into_iter().cartesian_product([false, true]) {
+    for (lost, takes_effect) in ["fence", "drain", "make_eligible"].into_iter().cartesian_product([false, true]) {
         let harness = two_nodes();
         let mut fault = no_answer(takes_effect);
         harness.intercept(move |call, _, _| fault.take_if(|_| call == lost));

@@ -124,7 +124,7 @@ async fn without_consent_the_deadline_pauses_a_maintenance_and_kills_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stop_cancels_the_drain_and_opens_no_node() {
+async fn a_stop_cancels_the_drain_and_makes_no_node_eligible() {
     let harness = with_batch();
     let (id, task) = harness.begin(&["a"], with_downtime(drain()), Takeover::Server).await;
     harness.wait_until(|nomad| nomad.cluster().nodes[&NodeId::from("a")].draining).await;

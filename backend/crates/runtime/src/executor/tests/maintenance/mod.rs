@@ -22,7 +22,7 @@ use tokio::time::timeout;
 
 use super::*;
 
-const NODE_WRITES: [&str; 6] = ["fence", "drain", "force", "cancel_drain", "open", "lift"];
+const NODE_WRITES: [&str; 6] = ["fence", "drain", "force", "cancel_drain", "make_eligible", "lift"];
 const DAY: Duration = Duration::from_secs(24 * 3_600);
 const RESUME: MaintenanceCommand = MaintenanceCommand::Resume { accept: Vec::new(), allow: Vec::new() };
 

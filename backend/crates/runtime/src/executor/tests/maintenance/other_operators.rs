@@ -2,10 +2,10 @@
 
 use super::*;
 
-const CLOSED: &str = "somebody else has drained a, or made it ineligible";
+const HELD_BY_OTHERS: &str = "somebody else has drained a, or made it ineligible";
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_somebody_else_drains_at_any_step_is_never_opened() {
+async fn a_node_that_somebody_else_drains_at_any_step_is_never_made_eligible() {
     for step in ["fence", "pin", "promote", "restore"] {
         let harness = Harness::for_maintenance(three_nodes());
         harness.before(step, |nomad| nomad.drain(&"a".into(), None, false).unwrap());
@@ -23,7 +23,7 @@ async fn a_node_that_somebody_else_drains_at_any_step_is_never_opened() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_is_closed_again_during_its_hand_over_stays_closed() {
+async fn a_node_that_is_made_ineligible_again_during_its_hand_over_stays_so() {
     let changes: [fn(&mut Simulator); 2] = [
         |nomad| nomad.drain(&"a".into(), None, false).unwrap(),
         |nomad| [true, false].into_iter().for_each(|eligible| _ = nomad.set_eligible(&"a".into(), eligible)),
@@ -34,9 +34,9 @@ async fn a_node_that_is_closed_again_during_its_hand_over_stays_closed() {
         harness.wait_for_hand_over(&id, "a").await;
         harness.with_nomad(change);
         harness.tell(&id, done("a")).await;
-        assert!(harness.answer(&finish(task).await).contains(CLOSED));
+        assert!(harness.answer(&finish(task).await).contains(HELD_BY_OTHERS));
         assert!(finish(harness.tell(&id, RESUME).await.unwrap()).await.is_over());
-        assert_eq!(harness.calls(&["open"]), NONE);
+        assert_eq!(harness.calls(&["make_eligible"]), NONE);
     }
 }
 
@@ -46,7 +46,7 @@ async fn a_node_that_was_ineligible_before_its_turn_is_left_alone() {
     harness.with_nomad(|nomad| nomad.set_eligible(&"a".into(), false));
     let (_, task) = harness.begin(&[], rolling(), harness.rebooting()).await;
     let paused = finish(task).await;
-    assert!(harness.answer(&paused).contains(CLOSED));
+    assert!(harness.answer(&paused).contains(HELD_BY_OTHERS));
     assert_eq!(
         (paused.done, harness.hosts("single"), harness.ineligible()),
         (vec![1, 2], vec!["a".to_owned()], vec!["a".to_owned()])
@@ -54,7 +54,7 @@ async fn a_node_that_was_ineligible_before_its_turn_is_left_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_somebody_opens_is_not_handed_over() {
+async fn a_node_that_somebody_makes_eligible_is_not_handed_over() {
     let harness = Harness::for_maintenance(three_nodes());
     harness.before("restore", |nomad| _ = nomad.set_eligible(&"a".into(), true));
     let (id, task) = harness.begin(&["a"], rolling(), harness.rebooting()).await;

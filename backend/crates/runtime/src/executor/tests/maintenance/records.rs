@@ -42,13 +42,14 @@ fn a_record_that_is_newer_or_damaged_is_refused() {
 #[test]
 fn every_event_and_reason_is_stored_and_has_words() {
     let events = every_variant!(FORMAT_1_EVENTS, "events", Event:
-        Approved Waiting Pausing Paused Resumed Stopping Skipped TakenOver Closed Moved LeftToDrain Draining Forcing Drained HandedBack
-        Opened Returned KeptIneligible Rebalanced
+        Approved Waiting Pausing Paused Resumed Stopping Skipped TakenOver MadeIneligible Moved LeftToDrain Draining
+        Forcing Drained HandedBack MadeEligible Returned KeptIneligible Rebalanced
     );
     let reasons = every_variant!(FORMAT_1_EVENTS, "reasons", Reason:
-        NotPlannable Locked RequestFailed NodeGone NodeUnavailable NodeOptedOut OtherDrain ClosedByOthers OpenedByOthers
-        SideEffect NeedsConsent Forbidden CannotStartFirstYet RunNotStarted RunEnded RunDidHarm TooManyRuns BatchRunning
-        StillRunning DrainNotComplete GroupNotHealthy CommandFailed NotBack JustBack SystemJobMissing
+        NotPlannable Locked RequestFailed NodeGone NodeUnavailable NodeOptedOut OtherDrain MadeIneligibleByOthers
+        MadeEligibleByOthers SideEffect NeedsConsent Forbidden CannotStartFirstYet RunNotStarted RunEnded RunDidHarm
+        TooManyRuns BatchRunning StillRunning DrainNotComplete GroupNotHealthy CommandFailed NotBack JustBack
+        SystemJobMissing
     );
     let events = events.into_iter().chain(reasons.into_iter().map(|why| Event::Pausing { why })).collect_vec();
     assert_eq!(serde_json::from_str::<Vec<Event>>(&serde_json::to_string(&events).unwrap()).unwrap(), events);

@@ -34,7 +34,7 @@ async fn a_node_that_needs_consent_is_left_for_last() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_is_opened_only_once_it_is_said_to_be_done_and_has_stayed_ready() {
+async fn a_node_is_made_eligible_only_once_it_is_said_to_be_done_and_has_stayed_ready() {
     let harness = Harness::for_maintenance(three_nodes());
     let (id, task) = harness.begin(&["a"], rolling(), Takeover::Server).await;
     let early = harness.replica().command_maintenance(id.clone(), done("a"), "ben".to_owned(), Takeover::Server).await;
@@ -96,7 +96,7 @@ async fn a_system_job_that_does_not_come_back_pauses_it() {
     harness.tell(&id, done("a")).await;
     let answer = harness.answer(&finish(task).await);
     assert!(answer.contains("agent is not running on a yet"), "{answer}");
-    assert_eq!(harness.calls(&NODE_WRITES), ["fence", "drain", "open"]);
+    assert_eq!(harness.calls(&NODE_WRITES), ["fence", "drain", "make_eligible"]);
 }
 
 /// The sets of nodes that were out of service together.
@@ -105,8 +105,8 @@ async fn rounds(cluster: Cluster) -> Vec<String> {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let recorded = seen.clone();
     harness.intercept(move |name, _, nomad| {
-        let closed = nomad.cluster().nodes.values().filter(|node| !node.eligible);
-        recorded.lock().unwrap().extend((name == "drain").then(|| closed.map(|node| &node.name).join(" ")));
+        let ineligible = nomad.cluster().nodes.values().filter(|node| !node.eligible);
+        recorded.lock().unwrap().extend((name == "drain").then(|| ineligible.map(|node| &node.name).join(" ")));
         None
     });
     let (_, task) = harness.begin(&[], MaintenanceOptions { parallel: 3, ..rolling() }, harness.rebooting()).await;

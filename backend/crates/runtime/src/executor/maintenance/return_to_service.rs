@@ -22,7 +22,7 @@ impl Executor {
                 if node.draining {
                     audit.write("cancel_drain", object(&named), this.api.cancel_drain(&node.id)).await?;
                 }
-                this.open_node(&named, &audit).await?;
+                this.make_eligible(&named, &audit).await?;
                 Ok(named)
             };
             this.with_lock(&format!("a return to service, asked for by {by},"), &audit, LOCK_TIMEOUT, work).await
@@ -30,8 +30,8 @@ impl Executor {
         .await
     }
 
-    pub(super) async fn open_node(&self, node: &NamedNode, audit: &Audit) -> Result<(), MaintenanceError> {
-        let written = audit.write("open", object(node), self.api.open(&node.id)).await;
+    pub(super) async fn make_eligible(&self, node: &NamedNode, audit: &Audit) -> Result<(), MaintenanceError> {
+        let written = audit.write("make_eligible", object(node), self.api.make_eligible(&node.id)).await;
         let cluster = self.api.read_cluster().await?;
         if !cluster.nodes.get(&node.id).is_some_and(|node| node.eligible) {
             written?;
