@@ -45,8 +45,8 @@ pub fn add_nodes(analysis: &Analysis, like: &Node, count: usize) -> AddedNodes {
             left += wanted - found;
         }
         if placed > 0 && left == 0 {
-            let done = before.evaluations.values().filter(|evaluation| evaluation.key == job.key && evaluation.blocked);
-            done.for_each(|evaluation| _ = cluster.evaluations.remove(&evaluation.id));
+            let done = before.evaluations.iter().filter(|evaluation| evaluation.key == job.key && evaluation.blocked);
+            done.for_each(|evaluation| cluster.evaluations.remove(&evaluation.id));
         }
         blocked.extend((placed + left > 0).then(|| (job.key.clone(), placed, left)));
     }

@@ -17,6 +17,11 @@ use plimsoll_shared::api::Role;
 use plimsoll_shared::live::ViewRevision;
 use plimsoll_shared::url::PageUrl;
 use serde_json::{Value, json};
+use tikv_jemallocator::Jemalloc;
+
+/// The server's allocator, since these times are compared with the server's.
+#[global_allocator]
+static ALLOCATOR: Jemalloc = Jemalloc;
 
 const CHANGES: usize = 300;
 const CHANGE_INTERVAL: Duration = Duration::from_millis(100);

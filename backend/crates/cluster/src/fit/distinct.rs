@@ -26,6 +26,7 @@ pub enum DistinctKind {
 }
 
 /// A `distinct_property` constraint, with the node of each existing allocation, grouped by property value.
+#[derive(Clone)]
 pub(super) struct PropertyUsage<'a> {
     rule: &'a Constraint,
     group: Option<&'a str>,

@@ -32,6 +32,7 @@ use crate::model::constraint::go_strconv;
 use crate::model::{Alloc, Cluster, Constraint, Group, GroupFeature, Job, Node, NomadRelease};
 
 /// A request to place one more allocation of a group. It caches what does not depend on the node being checked.
+#[derive(Clone)]
 pub struct PlacementRequest<'a> {
     cluster: &'a Cluster,
     pub job: &'a Job,

@@ -12,8 +12,8 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Algorithm, Alloc, AllocStatus, Deployment, DeploymentStatus, FenceWrite, Group, Job, JobKind, Node, NodeStatus,
-    NomadRelease, PendingEvaluation, PoolSettings, SchedulerConfiguration, Volumes,
+    Algorithm, Alloc, AllocStatus, Deployment, DeploymentStatus, Evaluations, FenceWrite, Group, Job, JobKind, Node,
+    NodeStatus, NomadRelease, PoolSettings, SchedulerConfiguration, Volumes,
 };
 
 /// The state of one region at one moment.
@@ -28,7 +28,7 @@ pub struct Cluster {
     /// Earlier versions of service jobs, kept for as long as an allocation may run them.
     pub earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
-    pub evaluations: OrdMap<String, PendingEvaluation>,
+    pub evaluations: Evaluations,
     pub volumes: Arc<Volumes>,
     /// The nodes that runs have fenced, according to their journals.
     pub fences: OrdMap<NodeId, FenceWrite>,
@@ -197,17 +197,17 @@ impl Cluster {
 
     /// Whether the job has a blocked evaluation, which waits for capacity.
     pub fn is_blocked(&self, job: &JobKey) -> bool {
-        self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)
+        self.evaluations.any_of(job, true)
     }
 
     /// Whether the job has an evaluation that is queued and not blocked.
     pub fn has_pending_evaluation(&self, job: &JobKey) -> bool {
-        self.evaluations.values().any(|eval| !eval.blocked && eval.key == *job)
+        self.evaluations.any_of(job, false)
     }
 
     /// Returns the service and batch jobs that have a blocked evaluation.
     pub fn blocked_jobs(&self) -> impl Iterator<Item = &Job> {
-        let keys: BTreeSet<_> = self.evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
+        let keys: BTreeSet<_> = self.evaluations.iter().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
         let jobs = keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job);
         jobs.filter(|job| !job.kind.is_per_node() && !job.stopped)
     }

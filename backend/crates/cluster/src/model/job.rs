@@ -317,13 +317,3 @@ pub struct Port {
     pub host_network: String,
     pub ignore_collision: bool,
 }
-
-/// An evaluation that the scheduler has not finished: it is queued or blocked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PendingEvaluation {
-    pub id: String,
-    #[serde(flatten)]
-    pub key: JobKey,
-    /// Whether the evaluation waits for capacity, rather than in the queue.
-    pub blocked: bool,
-}

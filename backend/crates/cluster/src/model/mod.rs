@@ -9,6 +9,7 @@ mod cluster;
 pub(crate) mod constraint;
 mod deployment;
 mod device;
+mod evaluation;
 mod fence;
 mod job;
 mod job_versions;
@@ -31,10 +32,11 @@ pub use self::cluster::{
 pub use self::constraint::{Constraint, Target, parse_go_bool};
 pub use self::deployment::{Deployment, DeploymentStatus};
 pub use self::device::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
+pub use self::evaluation::{Evaluations, PendingEvaluation};
 pub use self::fence::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, WriteIndex, fence_age};
 pub use self::job::{
-    Affinity, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, PendingEvaluation, Periodic, Port, Spread,
-    Task, TaskNetwork, Update,
+    Affinity, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, Periodic, Port, Spread, Task, TaskNetwork,
+    Update,
 };
 pub use self::maintenance::{DrainMark, DrainedBy};
 pub use self::meta::{MoveMeta, OPT_OUT, has_protected_sticky_disk, opts_out};

@@ -318,10 +318,8 @@ impl Simulator {
                 cluster.evaluations.remove(&id);
             });
         } else {
-            let evaluation = PendingEvaluation { id: id.clone(), key: old.key.clone(), blocked: true };
-            self.edit(|cluster| {
-                cluster.evaluations.insert(id, evaluation);
-            });
+            let evaluation = PendingEvaluation { id, key: old.key.clone(), blocked: true };
+            self.edit(|cluster| cluster.evaluations.put(evaluation));
             self.blocked.push(old);
         }
     }

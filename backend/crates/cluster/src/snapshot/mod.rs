@@ -52,7 +52,7 @@ impl Snapshot {
             earlier_jobs: cluster.earlier_jobs_in_use().map(|job| redaction.job(job)).collect(),
             allocations: cluster.allocs().cloned().collect(),
             deployments: cluster.deployments.values().cloned().collect(),
-            evaluations: cluster.evaluations.values().cloned().collect(),
+            evaluations: cluster.evaluations.iter().cloned().collect(),
             volumes: cluster.volumes.clone(),
         }
     }
@@ -82,7 +82,7 @@ impl Snapshot {
         self.earlier_jobs.into_iter().for_each(|job| cluster.put_earlier_job(job));
         self.allocations.into_iter().for_each(|alloc| cluster.put_alloc(Arc::unwrap_or_clone(alloc)));
         self.deployments.into_iter().for_each(|deployment| cluster.put_deployment(deployment));
-        cluster.evaluations = self.evaluations.into_iter().map(|eval| (eval.id.clone(), eval)).collect();
+        cluster.evaluations = self.evaluations.into_iter().collect();
         cluster.volumes = self.volumes;
         cluster
     }

@@ -68,7 +68,7 @@ pub fn degraded_services<'a>(
     is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<DegradedService<'a>> {
     let with_evaluation = |blocked: bool| -> HashSet<_> {
-        cluster.evaluations.values().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
+        cluster.evaluations.iter().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
     };
     let blocked = with_evaluation(true);
     let pending = with_evaluation(false);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Cluster, RegionInfo};
+use plimsoll_cluster::model::{Cluster, PendingEvaluation, RegionInfo};
 use plimsoll_shared::ids::AllocId;
 use serde::de::DeserializeOwned;
 
@@ -92,7 +92,8 @@ impl<'a> MomentBuilder<'a> {
         self.cluster.jobs = self.table_sharing("job", &base.jobs)?;
         self.cluster.earlier_jobs = self.table_sharing("earlier_job", &base.earlier_jobs)?;
         self.cluster.deployments = self.table_sharing("deployment", &base.deployments)?;
-        self.cluster.evaluations = self.table("evaluation")?;
+        let evaluations = self.parse::<String, PendingEvaluation>("evaluation");
+        self.cluster.evaluations = evaluations.map(|record| Ok(record?.1)).collect::<serde_json::Result<_>>()?;
         self.cluster.fences = self.table("fence")?;
         self.cluster.maintenance_stages = self.table("maintenance_stage")?;
         Ok(())

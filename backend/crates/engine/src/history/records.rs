@@ -35,7 +35,7 @@ impl Moment {
         out.mapped_table("earlier_job", &before.earlier_jobs, &after.earlier_jobs, |job| redaction.job(job))?;
         out.table("alloc", before.allocs_by_id(), after.allocs_by_id())?;
         out.table("deployment", &before.deployments, &after.deployments)?;
-        out.table("evaluation", &before.evaluations, &after.evaluations)?;
+        out.table("evaluation", before.evaluations.by_id(), after.evaluations.by_id())?;
         out.table("fence", &before.fences, &after.fences)?;
         out.table("maintenance_stage", &before.maintenance_stages, &after.maintenance_stages)?;
         out.table("maintenance", &old.maintenances, &self.maintenances)?;

@@ -36,9 +36,9 @@ pub(super) fn of_node(analysis: &Analysis, named: &NamedNode, options: &Maintena
     };
     match analysis.cluster().scheduling_status(node) {
         status if !status.is_up() => Some(Blocker::new(Reason::NodeUnavailable { node: name, status }, true)),
-        SchedulingStatus::Draining => Some(Blocker::new(Reason::ClosedByOthers { node: name }, false)),
+        SchedulingStatus::Draining => Some(Blocker::new(Reason::MadeIneligibleByOthers { node: name }, false)),
         SchedulingStatus::Ineligible if options.kind == MaintenanceKind::Rolling => {
-            Some(Blocker::new(Reason::ClosedByOthers { node: name }, false))
+            Some(Blocker::new(Reason::MadeIneligibleByOthers { node: name }, false))
         }
         _ if opts_out(&node.meta) => Some(Blocker::new(Reason::NodeOptedOut { node: name }, false)),
         _ => of_evaluating(analysis, node, options),

@@ -1,6 +1,7 @@
 //! Finds the one decision that would let a plan fix more: `start-first`, risks accepted for the whole plan, or both.
 
-use std::cmp::Reverse;
+use std::cell::LazyCell;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -37,15 +38,18 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
         let added = risks.iter().filter(|risk| present.contains(risk));
         plan_with(Method::StartFirst, options.accept.iter().chain(added).copied().collect())
     };
-    let result = |proposal: &Proposal| (problems_left(proposal), total_imbalance(&proposal.after, &proposal.objective));
+    let imbalance = |proposal: &Proposal| total_imbalance(&proposal.after, &proposal.objective);
+    let current_imbalance = LazyCell::new(|| imbalance(current));
+    let is_better = |proposal: &Proposal| match problems_left(proposal).cmp(&problems_left(current)) {
+        Ordering::Equal if proposal.moves.is_empty() && current.moves.is_empty() => false,
+        Ordering::Equal => imbalance(proposal) < *current_imbalance,
+        ordering => ordering.is_lt(),
+    };
 
-    let current_result = result(current);
     let mut best = with_risks(&[Consent::Overlap, Consent::StaticPort, Consent::Volume]);
     if needs_plan_wide_consent(&best.proposal) {
         let with_downtime = with_risks(&Consent::PLAN_WIDE);
-        if problems_left(&with_downtime.proposal) < problems_left(&best.proposal)
-            || result(&best.proposal) >= current_result
-        {
+        if problems_left(&with_downtime.proposal) < problems_left(&best.proposal) || !is_better(&best.proposal) {
             best = with_downtime;
         }
     }
@@ -65,7 +69,7 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
             best = smaller;
         }
     }
-    (result(&best.proposal) < current_result).then_some(best)
+    is_better(&best.proposal).then_some(best)
 }
 
 /// The risks that some move could have. Accepting any other changes no plan, so it need not be tried.

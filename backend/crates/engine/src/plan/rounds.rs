@@ -56,6 +56,9 @@ pub fn plan(analysis: &Analysis, options: &PlanOptions) -> Proposal {
 fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[PlannedMove]) -> Proposal {
     let mut plan = Draft::new(goals::search_state(analysis, options), options.max_moves, 0);
     let before = plan_metrics(&plan.state);
+    // On a large cluster, building a state is most of a round's time.
+    let mut first_round =
+        first_moves.is_empty().then(|| Draft::new(plan.state.clone(), options.max_moves, ROUND_BUDGET_LIMIT));
     let first_moves: Option<Vec<_>> = first_moves.iter().map(|planned| planned.to_candidate(&plan.state)).collect();
     let after_first = first_moves.filter(|moves| !moves.is_empty()).and_then(|moves| replace_moves(&mut plan, moves));
     let mut after = after_first.unwrap_or_else(|| analysis.clone());
@@ -63,7 +66,7 @@ fn run_rounds(analysis: &Analysis, options: &PlanOptions, first_moves: &[Planned
     loop {
         round_number += 1;
         plan.state.update_load_ranges_after(plan.moves.iter().map(|drafted| drafted.candidate));
-        let mut round = new_round(&after, options, &plan);
+        let mut round = first_round.take().unwrap_or_else(|| new_round(&after, options, &plan));
         let new_moves = find_moves(&mut round);
         let replan_would_help = !new_moves.is_empty();
         if replan_would_help

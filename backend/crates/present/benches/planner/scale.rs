@@ -93,8 +93,8 @@ fn scale_by_ten(cluster: &Cluster) -> Cluster {
             .deployments
             .values()
             .for_each(|old| large.put_deployment(Deployment { key: key(&old.key), ..old.clone() }));
-        for old in cluster.evaluations.values() {
-            large.evaluations.insert(renamed(&old.id), PendingEvaluation { key: key(&old.key), ..old.clone() });
+        for old in cluster.evaluations.iter() {
+            large.evaluations.put(PendingEvaluation { id: renamed(&old.id), key: key(&old.key), ..old.clone() });
         }
         for alloc in cluster.allocs() {
             let id = (&renamed(alloc.id.as_str())).into();

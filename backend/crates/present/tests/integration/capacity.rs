@@ -31,7 +31,7 @@ fn added_nodes_run_the_system_jobs_before_anything_that_is_blocked_or_drained() 
     let mut cluster = cluster([node("a")]);
     let web = service("web", 5, 1_900);
     let blocked = PendingEvaluation { id: "e".to_owned(), key: web.key.clone(), blocked: true };
-    cluster.evaluations.insert(blocked.id.clone(), blocked);
+    cluster.evaluations.put(blocked);
     deploy(&mut cluster, system("agent", 400), &["a"]);
     deploy(&mut cluster, web, &["a"]);
     let queries = ["like=a", "like=a&add=4", "like=a&drain=a", "add=2", "like=a&add=0", "like=nope"];

@@ -62,7 +62,7 @@ fn start_canary(cluster: &mut Cluster, memory: i64, edit: fn(&mut Deployment)) {
 }
 
 fn mark_blocked(cluster: &mut Cluster, key: JobKey) {
-    cluster.evaluations.insert(key.to_string(), PendingEvaluation { id: key.to_string(), key, blocked: true });
+    cluster.evaluations.put(PendingEvaluation { id: key.to_string(), key, blocked: true });
 }
 
 fn fill_other_nodes(cluster: &mut Cluster, priority: i64) {

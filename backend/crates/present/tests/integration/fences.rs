@@ -119,7 +119,7 @@ fn no_move_lets_a_blocked_service_preempt_another_job() {
     deploy(&mut cluster, Job { priority: 10, ..service("bystander", 1, 2_000) }, &["a"]);
     let constraints = vec![Constraint::new("${node.unique.name}", "=", "a")];
     cluster.put_job(Job { priority: 80, constraints, ..service("large", 1, 3_000) });
-    cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: key("large"), blocked: true });
+    cluster.evaluations.put(PendingEvaluation { id: "e".into(), key: key("large"), blocked: true });
     assert_eq!(stacking_plan(&cluster, PlanOptions::default()).moves.len(), 1);
     Arc::make_mut(&mut cluster.region_info).scheduler =
         Some(SchedulerConfiguration { service_jobs_preempt: true, ..SchedulerConfiguration::default() });

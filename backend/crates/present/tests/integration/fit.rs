@@ -35,7 +35,7 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
     let mut cluster = mixed_cluster();
     let key = JobKey::new("default", "web");
     cluster.put_job(service("web", 2, 3000));
-    cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: key.clone(), blocked: true });
+    cluster.evaluations.put(PendingEvaluation { id: "e".into(), key: key.clone(), blocked: true });
     let (report, blocked) = with_presenter(&region_state(cluster), |presenter| {
         (presenter.job_fit(&key, ReasonDetail::Decisive).unwrap(), presenter.blocked_jobs())
     });

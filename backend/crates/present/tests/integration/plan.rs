@@ -97,9 +97,7 @@ fn immovable_allocations_stay_and_the_reason_is_given() {
             c.put_node(Node { draining: true, ..node("node-01") });
         },
         |c| {
-            drop(
-                c.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: cache_key(), blocked: true }),
-            );
+            c.evaluations.put(PendingEvaluation { id: "e".into(), key: cache_key(), blocked: true });
         },
         |c| {
             deploy(c, system("logs", 1), &["node-12"]);
@@ -234,9 +232,7 @@ fn a_node_that_opts_out_is_neither_a_destination_nor_fenced() {
 fn a_plan_warns_of_a_blocked_job_that_could_take_the_freed_capacity() {
     let mut cluster = eleven_of_twelve();
     deploy(&mut cluster, service("hungry", 1, 1000), NO_NODES);
-    cluster
-        .evaluations
-        .insert("e".into(), PendingEvaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
+    cluster.evaluations.put(PendingEvaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
     assert_eq!(
         coverage_plan(&cluster).warnings,
         ["hungry is blocked, and may take the capacity that this plan frees on node-12."]

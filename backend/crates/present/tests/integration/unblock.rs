@@ -11,7 +11,7 @@ use crate::job_builders::{edit_job, pinned_to, with_group};
 
 fn add_blocked_job(cluster: &mut Cluster, job: Job) {
     let id = job.key.to_string();
-    cluster.evaluations.insert(id.clone(), PendingEvaluation { id, key: job.key.clone(), blocked: true });
+    cluster.evaluations.put(PendingEvaluation { id, key: job.key.clone(), blocked: true });
     cluster.put_job(job);
 }
 

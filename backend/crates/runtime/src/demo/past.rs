@@ -96,9 +96,8 @@ impl DemoPast {
             cluster.jobs.insert(job.key.clone(), job.clone());
             cluster.deployments.extend(present.deployments.get(&job.key).map(|it| (job.key.clone(), it.clone())));
         }
-        let evaluations =
-            present.evaluations.clone().into_iter().filter(|(_, eval)| cluster.jobs.contains_key(&eval.key));
-        cluster.evaluations = evaluations.collect();
+        let evaluations = present.evaluations.iter().filter(|eval| cluster.jobs.contains_key(&eval.key));
+        cluster.evaluations = evaluations.cloned().collect();
         for alloc in present.allocs().filter(|alloc| alloc.created_at <= Some(at)) {
             let alloc = Alloc::clone(alloc);
             cluster.put_alloc(match self.stopped_at(&alloc) {

@@ -142,7 +142,7 @@ impl Store {
         earlier_jobs.into_iter().for_each(|job| self.cluster.put_earlier_job(job));
         self.replace_allocs(allocs, task_states, &mut unreadable);
         self.cluster.prune_earlier_jobs();
-        let pending = keep_decoded(evaluations.items, &mut unreadable).filter_map(|(id, pending)| Some((id, pending?)));
+        let pending = keep_decoded(evaluations.items, &mut unreadable).filter_map(|(_, pending)| pending);
         self.cluster.evaluations = pending.collect();
         self.cluster.deployments.clear();
         keep_decoded(deployments.items, &mut unreadable).for_each(|deployment| self.cluster.put_deployment(deployment));
@@ -224,8 +224,8 @@ impl Store {
                 }),
                 Event::Evaluation(eval) if index > self.list_indexes.evaluations => {
                     eval.map(|(id, pending)| match pending {
-                        Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
-                        None => drop(self.cluster.evaluations.remove(&id)),
+                        Some(evaluation) => self.cluster.evaluations.put(evaluation),
+                        None => self.cluster.evaluations.remove(&id),
                     })
                 }
                 Event::Deployment(deployment) if index > self.list_indexes.deployments => {

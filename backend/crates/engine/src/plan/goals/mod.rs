@@ -9,6 +9,8 @@ mod pack;
 mod stacking;
 mod unblock;
 
+use std::rc::Rc;
+
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_shared::domain::Goal;
 
@@ -51,7 +53,7 @@ fn spec(goal: Goal) -> &'static GoalSpec {
 /// Builds the state for a search, with the rules of every goal and of fences.
 pub fn search_state<'a>(analysis: &'a Analysis, options: &'a PlanOptions) -> SearchState<'a> {
     let goal_rules = Goal::ALL.map(|goal| spec(goal).rules);
-    SearchState::new(analysis, options, goal_rules, Box::new(FenceRules::of(analysis)))
+    SearchState::new(analysis, options, goal_rules, Rc::new(FenceRules::of(analysis)))
 }
 
 /// Makes one pass over the chosen goals, in order of priority.

@@ -46,7 +46,7 @@ impl<'a> SearchState<'a> {
         analysis: &'a Analysis,
         options: &'a PlanOptions,
         goal_rules: [GoalRules; Goal::ALL.len()],
-        fence_rules: Box<dyn StopFirstRules + 'a>,
+        fence_rules: Rc<dyn StopFirstRules + 'a>,
     ) -> Self {
         options.cancellation.unwind_if_cancelled();
         let cluster = analysis.cluster();

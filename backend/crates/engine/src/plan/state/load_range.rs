@@ -12,7 +12,7 @@ pub const PERCENTAGE_POINT: i64 = 10_000;
 /// A node counts as at most this many times overloaded, so that sums cannot overflow.
 const MAX_OVERLOAD_FACTOR: f64 = 1e5;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LoadRanges {
     /// The sets of comparable nodes. Each has at least two.
     pub comparable_sets: Vec<Vec<NodeIx>>,

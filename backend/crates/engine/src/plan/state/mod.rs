@@ -49,6 +49,7 @@ pub use self::stop_first_rules::StopFirstRules;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 
+#[derive(Clone)]
 pub struct SearchState<'a> {
     pub analysis: &'a Analysis,
     pub options: &'a PlanOptions,
@@ -58,7 +59,7 @@ pub struct SearchState<'a> {
     release: NomadRelease,
     /// The rules of each goal, in the order of [`Goal::ALL`].
     goal_rules: [GoalRules; Goal::ALL.len()],
-    fence_rules: Box<dyn StopFirstRules + 'a>,
+    fence_rules: Rc<dyn StopFirstRules + 'a>,
     /// The blocked service and batch jobs that Nomad allows to preempt.
     preempting_jobs: Vec<&'a Job>,
     /// The placeholders of blocked jobs, highest priority first.
@@ -109,6 +110,7 @@ macro_rules! ids {
 
 ids!(NodeIx: nodes of NodeState<'a>, GroupIx: groups of GroupState<'a>, AllocIx: allocs of AllocState);
 
+#[derive(Clone)]
 pub struct NodeState<'a> {
     pub node: &'a Node,
     pub capacity: Amounts,
@@ -138,6 +140,7 @@ pub struct NodeState<'a> {
     exclusion_obstacle: OnceCell<Option<Obstacle>>,
 }
 
+#[derive(Clone)]
 pub struct GroupState<'a> {
     pub request: PlacementRequest<'a>,
     pub size: Amounts,
@@ -159,12 +162,14 @@ pub struct GroupState<'a> {
 }
 
 /// A `distinct_hosts` or `distinct_property` constraint.
+#[derive(Clone)]
 struct DistinctLimit {
     job_level: bool,
     /// The property's values, and the most allocations that each may have. `None` means `distinct_hosts`.
     property: Option<(Rc<NodePartition>, usize)>,
 }
 
+#[derive(Clone)]
 pub struct AllocState {
     pub alloc: Arc<Alloc>,
     pub group: GroupIx,

@@ -36,6 +36,7 @@ impl NodePartition {
     }
 }
 
+#[derive(Clone)]
 pub struct SpreadTarget {
     pub attribute: String,
     partition: Rc<NodePartition>,

@@ -51,7 +51,7 @@ pub fn recheck(
     reroute_after_earlier_moves(&mut state, &mut results);
     let validated = validate_move(&mut state, &results[0], &results[1..], fenced)?;
 
-    let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
+    let queued = cluster.evaluations.iter().filter(|eval| !eval.blocked).collect_vec();
     let is_sysbatch = |key| cluster.jobs.get(key).is_some_and(|job| job.kind == JobKind::Sysbatch);
     if queued.len() > MAX_QUEUED_EVALUATIONS
         || queued.iter().any(|eval| eval.key == planned.key || is_sysbatch(&eval.key))

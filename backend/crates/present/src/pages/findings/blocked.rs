@@ -133,10 +133,15 @@ impl Presenter<'_> {
         [make_eligible, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
     }
 
-    pub(super) fn describe_blocked_job(
+    fn describe_blocked_job(&self, blocked: &BlockedJobDiagnosis) -> Sentence {
+        Sentence::from(TextSpan::job(&blocked.job.key)).and(format!(" {}", self.describe_wait(blocked)))
+    }
+
+    /// What follows the job's name: "is waiting to…", and the reasons.
+    pub(super) fn describe_wait(
         &self,
         blocked @ BlockedJobDiagnosis { job, group, .. }: &BlockedJobDiagnosis,
-    ) -> Sentence {
+    ) -> String {
         let why = match &blocked.cause {
             Some(BlockedCause::Fragmented(Fragmentation { dimension, needs, total_free, largest_free, nodes }))
                 if blocked.unavailable_nodes.is_empty() =>
@@ -163,7 +168,7 @@ impl Presenter<'_> {
             self.ineligible_nodes_that_fit(blocked).next().filter(|node| why_ineligible(node) == FindingCause::Drain);
         let drained = ineligible.filter(|node| self.cluster().scheduling_status(node) == SchedulingStatus::Ineligible);
         let drained = drained.map(|node| format!(" A drain has left {} ineligible.", node.name)).unwrap_or_default();
-        Sentence::from(TextSpan::job(&job.key)).and(format!(" is waiting to {what}.{drained} {why}"))
+        format!("is waiting to {what}.{drained} {why}")
     }
 }
 

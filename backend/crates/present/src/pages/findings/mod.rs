@@ -119,8 +119,9 @@ impl Presenter<'_> {
         if let Some(service) = failing.iter().find(|service| service.is_critical()) {
             return Some(self.describe_degraded_service(service).text);
         }
-        let blocked = self.describe_blocked_job(findings::blocked_jobs(self.cluster(), &is_job).first()?).text;
-        Some(if is_down { blocked.replacen(" is waiting", " is down, and is waiting", 1) } else { blocked })
+        let wait = self.describe_wait(findings::blocked_jobs(self.cluster(), &is_job).first()?);
+        let state = if is_down { " is down, and" } else { "" };
+        Some(Sentence::from(TextSpan::job(job)).and(format!("{state} {wait}")).text)
     }
 
     fn skipped_checks(&self) -> Vec<String> {

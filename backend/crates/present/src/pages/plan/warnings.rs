@@ -101,7 +101,7 @@ impl Presenter<'_> {
             proposal.moves.iter().map(|planned| &planned.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
         let freed = freed.collect_vec();
         let blocked =
-            cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|eval| cluster.jobs.get(&eval.key));
+            cluster.evaluations.iter().filter(|eval| eval.blocked).filter_map(|eval| cluster.jobs.get(&eval.key));
         let gets_the_capacity = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed_gaps.is_empty();
         let services = blocked.filter(|job| job.kind != JobKind::System && !gets_the_capacity(job)).flat_map(|job| {
             let requests = job.active_groups().map(|group| PlacementRequest::new(cluster, job, group)).collect_vec();

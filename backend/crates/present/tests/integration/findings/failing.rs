@@ -117,9 +117,7 @@ fn a_service_that_is_starting_or_stopped_raises_no_finding() {
             s
         }),
         ("about to be evaluated", |s| {
-            s.cluster
-                .evaluations
-                .insert("e".into(), PendingEvaluation { id: "e".into(), key: shop_key(), blocked: false });
+            s.cluster.evaluations.put(PendingEvaluation { id: "e".into(), key: shop_key(), blocked: false });
             with_shop(s, 1, |alloc| alloc.status = AllocStatus::Failed)
         }),
         ("scaled down after a failure", |s| {

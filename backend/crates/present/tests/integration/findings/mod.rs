@@ -52,6 +52,6 @@ pub fn render_finding(finding: &Finding) -> String {
 
 fn add_blocked_job(scenario: &mut Scenario, job: Job) -> &mut Scenario {
     let id = job.key.to_string();
-    scenario.cluster.evaluations.insert(id.clone(), PendingEvaluation { id, key: job.key.clone(), blocked: true });
+    scenario.cluster.evaluations.put(PendingEvaluation { id, key: job.key.clone(), blocked: true });
     scenario.run_job(job, &[])
 }

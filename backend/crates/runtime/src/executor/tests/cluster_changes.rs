@@ -35,7 +35,7 @@ async fn a_run_that_leaves_its_service_blocked_ends_with_a_warning() {
         let key = JobKey::new("default", "report");
         deploy(&mut cluster, service("web", 2, 1500), &["a", "b"]);
         cluster.put_job(service("report", 1, 3000));
-        cluster.evaluations.insert("blocked".into(), PendingEvaluation { id: "blocked".into(), key, blocked: true });
+        cluster.evaluations.put(PendingEvaluation { id: "blocked".into(), key, blocked: true });
         let harness = Harness::with_options(cluster, &options_for_goals(&[Goal::Unblock]));
         let freed = harness.plan.moves[0].from.clone();
         harness.before("lift", move |nomad| nomad.edit(|cluster| deploy(cluster, service(job, 1, 3000), &[&freed])));
