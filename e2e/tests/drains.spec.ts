@@ -111,3 +111,19 @@ for (const [tasks, status, outcome, fits] of [
     await expect.poll(() => nomad.healthyNodes("shop")).toEqual([]);
   });
 }
+
+test("a drain lets a stalled update stop the last old allocation, on another node", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "a");
+  await nomad.deploy(service("shop", 2, 256), 2);
+  await lab.addNodes(nomad, "b");
+  await nomad.setEligibility("a", "ineligible");
+  await nomad.register(service("shop", 2, 256, { job: { Meta: { "lab.tasks": "stall" } } }));
+  await expect.poll(() => nomad.allocs("shop")).toContainEqual(expect.objectContaining({ NodeName: "b" }));
+  await nomad.setEligibility("a", "eligible");
+  await expect.poll(() => nomad.healthyNodes("shop")).toEqual(["a"]);
+
+  expect(await whatIf(lab, nomad, "b")).toMatchObject({ downtime: [{ job: "shop" }] });
+  await nomad.drain("b", -1);
+  await expect.poll(() => nomad.healthyNodes("shop")).toEqual([]);
+});

@@ -170,6 +170,19 @@ fn a_drain_during_an_update_fits_only_if_the_new_version_has_been_healthy() {
 }
 
 #[test]
+fn a_service_goes_down_if_the_drain_lets_a_stalled_update_stop_its_last_old_allocation() {
+    for (nodes, goes_down) in [(&["a", "b"][..], true), (&["a", "b", "c"], false)] {
+        let mut cluster = cluster(["a", "b", "c"].map(node));
+        deploy(&mut cluster, service("web", nodes.len(), 1300), nodes);
+        start_rolling_update(&mut cluster, |alloc| {
+            alloc.status = AllocStatus::Pending;
+            alloc.healthy = None;
+        });
+        assert_eq!(drain(&cluster, &["b"]).downtime.len(), usize::from(goes_down), "{nodes:?}");
+    }
+}
+
+#[test]
 fn a_version_that_is_current_again_is_no_longer_kept_as_an_earlier_one() {
     let mut cluster = cluster(["a", "b"].map(node));
     for job in ["api", "web", "wiki"] {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Group, GroupFeature, Job, JobKind};
 
+use super::replacement_version::blocks_rolling_update;
 use super::{AllocForecast, AllocOutcome};
 
 /// Why a drain waits for an allocation.
@@ -44,7 +45,7 @@ pub fn set_delays_and_find_downtime(cluster: &Cluster, forecasts: &mut [AllocFor
             continue;
         }
         let [at_once, in_total] = drain.working_allocs_stopped(siblings);
-        if at_once >= drain.working {
+        if at_once + drain.stopped_by_update(job, siblings) >= drain.working {
             downtime.push(first);
         } else if in_total >= drain.working {
             downtime_if_lost.push(first);
@@ -115,6 +116,16 @@ impl<'a> GroupDrain<'a> {
         let (gradual, forced): (Vec<_>, Vec<_>) =
             working.partition(|forecast| self.is_drained(&forecast.alloc) && forecast.delay.is_none());
         [gradual.len().min(self.max_stopped) + forced.len(), gradual.len() + forced.len()]
+    }
+
+    /// How many more working allocations a rolling update stops, once those that it is waiting for have left.
+    fn stopped_by_update(&self, job: &Job, siblings: &[AllocForecast]) -> usize {
+        let is_new = |alloc: &Alloc| alloc.job_version == Some(job.version);
+        let leaving = siblings.iter().filter(|forecast| forecast.outcome != AllocOutcome::Stays);
+        let awaited = leaving.map(|forecast| &forecast.alloc).filter(|alloc| is_new(alloc));
+        let awaited = awaited.filter(|alloc| blocks_rolling_update(self.cluster, job, alloc)).count();
+        let group = self.cluster.allocs_of_group(&job.key, &siblings[0].alloc.group);
+        awaited.min(group.filter(|alloc| alloc.is_live() && serves_traffic(alloc) && !is_new(alloc)).count())
     }
 }
 

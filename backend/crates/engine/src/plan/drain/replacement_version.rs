@@ -23,7 +23,7 @@ pub fn version_outcome(cluster: &Cluster, alloc: &Alloc) -> Option<AllocOutcome>
 
 /// Whether a rolling update is waiting for this allocation to become healthy. Once it migrates, the update stops the
 /// next old allocation.
-fn blocks_rolling_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
+pub fn blocks_rolling_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
     let is_rolling = cluster.unfinished_deployment(job).is_some_and(Deployment::is_running)
         && !cluster.awaits_promotion(job, &alloc.group);
     let is_old = |other: &Alloc| other.is_live() && other.job_version != alloc.job_version;
