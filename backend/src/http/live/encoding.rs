@@ -1,14 +1,13 @@
 //! Serializes and compresses each revision of a view once, for all of its subscribers.
 
 use std::io::Write;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::ws::{Message, Utf8Bytes};
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder};
 use itertools::Itertools;
-use plimsoll_runtime::tasks::blocking;
 use plimsoll_shared::api::pages::View;
 use plimsoll_shared::live::{ViewRevision, ViewUpdate};
 use serde::Deserialize;
@@ -38,16 +37,16 @@ pub struct EncodedRevision {
     series: u64,
     view: ViewRevision,
     /// The patches that led to this revision, newest first.
-    patches: Vec<Arc<EncodedMessage>>,
+    patches: Vec<Arc<EncodedPatch>>,
     /// The full view, once for each kind of compression. It is encoded on demand: most subscribers need only patches.
     full: [OnceCell<Message>; 2],
     /// The bodies for pollers. Index 0 has the full view, and index n the last n patches. Each is plain and gzipped.
     poll_bodies: Vec<[OnceCell<Bytes>; 2]>,
 }
 
-struct EncodedMessage {
+struct EncodedPatch {
     text: Utf8Bytes,
-    compressed: OnceLock<Bytes>,
+    compressed: OnceCell<Bytes>,
 }
 
 impl EncodedRevision {
@@ -61,7 +60,7 @@ impl EncodedRevision {
             ));
         };
         let next = previous.view.next(view);
-        let patch = Arc::new(EncodedMessage::new(&next.diff_from(&previous.view)?));
+        let patch = Arc::new(EncodedPatch::new(&next.diff_from(&previous.view)?));
         let mut bytes = patch.text.len();
         let earlier = previous.patches.iter().take(MAX_KEPT_PATCHES - 1).take_while(|earlier| {
             bytes += earlier.text.len();
@@ -70,7 +69,7 @@ impl EncodedRevision {
         Some(Self::new(previous.series, next, std::iter::once(patch).chain(earlier.cloned()).collect()))
     }
 
-    fn new(series: u64, view: ViewRevision, patches: Vec<Arc<EncodedMessage>>) -> Self {
+    fn new(series: u64, view: ViewRevision, patches: Vec<Arc<EncodedPatch>>) -> Self {
         let poll_bodies = (0..=patches.len()).map(|_| Default::default()).collect();
         Self { series, view, patches, full: Default::default(), poll_bodies }
     }
@@ -88,12 +87,17 @@ impl EncodedRevision {
         if let Some(patch) = self.patches.first()
             && client_revision.is_some_and(|number| number + 1 == self.revision())
         {
-            return Some(patch.message(compression));
+            return patch.message(compression).await;
         }
         let this = self.clone();
-        let encode_full =
-            || spawn_blocking(move || EncodedMessage::new(&this.view.full_update(BUILD)).message(compression));
-        self.full[compression as usize].get_or_try_init(encode_full).await.ok().cloned()
+        let encode_full = move || {
+            let text = encode(&this.view.full_update(BUILD));
+            match compression {
+                MessageCompression::Text => Message::Text(text),
+                MessageCompression::Deflate => Message::Binary(deflate(&text)),
+            }
+        };
+        self.full[compression as usize].get_or_try_init(|| spawn_blocking(encode_full)).await.ok().cloned()
     }
 
     pub fn etag(&self) -> String {
@@ -128,23 +132,27 @@ impl EncodedRevision {
     }
 }
 
-impl EncodedMessage {
+impl EncodedPatch {
     fn new(update: &ViewUpdate) -> Self {
-        Self { text: encode(update), compressed: OnceLock::new() }
+        Self { text: encode(update), compressed: OnceCell::new() }
     }
 
-    fn message(&self, compression: MessageCompression) -> Message {
-        let compress = || {
-            let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
-            encoder.write_all(self.text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
-        };
+    /// One subscriber compresses. The others wait as tasks, because a thread for each would keep its memory.
+    async fn message(&self, compression: MessageCompression) -> Option<Message> {
+        let text = self.text.clone();
         match compression {
-            MessageCompression::Text => Message::Text(self.text.clone()),
-            MessageCompression::Deflate => Message::Binary(
-                self.compressed.get().unwrap_or_else(|| blocking(|| self.compressed.get_or_init(compress))).clone(),
-            ),
+            MessageCompression::Text => Some(Message::Text(text)),
+            MessageCompression::Deflate => {
+                let compressed = self.compressed.get_or_try_init(|| spawn_blocking(move || deflate(&text))).await;
+                compressed.ok().cloned().map(Message::Binary)
+            }
         }
     }
+}
+
+fn deflate(text: &str) -> Bytes {
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
 }
 
 pub fn encode(update: &ViewUpdate) -> Utf8Bytes {
