@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Deployment, PendingEvaluation};
+use plimsoll_cluster::model::Deployment;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
@@ -11,7 +11,9 @@ use tokio::time::timeout;
 use crate::SharedPaths;
 use crate::client::MAX_RESPONSE_BYTES;
 use crate::reads::READ_JOB;
-use crate::wire::{self, JobPayload, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
+use crate::wire::{
+    self, EvaluationState, JobPayload, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode,
+};
 use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, json};
 
 /// Nomad sends the first heartbeat immediately. Since 1.11.2, it denies a subscription by sending nothing.
@@ -56,7 +58,7 @@ pub enum Event {
         job: Box<Decoded<JobPayload>>,
         deregistered: bool,
     },
-    Evaluation(Decoded<(String, Option<PendingEvaluation>)>),
+    Evaluation(Decoded<(String, EvaluationState)>),
     Deployment(Decoded<Deployment>),
 }
 

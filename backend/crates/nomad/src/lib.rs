@@ -48,4 +48,6 @@ pub use self::shared_paths::{SharedPath, SharedPaths};
 pub use self::sign_outs::SignOutVariable;
 pub use self::token_access::TokenAccess;
 pub use self::variables::{Variable, Variables};
-pub use self::wire::{AllocRecord, Decoded, NodeRecord, TaskStates, UnreadableObject, VolumeKey, VolumeStub};
+pub use self::wire::{
+    AllocRecord, Decoded, EvaluationState, NodeRecord, TaskStates, UnreadableObject, VolumeKey, VolumeStub,
+};

@@ -10,8 +10,8 @@ use tokio::time::sleep;
 
 use crate::client::{LIST_TIMEOUT, OrNotFound, OrRefused, Request};
 use crate::wire::{
-    self, JobPayload, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob,
-    WireNode, wire,
+    self, EvaluationState, JobPayload, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation,
+    WireJob, WireNode, wire,
 };
 use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, UnreadableObject};
 
@@ -206,8 +206,8 @@ impl Client {
         self.allocs_of(key).await.none_if_refused()
     }
 
-    /// Lists the blocked and pending evaluations by ID. The entry is `None` for one that is only delayed.
-    pub async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>> {
+    /// Lists the blocked and pending evaluations by ID.
+    pub async fn evaluations(&self) -> Result<Listed<(String, EvaluationState)>> {
         let request = self.get("evaluations", READ_JOB).with_param("namespace", "*");
         read_large_list::<WireEvaluation>(request.with_param("filter", r#"Status == "blocked" or Status == "pending""#))
             .await
@@ -215,7 +215,8 @@ impl Client {
 
     pub async fn has_blocked_evaluation(&self, key: &JobKey) -> Result<bool> {
         let listed = read_list::<WireEvaluation>(self.job_request(key, "/evaluations")).await?;
-        Ok(listed.items.into_iter().flatten().any(|(_, pending)| pending.is_some_and(|evaluation| evaluation.blocked)))
+        let is_blocked = |state| matches!(state, EvaluationState::Pending(PendingEvaluation { blocked: true, .. }));
+        Ok(listed.items.into_iter().flatten().any(|(_, state)| is_blocked(state)))
     }
 
     pub async fn deployments(&self) -> Result<Listed<Deployment>> {

@@ -102,6 +102,8 @@ pub struct AllocRecord {
     pub alloc: Alloc,
     /// The evaluation that last placed or updated the allocation. The job version changes only when this does.
     pub eval_id: String,
+    /// The evaluation that was created to reschedule the allocation later. Nomad keeps the ID when that has finished.
+    pub follow_up_eval_id: Option<String>,
     /// The allocation's `ModifyIndex`.
     pub index: u64,
     /// The size of each task, and the disk size in MiB. Some of Nomad's lists omit resources.
@@ -206,6 +208,7 @@ impl Wire for WireAlloc {
         Ok(AllocRecord {
             alloc,
             eval_id: self.eval_id,
+            follow_up_eval_id: Some(self.followup_eval_id).filter(|id| !id.is_empty()),
             index: self.modify_index,
             resources: has_resources.then(|| (tasks.collect(), resources.shared.disk_mb)),
             sizes_at_memory_max: if has_memory_max { sizes_at_memory_max.collect() } else { Vec::new() },

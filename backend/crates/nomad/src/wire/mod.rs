@@ -27,7 +27,7 @@ pub use self::acl::{PolicyStub, WirePolicy, WireRules, WireToken};
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobPayload, JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
-pub use self::scheduling::{WireDeployment, WireEvaluation, WirePool, WireScheduler};
+pub use self::scheduling::{EvaluationState, WireDeployment, WireEvaluation, WirePool, WireScheduler};
 pub use self::scores::WireScores;
 pub use self::task_states::TaskStates;
 pub use self::usage::{WireAllocStats, WireHostStats};

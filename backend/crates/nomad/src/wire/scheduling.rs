@@ -88,20 +88,33 @@ impl Wire for WireDeployment {
     }
 }
 
+/// What the scheduler has yet to do for an evaluation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EvaluationState {
+    /// Queued or blocked.
+    Pending(PendingEvaluation),
+    /// It waits for a time, such as that of a reschedule.
+    Delayed,
+    Finished,
+}
+
 impl Wire for WireEvaluation {
     const KIND: &str = "evaluation";
-    /// The evaluation's ID and, if it is blocked or queued, the evaluation.
-    type Model = (String, Option<PendingEvaluation>);
+    /// The evaluation's ID and state.
+    type Model = (String, EvaluationState);
 
     fn into_model(self) -> Result<Self::Model, String> {
         let id = required(&self.id, "ID")?.to_owned();
-        // A delayed evaluation is only a timer. It does not count as queued.
-        let is_timer = self.wait > 0 || self.wait_until.is_set();
-        let blocked = self.status == "blocked";
-        if !blocked && (self.status != "pending" || is_timer) {
-            return Ok((id, None));
-        }
-        Ok((id.clone(), Some(PendingEvaluation { id, key: job_key(&self.namespace, &self.job_id)?, blocked })))
+        let state = match self.status.as_str() {
+            "pending" if self.wait > 0 || self.wait_until.is_set() => EvaluationState::Delayed,
+            status @ ("pending" | "blocked") => EvaluationState::Pending(PendingEvaluation {
+                id: id.clone(),
+                key: job_key(&self.namespace, &self.job_id)?,
+                blocked: status == "blocked",
+            }),
+            _ => EvaluationState::Finished,
+        };
+        Ok((id, state))
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use futures::TryFutureExt;
 use itertools::{Either, Itertools};
-use plimsoll_cluster::model::{Alloc, Cluster, Deployment, Job, JobKind, PendingEvaluation, Visibility};
+use plimsoll_cluster::model::{Alloc, Cluster, Deployment, Job, JobKind, Visibility};
 use plimsoll_nomad::{
-    Decoded, Error, Listed, Namespaces, NodeRecord, Result, SchedulerSettings, ServerInfo, TaskStates, UnreadableObject,
+    Decoded, Error, EvaluationState, Listed, Namespaces, NodeRecord, Result, SchedulerSettings, ServerInfo, TaskStates,
+    UnreadableObject,
 };
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
@@ -56,7 +57,7 @@ pub struct Listing {
     pub allocs: Listed<ListedAlloc>,
     pub task_states: TaskStatesByAlloc,
     pub volume_cache: VolumeCache,
-    pub evaluations: Listed<(String, Option<PendingEvaluation>)>,
+    pub evaluations: Listed<(String, EvaluationState)>,
     pub deployments: Listed<Deployment>,
 }
 

@@ -3,6 +3,7 @@
 
 mod last_listing;
 mod listing;
+mod reschedules;
 mod source;
 mod store;
 mod streaming;

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use plimsoll_cluster::model::{
-    Alloc, Cluster, CsiVolume, Deployment, DynamicVolume, Job, NomadRelease, PendingEvaluation, StickyClaim, Visibility,
+    Alloc, Cluster, CsiVolume, Deployment, DynamicVolume, Job, NomadRelease, StickyClaim, Visibility,
 };
 use plimsoll_nomad::{
-    AllocRecord, Client, Decoded, Error, EventBatch, Listed, MAX_CONCURRENT_REQUESTS, Namespaces, NodeRecord, Result,
-    SchedulerSettings, ServerInfo, VolumeKey, VolumeStub, WriteIndexes,
+    AllocRecord, Client, Decoded, Error, EvaluationState, EventBatch, Listed, MAX_CONCURRENT_REQUESTS, Namespaces,
+    NodeRecord, Result, SchedulerSettings, ServerInfo, VolumeKey, VolumeStub, WriteIndexes,
 };
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
@@ -23,10 +23,12 @@ pub struct ListedAlloc {
     pub eval_id: EvalIdHash,
     /// The allocation's `ModifyIndex`, if its task states are needed.
     pub needs_task_states_at: Option<u64>,
+    /// The follow-up evaluation, and the allocation's `ModifyIndex`.
+    pub follow_up: Option<Box<(EvalIdHash, u64)>>,
 }
 
 /// The mirror only compares the evaluation IDs of an allocation, and a hash takes a tenth of the memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct EvalIdHash(u64);
 
 impl EvalIdHash {
@@ -43,6 +45,7 @@ impl ListedAlloc {
             alloc: unchanged.unwrap_or_else(|| Arc::new(alloc)),
             eval_id: EvalIdHash::of(&record.eval_id),
             needs_task_states_at: record.needs_task_states.then_some(record.index),
+            follow_up: record.follow_up_eval_id.map(|id| Box::new((EvalIdHash::of(&id), record.index))),
         })
     }
 }
@@ -71,7 +74,7 @@ pub trait ClusterSource: Send + Sync {
     async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Decoded<AllocRecord>>>;
     async fn allocs_of_if_readable(&self, key: &JobKey) -> Result<Option<Vec<Decoded<AllocRecord>>>>;
     async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Decoded<AllocRecord>>>;
-    async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>>;
+    async fn evaluations(&self) -> Result<Listed<(String, EvaluationState)>>;
     async fn deployments(&self) -> Result<Listed<Deployment>>;
 
     async fn volumes(&self, kind: &str) -> Result<Option<Vec<VolumeStub>>>;
@@ -143,7 +146,7 @@ impl ClusterSource for Client {
         Client::alloc_stub(self, key, id).await
     }
 
-    async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>> {
+    async fn evaluations(&self) -> Result<Listed<(String, EvaluationState)>> {
         Client::evaluations(self).await
     }
 

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, Cluster, Job, JobKind, RegionInfo, TaskFailure};
+use plimsoll_cluster::model::{Alloc, Cluster, Evaluations, Job, JobKind, RegionInfo, TaskFailure};
 use plimsoll_nomad::{
-    AllocRecord, Decoded, Event, EventBatch, Listed, NodeRecord, Result, TaskStates, UnreadableObject,
+    AllocRecord, Decoded, EvaluationState, Event, EventBatch, Listed, NodeRecord, Result, TaskStates, UnreadableObject,
 };
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
 use super::listing::{FetchedIndexes, Listing, RegionMetadata, TaskStatesByAlloc};
+use super::reschedules::Reschedules;
 use super::source::{ClusterSource, EvalIdHash, ListedAlloc, fetch_each};
 use super::volume_cache::VolumeCache;
 
@@ -21,6 +22,7 @@ pub struct Store {
     list_indexes: ListIndexes,
     fetched: FetchedIndexes,
     eval_ids: HashMap<AllocId, EvalIdHash>,
+    reschedules: Reschedules,
     /// The last list could not fetch the task states of at least one allocation that needs them.
     is_missing_task_states: bool,
 }
@@ -140,10 +142,11 @@ impl Store {
         keep_decoded(job_details, &mut unreadable)
             .for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
         earlier_jobs.into_iter().for_each(|job| self.cluster.put_earlier_job(job));
+        self.cluster.evaluations = Evaluations::default();
+        self.reschedules = Reschedules::default();
+        keep_decoded(evaluations.items, &mut unreadable).for_each(|(id, state)| self.put_evaluation(&id, state));
         self.replace_allocs(allocs, task_states, &mut unreadable);
         self.cluster.prune_earlier_jobs();
-        let pending = keep_decoded(evaluations.items, &mut unreadable).filter_map(|(_, pending)| pending);
-        self.cluster.evaluations = pending.collect();
         self.cluster.deployments.clear();
         keep_decoded(deployments.items, &mut unreadable).for_each(|deployment| self.cluster.put_deployment(deployment));
         self.edit_region_info(|info| info.unreadable = unreadable);
@@ -172,7 +175,7 @@ impl Store {
         self.eval_ids.reserve(listed.items.len());
         let old_indexes = std::mem::take(&mut self.fetched.task_states);
         self.is_missing_task_states = false;
-        for ListedAlloc { alloc, eval_id, needs_task_states_at } in keep_decoded(listed.items, unreadable) {
+        for ListedAlloc { alloc, eval_id, needs_task_states_at, follow_up } in keep_decoded(listed.items, unreadable) {
             let stored = self.cluster.alloc(&alloc.id).cloned();
             let task_failure = needs_task_states_at.and_then(|index| {
                 // Task states that could not be fetched keep their old index, so the next list tries again.
@@ -188,8 +191,16 @@ impl Store {
                 }
             });
             self.eval_ids.insert(alloc.id.clone(), eval_id);
-            if stored.as_ref() != Some(&alloc) || task_failure.is_some() {
-                self.cluster.put_alloc(Alloc { task_failure, ..Arc::unwrap_or_clone(alloc) });
+            let has_follow_up = follow_up.is_some_and(|follow_up| {
+                let (evaluation, index) = *follow_up;
+                // The evaluation may have been created after the evaluations were listed.
+                if index > self.list_indexes.evaluations {
+                    self.reschedules.delay(evaluation);
+                }
+                self.reschedules.track(&alloc.id, Some(evaluation))
+            });
+            if stored.as_ref() != Some(&alloc) || task_failure.is_some() || has_follow_up != alloc.has_follow_up {
+                self.cluster.put_alloc(Alloc { task_failure, has_follow_up, ..Arc::unwrap_or_clone(alloc) });
             }
         }
         let unlisted = self.cluster.allocs().filter(|alloc| !self.eval_ids.contains_key(&alloc.id));
@@ -223,10 +234,7 @@ impl Store {
                     }
                 }),
                 Event::Evaluation(eval) if index > self.list_indexes.evaluations => {
-                    eval.map(|(id, pending)| match pending {
-                        Some(evaluation) => self.cluster.evaluations.put(evaluation),
-                        None => self.cluster.evaluations.remove(&id),
-                    })
+                    eval.map(|(id, state)| self.put_evaluation(&id, state))
                 }
                 Event::Deployment(deployment) if index > self.list_indexes.deployments => {
                     deployment.map(|deployment| self.cluster.put_deployment(deployment))
@@ -297,12 +305,25 @@ impl Store {
         }
     }
 
+    fn put_evaluation(&mut self, id: &str, state: EvaluationState) {
+        self.cluster.evaluations.remove(id);
+        match state {
+            EvaluationState::Pending(evaluation) => self.cluster.evaluations.put(evaluation),
+            EvaluationState::Delayed => self.reschedules.delay(EvalIdHash::of(id)),
+            EvaluationState::Finished => {
+                for alloc in self.reschedules.finish(EvalIdHash::of(id)) {
+                    self.cluster.edit_alloc(&alloc, |alloc| alloc.has_follow_up = false);
+                }
+            }
+        }
+    }
+
     /// Stores an allocation from an event. Events have no job version, so the stored version is kept unless the
     /// evaluation ID has changed.
     fn update_alloc(
         &mut self,
         mut alloc: Alloc,
-        AllocRecord { eval_id, index, tasks, .. }: AllocRecord,
+        AllocRecord { eval_id, follow_up_eval_id, index, tasks, .. }: AllocRecord,
         follow_ups: &mut FollowUps,
     ) {
         self.fetched.task_states.entry(alloc.id.clone()).and_modify(|old_index| *old_index = index);
@@ -310,6 +331,7 @@ impl Store {
         let same_eval = self.eval_ids.get(&alloc.id) == Some(&eval_id);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|stored| stored.job_version);
         alloc.task_failure = self.task_failure(&alloc, &tasks);
+        alloc.has_follow_up = self.reschedules.track(&alloc.id, follow_up_eval_id.as_deref().map(EvalIdHash::of));
         if alloc.job_version.is_none() {
             follow_ups.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
         }
@@ -346,6 +368,38 @@ mod tests {
     fn alloc_event(index: u64, eval: &str, status: AllocStatus) -> EventBatch {
         let alloc = Alloc { id: "a".into(), status, ..Alloc::default() };
         EventBatch { index, events: vec![Event::Alloc(Ok(Box::new(record(alloc, eval))))], bumps_alloc_index: false }
+    }
+
+    #[test]
+    fn an_allocation_has_a_follow_up_only_until_that_evaluation_has_finished() {
+        let failed = || {
+            let alloc = Alloc { id: "a".into(), status: AllocStatus::Failed, has_follow_up: true, ..Alloc::default() };
+            AllocRecord { follow_up_eval_id: Some("later".to_owned()), index: 10, ..record(alloc, "first") }
+        };
+        let has_follow_up = |store: &Store| store.cluster.alloc(&"a".into()).unwrap().has_follow_up;
+        let apply = |store: &mut Store, event| {
+            let batch = EventBatch { index: 20, events: vec![event], bumps_alloc_index: false };
+            store.apply_batch(batch, &mut FollowUps::default());
+        };
+        let evaluation = |state| Event::Evaluation(Ok(("later".to_owned(), state)));
+
+        let mut streamed = Store::default();
+        apply(&mut streamed, evaluation(EvaluationState::Delayed));
+        apply(&mut streamed, Event::Alloc(Ok(Box::new(failed()))));
+        assert!(has_follow_up(&streamed));
+        apply(&mut streamed, evaluation(EvaluationState::Finished));
+        assert!(!has_follow_up(&streamed));
+
+        // The list of evaluations does not have it. That proves nothing if the list is older than the allocation.
+        for (evaluations_index, expected) in [(9, true), (10, false)] {
+            let mut listed = Store::default();
+            listed.list_indexes.evaluations = evaluations_index;
+            let items = vec![ListedAlloc::new(failed(), &listed.cluster, listed.cluster.region_info.oldest_release())];
+            listed.replace_allocs(Listed { items, index: 10 }, TaskStatesByAlloc::new(), &mut BTreeMap::new());
+            assert_eq!(has_follow_up(&listed), expected);
+            apply(&mut listed, evaluation(EvaluationState::Finished));
+            assert!(!has_follow_up(&listed));
+        }
     }
 
     #[test]

@@ -7,12 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use plimsoll_cluster::model::{
-    Alloc, AllocStatus, CsiVolume, Deployment, DynamicVolume, Job, Node, PendingEvaluation, SchedulerConfiguration,
-    StickyClaim, Visibility,
+    Alloc, AllocStatus, CsiVolume, Deployment, DynamicVolume, Job, Node, SchedulerConfiguration, StickyClaim,
+    Visibility,
 };
 use plimsoll_nomad::{
-    AllocRecord, Decoded, Error, Event, EventBatch, Listed, Namespaces, NodeRecord, Result, SchedulerSettings,
-    ServerInfo, UnreadableObject, VolumeKey, VolumeStub, WriteIndexes,
+    AllocRecord, Decoded, Error, EvaluationState, Event, EventBatch, Listed, Namespaces, NodeRecord, Result,
+    SchedulerSettings, ServerInfo, UnreadableObject, VolumeKey, VolumeStub, WriteIndexes,
 };
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use tokio::sync::mpsc;
@@ -300,7 +300,7 @@ impl ClusterSource for ScriptedNomad {
         Ok(state.allocs_where(|alloc| alloc.id == *id))
     }
 
-    async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>> {
+    async fn evaluations(&self) -> Result<Listed<(String, EvaluationState)>> {
         Ok(self.state().listed([]))
     }
 
