@@ -120,7 +120,7 @@ fn read_up_to_limit(path: &Path) -> Result<Vec<u8>> {
 
 /// Measures the data as a stream first, so that a small file that unpacks to too much takes no memory.
 fn decompress(gzipped: &[u8], limit: u64) -> Result<Vec<u8>> {
-    const DAMAGED: &str = "its gzip is damaged or cut short";
+    const DAMAGED: &str = "its gzip is damaged or cut short; copy it again, or make a new one";
     let size = io::copy(&mut MultiGzDecoder::new(gzipped).take(limit + 1), &mut io::sink()).context(DAMAGED)?;
     ensure!(size <= limit, "unpacked, it {TOO_LARGE}");
     let mut bytes = Vec::with_capacity(size as usize);

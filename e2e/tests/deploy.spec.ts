@@ -209,7 +209,7 @@ test("the Nomad job runs two replicas with their workload identity, and a sign-i
     for (const { Address, Port } of await services()) {
       const read = async (path: string) =>
         (await fetch(`http://${Address}:${Port}/plimsoll/api/v1/${path}`, { headers })).text();
-      expect(await read(`events?at=${at}`)).toContain("shop/cache v0 was deployed.");
+      expect(await read(`events?at=${at}`)).toContain("shop/cache v0 was submitted.");
       const [{ ID }] = await nomad.allocs("cache");
       expect(await read(`allocations/${ID}/move`)).not.toContain("sticky");
     }

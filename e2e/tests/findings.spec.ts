@@ -5,7 +5,7 @@ import { RESTART_SETTINGS, TestPool } from "../scenarios/imbalance.ts";
 import type { Findings, Timeline } from "../support/api-types.ts";
 import { applyRemedy, getFindings, parseAdvisedHcl, waitForFinding } from "../support/findings.ts";
 import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { onNode, service, systemJob } from "../support/nomad.ts";
+import { SECOND, onNode, service, systemJob } from "../support/nomad.ts";
 import { auditPage, openFinding, headline, panel, saveScreenshots } from "../support/pages.ts";
 import { Child, ROOT, freePorts } from "../support/process.ts";
 
@@ -213,7 +213,7 @@ test("a normal binpack cluster has no findings, until it runs out of capacity or
     await nomad.drain("spare");
     const idle = await waitForFinding(url, { kind: "idle_node", nodes: ["spare"] });
     await waitForFinding(url, { kind: "headroom", pool: "default" });
-    await expect(panel(page, "Timeline")).toContainText("spare was drained");
+    await expect(panel(page, "Timeline")).toContainText("spare started draining");
     await saveScreenshots(page, "findings-headroom");
     expect(await lab.stopOnCleanup(new Child("bash", ["-c", idle.remedy.commands[0]], nomad.env)).exited).toMatchObject(
       {
@@ -252,4 +252,26 @@ test("a normal binpack cluster has no findings, until it runs out of capacity or
       jobs: [{ namespace: "default", job: "pinned" }],
     });
   });
+});
+
+test("a failed update stays critical after Nomad has garbage-collected its deployment", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "a");
+  // With no progress deadline, the deployment fails at the first unhealthy allocation.
+  const group = {
+    Update: { MaxParallel: 1, MinHealthyTime: 0, ProgressDeadline: 0 },
+    ReschedulePolicy: { Delay: 5 * SECOND, DelayFunction: "constant", Unlimited: true },
+  };
+  await nomad.deploy(service("shop", 3, SMALL_MEMORY, { group }), 3);
+  const { url } = await lab.serve(nomad.env, "--resync", "5s");
+  await nomad.register(service("shop", 3, SMALL_MEMORY, { group, job: { Meta: { "lab.tasks": "fail" } } }));
+  await expect
+    .poll(() => nomad.api("job/shop/evaluations"))
+    .toContainEqual(expect.objectContaining({ WaitUntil: matching(/^2/), Status: "complete" }));
+  await waitForFinding(url, { kind: "failing", message: matching(/deployment of version 1 has failed/) });
+
+  await nomad.api("system/gc", {});
+  const message = matching(/allocations\. shop\S+ failed, and Nomad will not reschedule it/);
+  await waitForFinding(url, { kind: "failing", severity: "critical", message });
+  expect(await nomad.healthyNodes("shop")).toHaveLength(2);
 });

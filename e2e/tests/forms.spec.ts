@@ -128,6 +128,8 @@ test("each page links to its help, and each link in the help leads to a heading"
       if (target.pathname.startsWith("/help/")) links.add(target.href);
     }
   }
+  await page.goto(`${url}/help`);
+  await expect(page).toHaveURL(`${url}/help/tour`);
   await page.goto(`${url}/help/heatmap`);
   await auditPage(page, "help");
 });

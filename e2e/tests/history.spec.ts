@@ -96,7 +96,7 @@ test("a gap that was closed at night tells its story after a crash and a garbage
     await expect(headline(page)).toContainText("autoscaler was missing from node-1 for");
     const story = panel(page, "What happened");
     await expect(story).toContainText(
-      /shop\/flash-sale v0 was deployed.*shop\/flash-sale took 2,048 MB.*v1 was deployed/,
+      /shop\/flash-sale v0 was submitted.*shop\/flash-sale took 2,048 MB.*v1 was submitted/,
     );
     await expect(story).toContainText(shortage);
     await expect(story).toContainText(/A run by .+ moved shop\/flash-sale off the node/);
@@ -137,7 +137,7 @@ test("a gap that was closed at night tells its story after a crash and a garbage
     await auditPage(page, "history");
     await page.getByLabel("Job", { exact: true }).fill("shop/flash-sale");
     await page.getByLabel("Kind").selectOption("job");
-    await expect(panel(page, "Events").getByRole("listitem")).toHaveText([/v1 was deployed/, /v0 was deployed/]);
+    await expect(panel(page, "Events").getByRole("listitem")).toHaveText([/v1 was submitted/, /v0 was submitted/]);
     await page.getByLabel("Node", { exact: true }).fill("node-9");
     await page.getByRole("button", { name: "Filter" }).click();
     await expect(headline(page)).toHaveText("No event matches");

@@ -182,6 +182,10 @@ test(
     await expect(notices(page)).toContainText("Plimsoll's server is not responding.");
     await expect(page.locator("main")).toHaveClass("stale");
     await saveScreenshots(page, "server-gone");
+    await page.getByRole("navigation").getByRole("link", { name: "Jobs" }).click();
+    await expect(page.locator("main")).toHaveText("This page will load once Plimsoll answers again.");
+    await expect(page).toHaveTitle("Plimsoll");
+    await page.goBack();
     await lab.serve(env, "--demo");
     await expect(headline(page)).toHaveText("autoscaler 11/12");
     await expect(page.locator("main")).not.toHaveClass("stale");

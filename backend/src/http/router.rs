@@ -7,6 +7,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_request_with_state};
+use axum::response::Redirect;
 use axum::routing::{MethodRouter, any, get};
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::CompressionLayer;
@@ -42,6 +43,7 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async move || wrong_method)
         .route("/api/{*rest}", any(async move || not_found))
         .route("/assets/{build}/{name}", get(assets::file))
+        .route("/help", get(async || Redirect::temporary("help/tour")))
         .route("/help/{topic}", get(assets::help))
         .fallback(get(assets::page))
         .layer(from_fn_with_state(app.clone(), same_site_only));

@@ -14,7 +14,7 @@ pub fn activity(activity: Memo<Activity>) -> impl IntoView {
         let since = clock_time(activity.read().watched_since?);
         let text = match live.is_past() {
             true => "Stops are not listed for a past moment.".to_owned(),
-            false => format!("Stops are listed from {since} on."),
+            false => format!("The list of stops starts at {since}."),
         };
         Some(view! { <p class="muted">{text}</p> })
     };

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::components::PageHeader;
 use crate::lazy::{Loaded, lazy};
-use crate::live::Live;
+use crate::live::{Live, Transport};
 use crate::router::Router;
 
 /// Builds the page for a variant of [`Page`].
@@ -53,7 +53,13 @@ fn preload(route: PageRoute) {
 }
 
 fn loading() -> AnyView {
-    view! { <p class="loading">"Loading…"</p> }.into_any()
+    document().set_title("Plimsoll");
+    let transport = Live::current().transport;
+    let text = move || match transport.get() {
+        Transport::Lost(_) => "This page will load once Plimsoll answers again.",
+        _ => "Loading…",
+    };
+    view! { <p class="loading">{text}</p> }.into_any()
 }
 
 #[wasm_split(overview, fallible)]

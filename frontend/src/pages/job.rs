@@ -10,11 +10,12 @@ use plimsoll_shared::url::{PageRoute, PlanQuery};
 use super::{fit, memo_of};
 use crate::components::{
     Card, Heatmap, HeatmapControls, Highlights, PageHeader, activity, css_percent, legend, link_to, long_list,
-    map_link, node_link, nomad_link, small_scene, status_message,
+    map_link, node_link, nomad_link, small_scene, status_message, truncated_list,
 };
 use crate::router::Router;
 
 const MAX_NODES: usize = 12;
+const MAX_ALLOCS_PER_NODE: usize = 12;
 
 pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
     let key = memo_of(data, |data| data.key.clone());
@@ -70,11 +71,13 @@ fn allocs_by_node(hosts: Vec<JobNode>) -> impl IntoView {
         let state = if status == "running" { String::new() } else { format!(" ({status})") };
         link_to(LinkTarget::Alloc(id), format!("{}{state}", name.strip_prefix(&job).unwrap_or(&name)))
     };
+    let alloc_links = move |allocs: Vec<AllocBlock>| allocs.into_iter().map(alloc_link).collect_view();
     let row = |JobNode { name, allocs, .. }| {
+        let count = format!("× {}", allocs.len());
         view! {
             <li>
-                <span>{node_link(name)} " " <b>{format!("× {}", allocs.len())}</b></span>
-                <div class="chips">{allocs.into_iter().map(alloc_link).collect_view()}</div>
+                <span>{node_link(name)} " " <b>{count}</b></span>
+                <div class="chips">{truncated_list(allocs, MAX_ALLOCS_PER_NODE, alloc_links)}</div>
             </li>
         }
     };

@@ -22,7 +22,7 @@ const COLUMNS: [(JobColumn, &str, &str); 10] = [
     (JobColumn::Type, "Type", "detail"),
     (JobColumn::Running, "Running", "number"),
     (JobColumn::Nodes, "Nodes", "number detail"),
-    (JobColumn::Zones, "Zones", "number detail"),
+    (JobColumn::Zones, "Datacenters", "number detail"),
     (JobColumn::Memory, "MB allocated", "number"),
     (JobColumn::UsedMemory, "MB used", "number"),
     (JobColumn::Cpu, "MHz allocated", "number"),

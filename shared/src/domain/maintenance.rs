@@ -180,7 +180,7 @@ impl DrainEffect {
         match self {
             Self::Lost => "lost",
             Self::WaitsForNode => "waits for its node",
-            Self::Dip => "moves with a dip",
+            Self::Dip => "stops before its replacement starts",
             Self::NoDowntime => "moves with no downtime",
         }
     }

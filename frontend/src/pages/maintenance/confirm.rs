@@ -64,7 +64,7 @@ impl Confirmation {
             let (kind, is_ready) = state.get()?;
             let note = match kind {
                 _ if !live.may_act() => "This server is read-only, so it cannot drain nodes.",
-                _ if !is_ready => "It can start once nothing holds it back.",
+                _ if !is_ready => "To start, first settle what is marked above.",
                 MaintenanceKind::Drain => "The nodes stay ineligible until you return them to service.",
                 MaintenanceKind::Rolling => "Each drained node waits until you say that it is done.",
             };

@@ -76,7 +76,7 @@ fn effect_card(preview: Memo<Option<MaintenancePreview>>, effect: DrainEffect) -
     let (title, needs_reading) = match effect {
         DrainEffect::Lost => ("Lost", true),
         DrainEffect::WaitsForNode => ("Wait for their node", true),
-        DrainEffect::Dip => ("Move with a dip", true),
+        DrainEffect::Dip => ("Stop before their replacement starts", true),
         DrainEffect::NoDowntime => ("Move with no downtime", false),
     };
     let unlisted = move || {
@@ -107,7 +107,7 @@ fn alloc_row(row: DrainedAllocRow) -> impl IntoView {
         <li>
             <b>{link_to(LinkTarget::Alloc(row.id), row.key.qualify(&row.name))}</b>
             " on " {node_link(row.from)} {to}
-            {row.holds_back.then(|| (" ", view! { <span class="tag risk">"holds the node back"</span> }))}
+            {row.holds_back.then(|| (" ", view! { <span class="tag risk">"needs your decision"</span> }))}
             {(!row.remark.is_empty()).then(|| view! { <p class="muted">{row.remark}</p> })}
         </li>
     }

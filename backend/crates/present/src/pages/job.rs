@@ -7,7 +7,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::fair_share::FairShare;
 use plimsoll_cluster::fit::{PlacementRequest, targeting_reasons};
-use plimsoll_cluster::model::{Alloc, Group, Job, JobKind, Node, REDACTED, Spread, Target};
+use plimsoll_cluster::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, REDACTED, Spread, Target,
+};
 use plimsoll_shared::api::pages::JobPage;
 use plimsoll_shared::api::{AllocBlock, FitReport, Headline, JobNode, NodeCell, SpreadReport, SpreadShare};
 use plimsoll_shared::domain::Status;
@@ -56,7 +58,7 @@ impl<'a> Presenter<'a> {
         let spreads = spreads.collect_vec();
         let problems = describe_placement_problems(&placements, &spreads);
         Ok(JobPage {
-            answer: self.job_headline(key, &fit, &hosts, &problems),
+            answer: self.job_headline(job, &fit, &hosts, &problems),
             uneven: job.kind == JobKind::Service && !self.is_past() && !problems.is_empty(),
             key: key.clone(),
             cells: Arc::new(nodes.map(cell).collect()),
@@ -81,18 +83,33 @@ impl<'a> Presenter<'a> {
     }
 
     /// The page's headline. Missing or failing allocations take precedence over stacking and spread.
-    fn job_headline(&self, key: &JobKey, fit: &FitReport, hosts: &[JobNode], problems: &str) -> Headline {
+    fn job_headline(&self, job: &Job, fit: &FitReport, hosts: &[JobNode], problems: &str) -> Headline {
         if matches!(fit.answer.tone, Status::Bad | Status::Warning)
             || hosts.is_empty()
             || fit.groups.iter().any(|group| group.unplaced > 0)
         {
             return fit.answer.clone();
         }
-        let allocs = hosts.iter().map(|host| host.allocs.len()).sum();
-        let headline = format!("{key} has {} on {}", text::alloc_count(allocs), text::count(hosts.len(), "node"));
-        let (status, detail) =
-            if problems.is_empty() { (Status::Neutral, &*fit.answer.detail) } else { (Status::Warning, problems) };
-        Headline::new(self.downgrade_if_incomplete(status), headline, detail)
+        let key = &job.key;
+        let allocs = text::alloc_count(hosts.iter().map(|host| host.allocs.len()).sum());
+        let pending =
+            self.cluster().allocs_of(key).filter(|alloc| alloc.is_live() && alloc.status == AllocStatus::Pending);
+        let pending = match pending.count() {
+            0 => String::new(),
+            count => format!(", and {count} {} pending", text::singular_or_plural(count, "is", "are")),
+        };
+        let headline = format!("{key} has {allocs} on {}{pending}", text::count(hosts.len(), "node"));
+        let deployment = describe_active_deployment(self.cluster(), job);
+        let (status, detail) = match problems {
+            "" if deployment.is_some() || !pending.is_empty() => (Status::Busy, &*fit.answer.detail),
+            "" => (Status::Neutral, &*fit.answer.detail),
+            _ => (Status::Warning, problems),
+        };
+        Headline::new(
+            self.downgrade_if_incomplete(status),
+            headline,
+            deployment.as_deref().into_iter().chain([detail]).join(" "),
+        )
     }
 
     fn spread_report(&self, placement: &GroupPlacement<'a>, spread: &Spread) -> SpreadReport {
@@ -135,6 +152,24 @@ impl<'a> Presenter<'a> {
         };
         report(status, &verdict, rows.into_iter().map(row).collect())
     }
+}
+
+/// Sentences on what the job's deployment is doing, unless it has ended.
+fn describe_active_deployment(cluster: &Cluster, job: &Job) -> Option<String> {
+    let deployment = cluster.unfinished_deployment(job).filter(|it| it.status == DeploymentStatus::Active)?;
+    let version = job.version;
+    let new = cluster.allocs_of(&job.key).filter(|alloc| alloc.is_live() && alloc.job_version == Some(version));
+    let new = new.collect_vec();
+    let healthy = new.iter().filter(|alloc| alloc.healthy == Some(true)).count();
+    let state = if deployment.paused {
+        "is paused"
+    } else if !deployment.unpromoted.is_empty() && healthy > 0 && healthy == new.len() {
+        "is waiting for promotion"
+    } else {
+        "is running"
+    };
+    let placed = text::count(new.len(), "new allocation");
+    Some(format!("The deployment of version {version} {state}, with {healthy} of {placed} healthy."))
 }
 
 /// Sentences on the worst stacking and on the first spread that is not met.

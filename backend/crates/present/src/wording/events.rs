@@ -48,7 +48,7 @@ impl EventWording<'_> {
             Detail::NodeReturned { status } => node.and(format!(" is up again, and {}.", status.into_str())),
             Detail::NodeRemoved => node.and(" was removed from the cluster."),
 
-            Detail::JobDeployed { version } => job.and(format!(" v{version} was deployed.")),
+            Detail::JobDeployed { version } => job.and(format!(" v{version} was submitted.")),
             Detail::JobDeploymentFailed { version } => {
                 let version = version.map(|version| format!(" v{version}")).unwrap_or_default();
                 Sentence::from("The deployment of ").and_all(job.spans).and(format!("{version} failed."))

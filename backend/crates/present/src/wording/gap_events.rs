@@ -88,7 +88,7 @@ impl EventWording<'_> {
             Some(by) => Some(Sentence::from(format!("A run by {by} moved ")).and_all(jobs.spans).and(" off the node.")),
             None => (!jobs.text.is_empty()).then(|| jobs.and(" had left the node.")),
         };
-        let deployed = fix.new_version.map(|version| format!("Version {version} of the job was deployed.").into());
+        let deployed = fix.new_version.map(|version| format!("Version {version} of the job was submitted.").into());
         let evaluated = evaluated_by.map(|by| format!("The job was evaluated again by {by}.").into());
         let parts = [freed, deployed, evaluated].into_iter().flatten();
         let known = parts.reduce(|all: Sentence, part| all.and(" ").and_all(part.spans));

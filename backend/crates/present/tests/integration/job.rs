@@ -2,11 +2,14 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
-use plimsoll_cluster::model::{Cluster, Node, Spread};
+use plimsoll_cluster::model::{AllocStatus, Cluster, Deployment, Node, Spread};
 use plimsoll_present::fixtures::{options_for_goals, plan, region_state};
 use plimsoll_shared::api::pages::{JobPage, Page};
 use plimsoll_shared::domain::{Goal, Status};
+use plimsoll_shared::ids::JobKey;
 use proptest::prelude::*;
+
+use crate::job_builders::edit_job;
 
 /// Nodes `a1`, `a2`, `b1` and `c1` are in the rack named by their first letter. Node `x` has no rack.
 fn spread_over_racks(key: &str, targets: &[(&str, i64)], nodes: &[&str]) -> Cluster {
@@ -32,6 +35,38 @@ fn render(cluster: Cluster) -> String {
         .iter()
         .map(|share| format!("{} has {} of {}..{}", share.value, share.has, share.least, share.most));
     format!("{:?}: {}\n  {} {}", page.answer.tone, page.answer, spread.verdict, shares.format(", "))
+}
+
+#[test]
+fn the_job_page_says_what_its_deployment_is_waiting_for() {
+    let answer = |status, healthy, edit: fn(&mut Deployment)| {
+        let mut cluster = spread_over_racks("rack", &[], &["a1", "b1"]);
+        let key = JobKey::new("default", "web");
+        edit_job(&mut cluster, key.clone(), |job| job.version = 1);
+        cluster
+            .edit_alloc(&"web-1".into(), |new| (new.job_version, new.status, new.healthy) = (Some(1), status, healthy));
+        let mut deployment = Deployment { key, job_version: Some(1), ..Deployment::default() };
+        edit(&mut deployment);
+        cluster.put_deployment(deployment);
+        let answer = page(cluster).answer;
+        assert_eq!(answer.tone, Status::Busy);
+        format!("{}. {}", answer.headline, answer.detail.split_once(". ").unwrap().0)
+    };
+    assert_eq!(
+        [
+            answer(AllocStatus::Pending, None, |_| {}),
+            answer(AllocStatus::Running, None, |deployment| deployment.paused = true),
+            answer(AllocStatus::Running, Some(true), |deployment| deployment.unpromoted = ["web".to_owned()].into()),
+        ],
+        [
+            "web has 2 allocations on 2 nodes, and 1 is pending. \
+             The deployment of version 1 is running, with 0 of 1 new allocation healthy",
+            "web has 2 allocations on 2 nodes. \
+             The deployment of version 1 is paused, with 0 of 1 new allocation healthy",
+            "web has 2 allocations on 2 nodes. \
+             The deployment of version 1 is waiting for promotion, with 1 of 1 new allocation healthy",
+        ]
+    );
 }
 
 #[test]

@@ -74,18 +74,18 @@ pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
             moves,
         );
     };
-    Headline::new(status, headline, detail + &describe_downtime(&report.downtime))
+    Headline::new(status, headline, describe_downtime(&report.downtime) + &detail)
 }
 
-/// A sentence on the services that would go down, with a leading space. Empty if there are none.
+/// A sentence on the services that would go down, with a trailing space. Empty if there are none.
 fn describe_downtime(groups: &[DownGroup]) -> String {
     let permanent = groups.iter().filter(|group| group.stays_down).count();
     match (permanent, groups.len() - permanent) {
         (0, 0) => String::new(),
-        (0, temporary) => format!(" {} would be down until a replacement runs.", count(temporary, "service")),
-        (_, 0) => format!(" {} would stay down.", count(permanent, "service")),
+        (0, temporary) => format!("{} would be down until a replacement runs. ", count(temporary, "service")),
+        (_, 0) => format!("{} would stay down. ", count(permanent, "service")),
         (_, temporary) => format!(
-            " {} would stay down, and {temporary} more would be down until a replacement runs.",
+            "{} would stay down, and {temporary} more would be down until a replacement runs. ",
             count(permanent, "service")
         ),
     }

@@ -1,6 +1,6 @@
 //! The rows of a drain what-if: what would happen to each allocation, and why.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use plimsoll_cluster::fit::PlacementRequest;
@@ -21,6 +21,7 @@ const NO_NODE_MESSAGE: &str = "No node can run it.";
 impl Presenter<'_> {
     pub(crate) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, forecast: &DrainForecast) -> Vec<DisplacedAlloc> {
         let after_drain = self.with_analysis(&forecast.after);
+        let down: HashSet<_> = forecast.downtime.iter().map(|alloc| (&alloc.key, &alloc.group)).collect();
         let mut reasons = HashMap::new();
         let mut why_no_node = |alloc: &Alloc| {
             let is_explained = reasons.len() < MAX_GROUPS_EXPLAINED;
@@ -40,7 +41,7 @@ impl Presenter<'_> {
                 _ if !is_visible => Some(HIDDEN_REASON_MESSAGE.to_owned()),
                 _ => Some(self.why_lost(alloc, outcome, preempted_by.is_some())),
             };
-            DisplacedAlloc {
+            let row = DisplacedAlloc {
                 id: shown.id.clone(),
                 name: shown.name.clone(),
                 key: shown.key.clone(),
@@ -60,10 +61,12 @@ impl Presenter<'_> {
                 waits: delay.map(|delay| {
                     if is_visible { why_drain_waits(delay, outcome) } else { "The drain waits for it.".to_owned() }
                 }),
-            }
+            };
+            let stays_up = !down.contains(&(&alloc.key, &alloc.group));
+            let name = (shown.key.clone(), shown.group.clone(), shown.index());
+            ((row.outcome, row.remarks().is_empty(), stays_up, row.from.clone(), name), row)
         });
-        let is_plain = |row: &DisplacedAlloc| row.remarks().is_empty();
-        rows.sorted_by_cached_key(|row| (row.outcome, is_plain(row), row.from.clone(), row.label())).collect()
+        rows.sorted_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, row)| row).collect()
     }
 
     /// Why no node can run the allocation's replacement. Call this on a presenter for the cluster after the drain.
@@ -167,10 +170,10 @@ fn why_drain_waits(delay: DrainDelay, outcome: &AllocOutcome) -> String {
             "The drain waits until its deadline, because its migrate block has max_parallel = 0.".to_owned()
         }
         DrainDelay::TooFewHealthy { healthy, needed, is_starting } => format!(
-            "The drain waits until its group has {}, and {healthy} {}.{}",
+            "The drain waits until the task group has {}, and {healthy} {}.{}",
             count(needed, "healthy allocation"),
             singular_or_plural(healthy, "is healthy", "are healthy"),
-            if is_starting && !outcome.is_loss() {
+            if is_starting && matches!(outcome, AllocOutcome::Moves(_)) {
                 " Some are still starting, so check again when they are running."
             } else {
                 ""

@@ -8,7 +8,7 @@ use plimsoll_engine::history::event::{Detail, Event};
 use plimsoll_engine::history::reader::EventFilter;
 use plimsoll_shared::api::{Timeline, TimelineMark};
 use plimsoll_shared::domain::{EventKind, TimelineMarkKind, TimelinePoint, TimelineRange, TimelineValues};
-use plimsoll_shared::text::{self, singular_or_plural};
+use plimsoll_shared::text;
 use plimsoll_shared::time::{Period, Timestamp};
 
 use super::events::{all_events, gap_link};
@@ -76,10 +76,7 @@ impl Presenter<'_> {
                     format!("{} {verb} missing from {nodes}", text::list(jobs, MAX_NAMES_PER_MARK)),
                 )
             }
-            Detail::NodeDraining { .. } => mark(
-                TimelineMarkKind::Drain,
-                format!("{nodes} {} drained", singular_or_plural(names.len(), "was", "were")),
-            ),
+            Detail::NodeDraining { .. } => mark(TimelineMarkKind::Drain, format!("{nodes} started draining")),
             Detail::NodeDown { .. } => mark(TimelineMarkKind::Down, format!("{nodes} went down")),
             Detail::RunStarted { id, by, .. } => {
                 let run =

@@ -97,6 +97,7 @@ fn for_job(allocs: &[&DrainedAlloc], options: &MaintenanceOptions) -> ConsentNee
         (Consent::Downtime, _) if allocs[0].is_batch => {
             format!("would be killed, unless it finishes within {}", text::format_duration(options.deadline()))
         }
+        (Consent::Downtime, DrainEffect::Dip) => "would be down until its replacement runs".to_owned(),
         _ => describe_risk(risk).to_owned(),
     };
     let clauses = problems.unique().chain(risks.iter().map(|risk| describe(**risk)));

@@ -8,7 +8,7 @@ use plimsoll_engine::maintenance::{NodesPreview, Preview, check_request, holds_b
 use plimsoll_engine::plan::DrainedAlloc;
 use plimsoll_shared::api::{DrainedAllocRow, Headline, MaintenancePreview};
 use plimsoll_shared::domain::{
-    DrainEffect, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, Method, NamedNode, Status,
+    Consent, DrainEffect, MaintenanceKind, MaintenanceOptions, MaintenanceRequest, Method, NamedNode, Status,
 };
 use plimsoll_shared::text::{self, count, number};
 use plimsoll_shared::url::MaintenanceQuery;
@@ -111,7 +111,9 @@ impl Presenter<'_> {
             holds_back: holds_back(drained, options),
             remark: remark(drained, details.get(&drained.alloc.id).filter(|detail| !detail.is_empty())),
         };
-        round.plan.allocs.iter().map(row).collect()
+        let stays_up = |drained: &DrainedAlloc| !drained.risks.contains(&Consent::Downtime);
+        let allocs = round.plan.allocs.iter();
+        allocs.sorted_by_key(|it| (stays_up(it), &it.alloc.key, &it.alloc.group, it.alloc.index())).map(row).collect()
     }
 }
 
@@ -125,6 +127,9 @@ fn remark(drained: &DrainedAlloc, what_if: Option<&String>) -> String {
         }
         (None, DrainEffect::WaitsForNode) => Some("No other node can run it.".to_owned()),
         (None, _) if !drained.is_working => Some("It is not working now.".to_owned()),
+        (None, DrainEffect::Dip) if drained.risks.contains(&Consent::Downtime) => {
+            Some(fallback.into_iter().chain(["Its service is down meanwhile.".to_owned()]).join(" "))
+        }
         (None, _) => fallback,
     };
     sentence.unwrap_or_default()
