@@ -191,7 +191,8 @@ fn notes(request: &MaintenanceRequest, preview: &Preview) -> Vec<String> {
     let unchecked = if is_rolling { request.nodes.len() - preview.rounds.len() } else { 0 };
     let notes = [
         (options.method == Method::StopFirst && has_dips).then(|| {
-            "The method start-first avoids a dip wherever it can, by starting the replacement first.".to_owned()
+            "With the method start-first, each replacement starts before the stop, wherever that is possible."
+                .to_owned()
         }),
         preview.allocs().any(|drained| drained.effect == DrainEffect::NoDowntime).then(|| {
             "Each start-first move adds two versions to its job. By default, Nomad keeps only the latest six."
