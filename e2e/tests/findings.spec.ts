@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { RESTART_SETTINGS, TestPool } from "../scenarios/imbalance.ts";
 import type { Findings, Timeline } from "../support/api-types.ts";
 import { applyRemedy, getFindings, parseAdvisedHcl, waitForFinding } from "../support/findings.ts";
-import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { SECOND, onNode, service, systemJob } from "../support/nomad.ts";
+import { PLIMSOLL, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import { RELEASES, SECOND, nomadBinary, onNode, service, systemJob } from "../support/nomad.ts";
 import { auditPage, openFinding, headline, panel, saveScreenshots } from "../support/pages.ts";
 import { Child, ROOT, freePorts } from "../support/process.ts";
 
@@ -275,3 +275,20 @@ test("a failed update stays critical after Nomad has garbage-collected its deplo
   await waitForFinding(url, { kind: "failing", severity: "critical", message });
   expect(await nomad.healthyNodes("shop")).toHaveLength(2);
 });
+
+for (const release of RELEASES) {
+  test(`a failed allocation that Nomad ${release} reschedules later is only a warning`, async ({ lab }) => {
+    const nomad = await lab.startNomad(0, { NOMAD: nomadBinary(release) });
+    await lab.addNodes(nomad, "a");
+    const followsEvents = await lab.serve(nomad.env, "--resync", "1h");
+    await waitUntilReady(followsEvents.url);
+    const group = {
+      Update: { MaxParallel: 0 },
+      ReschedulePolicy: { Delay: 3600 * SECOND, DelayFunction: "constant", Unlimited: true },
+    };
+    await nomad.register(service("shop", 2, SMALL_MEMORY, { group, job: { Meta: { "lab.tasks": "fail-one" } } }));
+    const finding = { kind: "failing", severity: "warning", message: matching(/Nomad is waiting to reschedule it/) };
+    await waitForFinding(followsEvents.url, finding);
+    await waitForFinding((await lab.serve(nomad.env)).url, finding);
+  });
+}
