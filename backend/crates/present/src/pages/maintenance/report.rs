@@ -135,7 +135,7 @@ fn running_headline(maintenance: &Maintenance, nodes: &[MaintenanceNode]) -> Hea
     } else if !current.is_empty() {
         (Status::Busy, format!("Draining {current}"), "")
     } else if is_closing {
-        (Status::Busy, "Starting the maintenance with a rebalance".to_owned(), "")
+        (Status::Busy, "Closing the maintenance with a rebalance".to_owned(), "")
     } else {
         (Status::Busy, "Checking which node is next".to_owned(), "")
     };
