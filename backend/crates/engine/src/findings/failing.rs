@@ -1,7 +1,6 @@
 //! Finds services that have fewer working allocations than their count. Blocked jobs are handled in `blocked`.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -67,16 +66,11 @@ pub fn degraded_services<'a>(
     now: Timestamp,
     is_visible: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<DegradedService<'a>> {
-    let with_evaluation = |blocked: bool| -> HashSet<_> {
-        cluster.evaluations.iter().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
-    };
-    let blocked = with_evaluation(true);
-    let pending = with_evaluation(false);
     let services = cluster.jobs.values().filter(|job| job.kind == JobKind::Service && is_visible(&job.key));
     let degraded = services.flat_map(|job| {
         let is_new = job.submitted_at.is_some_and(|at| at <= now && now.since(at) < NEW_JOB_GRACE_PERIOD);
-        let is_blocked = blocked.contains(&job.key);
-        let is_evaluating = pending.contains(&job.key);
+        let is_blocked = cluster.is_blocked(&job.key);
+        let is_evaluating = cluster.has_pending_evaluation(&job.key);
         job.active_groups().filter_map(move |group| {
             let is_suspended = cluster.suspends_placements(&job.key, &group.name);
             let is_scheduling = is_evaluating || (is_blocked && !is_suspended);
