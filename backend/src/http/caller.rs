@@ -45,7 +45,9 @@ pub enum Permission {
 #[derive(Clone, Copy)]
 pub struct RouteAccess {
     pub permission: Permission,
+    /// What a viewer's token must be able to read.
     pub resource: AclResource,
+    /// Whether an operator gets more from the route than a viewer does.
     pub gives_operators_more: bool,
 }
 

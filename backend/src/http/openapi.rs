@@ -56,8 +56,8 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let mut operation = json!({
         "operationId": operation_id(route),
         "summary": route.summary,
-        "x-needs": route.permission,
-        "security": match route.permission {
+        "x-needs": route.access.permission,
+        "security": match route.access.permission {
             Permission::Public => json!([]),
             Permission::OptionalSignIn => json!([{}, {"cookie": []}]),
             Permission::Badge => json!([{"bearer": []}, {"cookie": []}, {"badgeKey": []}]),
@@ -69,7 +69,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
             "default": {"description": "An error", "content": as_json(schemas.subschema_for::<ErrorBody>())},
         },
     });
-    if route.permission == Permission::Badge {
+    if route.access.permission == Permission::Badge {
         // The error is an image if it asks the caller to sign in, or if there is no such job.
         operation["responses"]["default"]["content"]["image/svg+xml"] = json!({});
     }
@@ -95,7 +95,7 @@ fn parameters(route: &Route) -> Vec<Value> {
         };
         parameters.push(parameter(name, "path", true, schema));
     }
-    let uses_region = route.permission != Permission::Public || route.body.is_some();
+    let uses_region = route.access.permission != Permission::Public || route.body.is_some();
     for Parameter { name, is_required, schema } in
         route.parameters.accepted.iter().chain(&uses_region.then(Parameter::region))
     {

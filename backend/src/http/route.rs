@@ -9,7 +9,7 @@ use plimsoll_present::AclResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::app::App;
-use super::caller::Permission;
+use super::caller::{Permission, RouteAccess};
 use super::parameters::{Parameter, Parameters, Strictness};
 
 /// 8 MiB, which is enough for a plan of several thousand moves.
@@ -21,11 +21,7 @@ pub type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 pub struct Route {
     pub method: Method,
     pub path: &'static str,
-    pub permission: Permission,
-    /// What a viewer's token must be able to read.
-    pub resource: AclResource,
-    /// Whether an operator gets more from this route than a viewer does.
-    pub gives_operators_more: bool,
+    pub access: RouteAccess,
     /// The summary in the OpenAPI description.
     pub summary: &'static str,
     pub parameters: Parameters,
@@ -65,9 +61,11 @@ impl Route {
         Self {
             method,
             path,
-            permission: Permission::Operator,
-            resource: AclResource::Nodes,
-            gives_operators_more: false,
+            access: RouteAccess {
+                permission: Permission::Operator,
+                resource: AclResource::Nodes,
+                gives_operators_more: false,
+            },
             summary,
             parameters: Parameters { accepted: Vec::new(), strictness },
             body: None,
@@ -82,17 +80,20 @@ impl Route {
         matches!(self.path, "/healthz" | "/readyz")
     }
 
-    pub fn requires(self, permission: Permission) -> Self {
-        Self { permission, ..self }
+    pub fn requires(mut self, permission: Permission) -> Self {
+        self.access.permission = permission;
+        self
     }
 
     /// Sets what a viewer's token must be able to read.
-    pub fn reads(self, resource: AclResource) -> Self {
-        Self { resource, ..self }
+    pub fn reads(mut self, resource: AclResource) -> Self {
+        self.access.resource = resource;
+        self
     }
 
-    pub fn gives_operators_more(self) -> Self {
-        Self { gives_operators_more: true, ..self }
+    pub fn gives_operators_more(mut self) -> Self {
+        self.access.gives_operators_more = true;
+        self
     }
 
     /// Accepts a query parameter for each field of `T`, which is the struct that the handler parses.

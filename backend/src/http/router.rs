@@ -16,7 +16,7 @@ use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
 use super::app::App;
-use super::caller::{Permission, RouteAccess, authorize};
+use super::caller::{Permission, authorize};
 use super::error::{ApiError, ApiResult};
 use super::headers::DEFAULT_HEADERS;
 use super::route::Route;
@@ -70,7 +70,7 @@ pub fn router(app: Arc<App>) -> Router {
 
 /// A read-only server has no write routes, and has no sign-in unless viewers need one.
 fn is_enabled(app: &App, route: &Route) -> bool {
-    match route.permission {
+    match route.access.permission {
         Permission::Operator => !app.auth.is_read_only,
         Permission::Viewer => true,
         _ => route.method == Method::GET || app.auth.offers_sign_in(),
@@ -79,17 +79,15 @@ fn is_enabled(app: &App, route: &Route) -> bool {
 
 /// Wraps a route's handler in its checks. They run in this order: permission, query parameters, body size.
 fn with_middleware(app: &Arc<App>, route: Route) -> MethodRouter<Arc<App>> {
-    let Route { permission, resource, gives_operators_more, .. } = route;
     let handler = route
         .handler
         .route_layer(DefaultBodyLimit::max(route.body_limit))
         .route_layer(map_request_with_state(route.body_limit, reject_large_body))
         .route_layer(map_request_with_state(Arc::new(route.parameters), parameters::check));
-    if permission == Permission::Public {
+    if route.access.permission == Permission::Public {
         handler
     } else {
-        let access = RouteAccess { permission, resource, gives_operators_more };
-        handler.route_layer(from_fn_with_state((app.clone(), access), authorize))
+        handler.route_layer(from_fn_with_state((app.clone(), route.access), authorize))
     }
 }
 

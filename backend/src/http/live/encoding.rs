@@ -158,3 +158,32 @@ fn deflate(text: &str) -> Bytes {
 pub fn encode(update: &ViewUpdate) -> Utf8Bytes {
     serde_json::to_string(update).unwrap_or_default().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use tokio::task::JoinSet;
+
+    use super::*;
+
+    #[test]
+    fn subscribers_share_one_thread_to_compress_a_patch() {
+        const WORKERS: usize = 2;
+        let threads = Arc::new(AtomicUsize::new(0));
+        let started = threads.clone();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(WORKERS)
+            .on_thread_start(move || _ = started.fetch_add(1, Ordering::SeqCst))
+            .build()
+            .unwrap();
+        // Long enough that the subscribers arrive while it is being compressed.
+        let patch = Arc::new(EncodedPatch { text: (0..100_000).join(",").into(), compressed: OnceCell::new() });
+        let subscriber = |patch: Arc<EncodedPatch>| async move { patch.message(MessageCompression::Deflate).await };
+        let subscribers = vec![patch.clone(); 200].into_iter().map(subscriber);
+
+        let messages = runtime.block_on(async { JoinSet::from_iter(subscribers).join_all().await });
+        assert_eq!(messages, vec![Some(Message::Binary(deflate(&patch.text))); 200]);
+        assert!(threads.load(Ordering::SeqCst) <= WORKERS + 1, "{threads:?}");
+    }
+}

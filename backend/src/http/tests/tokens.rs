@@ -38,7 +38,7 @@ async fn call_every_route(cluster: &Cluster, access: &TokenAccess) -> Vec<(Strin
     };
     let app = app_with(Role::Unauthenticated, keys(), server_config(), regions);
     let mut responses = Vec::new();
-    for route in routes::all().iter().filter(|route| route.permission != Permission::Public) {
+    for route in routes::all().iter().filter(|route| route.access.permission != Permission::Public) {
         let line = (example_request(route).replace("/view", "/view?link=/").replace("/search", "/search?q=e"))
             .replace("/allocations/id", "/allocations/autoscaler-0");
         let response = send(&app, &line, &[TOKEN], &Value::Null).await;

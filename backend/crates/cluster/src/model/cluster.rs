@@ -205,11 +205,15 @@ impl Cluster {
         self.evaluations.any_of(job, false)
     }
 
+    /// Returns the jobs of any kind that have a blocked evaluation.
+    pub fn jobs_with_blocked_evaluations(&self) -> impl Iterator<Item = &Job> {
+        let keys: BTreeSet<_> = self.evaluations.iter().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
+        keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job)
+    }
+
     /// Returns the service and batch jobs that have a blocked evaluation.
     pub fn blocked_jobs(&self) -> impl Iterator<Item = &Job> {
-        let keys: BTreeSet<_> = self.evaluations.iter().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
-        let jobs = keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job);
-        jobs.filter(|job| !job.kind.is_per_node() && !job.stopped)
+        self.jobs_with_blocked_evaluations().filter(|job| !job.kind.is_per_node() && !job.stopped)
     }
 
     /// Counts the allocations of a group that Nomad has yet to place. The result is capped, so sums cannot overflow.

@@ -94,14 +94,15 @@ impl<'a> Presenter<'a> {
         let allocs = text::alloc_count(hosts.iter().map(|host| host.allocs.len()).sum());
         let pending =
             self.cluster().allocs_of(key).filter(|alloc| alloc.is_live() && alloc.status == AllocStatus::Pending);
-        let pending = match pending.count() {
+        let pending = pending.count();
+        let and_pending = match pending {
             0 => String::new(),
             count => format!(", and {count} {} pending", text::singular_or_plural(count, "is", "are")),
         };
-        let headline = format!("{key} has {allocs} on {}{pending}", text::count(hosts.len(), "node"));
+        let headline = format!("{key} has {allocs} on {}{and_pending}", text::count(hosts.len(), "node"));
         let deployment = describe_active_deployment(self.cluster(), job);
         let (status, detail) = match problems {
-            "" if deployment.is_some() || !pending.is_empty() => (Status::Busy, &*fit.answer.detail),
+            "" if deployment.is_some() || pending > 0 => (Status::Busy, &*fit.answer.detail),
             "" => (Status::Neutral, &*fit.answer.detail),
             _ => (Status::Warning, problems),
         };

@@ -25,8 +25,7 @@ impl Presenter<'_> {
             .filter(|alloc| alloc.key.namespace == key.namespace && launched_by(&alloc.key) == Some(&*key.job))
             .collect_vec();
         let running = allocs.iter().filter(|alloc| alloc.holds_resources()).count();
-        let blocked_jobs = cluster.evaluations.iter().filter(|eval| eval.blocked).map(|eval| &eval.key).unique();
-        let blocked = blocked_jobs.filter_map(|job| cluster.jobs.get(job)).filter(|job| job.root_key() == *key).count();
+        let blocked = cluster.jobs_with_blocked_evaluations().filter(|job| job.root_key() == *key).count();
         let newest = allocs.iter().max_by_key(|alloc| alloc.create_index);
         let (status, state) = match running {
             _ if blocked > 0 => {

@@ -100,8 +100,7 @@ impl Presenter<'_> {
         let freed =
             proposal.moves.iter().map(|planned| &planned.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
         let freed = freed.collect_vec();
-        let blocked =
-            cluster.evaluations.iter().filter(|eval| eval.blocked).filter_map(|eval| cluster.jobs.get(&eval.key));
+        let blocked = cluster.jobs_with_blocked_evaluations();
         let gets_the_capacity = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed_gaps.is_empty();
         let services = blocked.filter(|job| job.kind != JobKind::System && !gets_the_capacity(job)).flat_map(|job| {
             let requests = job.active_groups().map(|group| PlacementRequest::new(cluster, job, group)).collect_vec();

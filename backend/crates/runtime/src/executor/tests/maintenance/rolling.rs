@@ -148,3 +148,11 @@ async fn a_rebalance_runs_while_a_node_is_handed_over_and_the_next_node_waits_fo
     assert_eq!(outcome(&run_task.await.unwrap()), Outcome::Done);
     harness.wait_for_hand_over(&id, "b").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn its_headline_names_the_closing_rebalance_while_that_runs() {
+    let harness = Harness::for_maintenance(small_cluster(["a", "b", "c", "d"].map(node)));
+    let (id, _task) = harness.begin(&[], rolling(), harness.rebooting()).await;
+    let closing = harness.wait_for_record(&id, |record| record.done.len() == 4 && record.run.is_some()).await;
+    assert_eq!(harness.answer(&closing), "Closing the maintenance with a rebalance. Done: 4 of 4 nodes.");
+}
