@@ -98,7 +98,8 @@ impl FitArgs {
             }
             [key] => Ok(presenter.job_fit(key, detail)?),
             [] => bail!(
-                "there is no job {name}, or it is a batch job that has finished; `nomad job status -namespace='*'` lists them"
+                "there is no job {name}, or it is a batch job that has finished; `nomad job status -namespace='*'` \
+                 lists them"
             ),
             ref keys => {
                 let namespaces = text::list(keys.iter().map(|key| &key.namespace), MAX_NAMES);

@@ -22,7 +22,8 @@ const MIN_SIZE: ByteSize = ByteSize::mb(1);
 #[derive(Args)]
 #[command(next_help_heading = "History")]
 pub struct HistoryArgs {
-    /// Where to keep the history [default: $XDG_STATE_HOME/plimsoll, or in a Nomad task, the allocation's data directory]
+    /// Where to keep the history [default: $XDG_STATE_HOME/plimsoll, or in a Nomad task, the allocation's data
+    /// directory]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// How long to keep the history; 0 records nothing

@@ -49,8 +49,8 @@ pub struct SourceArgs {
 
 #[derive(Args)]
 pub struct SharedPathArgs {
-    /// Host paths under this one are the same on every node, as on an NFS mount, so a move leaves no data behind in them;
-    /// may be repeated
+    /// Host paths under this one are the same on every node, as on an NFS mount, so a move leaves no data behind in
+    /// them; may be repeated
     #[arg(long = "shared-path", id = "shared_path", value_name = "PREFIX", value_delimiter = ',')]
     prefixes: Vec<SharedPath>,
 }

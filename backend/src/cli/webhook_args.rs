@@ -22,7 +22,8 @@ const LAST_NOTIFICATION_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Args)]
 pub struct WebhookArgs {
     /// Post notifications to this URL, such as a Slack or Mattermost webhook; may be repeated. To choose what it gets,
-    /// add settings: 'URL kind=gap,run severity=critical namespace=shop'. Prefer PLIMSOLL_WEBHOOK, which `ps` does not show
+    /// add settings: 'URL kind=gap,run severity=critical namespace=shop'. Prefer PLIMSOLL_WEBHOOK, which `ps` does not
+    /// show
     // It is parsed later, because clap would quote the URL in its error.
     #[arg(long, value_name = "URL", help_heading = "Notifications")]
     webhook: Vec<String>,

@@ -32,7 +32,8 @@ impl PreflightState {
         Some(self.result.read().as_ref()?.as_ref().ok()?.stops.clone())
     }
 
-    /// Runs the pre-flight with the URL and the body from `request`, and runs it again whenever one of its signals changes.
+    /// Runs the pre-flight with the URL and the body from `request`, and runs it again whenever one of its signals
+    /// changes.
     pub fn run_on_change<T: Serialize + 'static>(self, request: impl Fn() -> Option<(String, T)> + 'static) {
         Effect::new(move || {
             self.retry.track();

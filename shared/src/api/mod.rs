@@ -1,4 +1,5 @@
-//! The JSON types of the public API. They are plain data: the server has made every decision and written every sentence.
+//! The JSON types of the public API. They are plain data: the server has made every decision and written every
+//! sentence.
 
 mod activity;
 mod alloc;

@@ -100,7 +100,8 @@ impl Consent {
             }
             Self::Device => "uses a device",
             Self::StickyNeighbour => {
-                "shares its node with another job's sticky disk, which loses its data if that job is deployed during the move"
+                "shares its node with another job's sticky disk, which loses its data if that job is deployed during \
+                 the move"
             }
         }
     }

@@ -65,7 +65,8 @@ impl Goal {
         }
     }
 
-    /// Whether the goal's moves exist to close the plan's gaps. A run pauses for such a move where it would skip another.
+    /// Whether the goal's moves exist to close the plan's gaps. A run pauses for such a move where it would skip
+    /// another.
     pub fn closes_gaps(self) -> bool {
         match self {
             Self::Coverage => true,

@@ -80,7 +80,8 @@ impl Plan {
 /// A sentence about the load that fences put on Nomad. A node counts once for each time that it is fenced.
 pub fn fence_cost(fenced_nodes: usize, evaluations: usize) -> String {
     format!(
-        "Making nodes briefly ineligible causes {} and about {} in Nomad. Each write adds a node event, and Nomad keeps only the last ten.",
+        "Making nodes briefly ineligible causes {} and about {} in Nomad. Each write adds a node event, and Nomad \
+         keeps only the last ten.",
         text::count(2 * fenced_nodes, "eligibility write"),
         text::count(evaluations, "evaluation")
     )

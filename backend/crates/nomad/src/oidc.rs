@@ -1,4 +1,5 @@
-//! Signs a person in through one of Nomad's OIDC auth methods. Nomad talks to the provider, and holds the client secret.
+//! Signs a person in through one of Nomad's OIDC auth methods. Nomad talks to the provider, and holds the client
+//! secret.
 
 use std::time::Duration;
 

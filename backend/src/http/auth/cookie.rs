@@ -50,8 +50,8 @@ impl CookieCipher {
 
     /// The `Set-Cookie` header that begins a session.
     ///
-    /// With `SameSite=Strict`, a link from another site opens without the cookie. That is harmless: the page then fetches
-    /// all of its data with its own requests, which do have the cookie.
+    /// With `SameSite=Strict`, a link from another site opens without the cookie. That is harmless: the page then
+    /// fetches all of its data with its own requests, which do have the cookie.
     pub fn set_cookie_header(
         &self,
         identity: Identity,

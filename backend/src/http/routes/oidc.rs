@@ -79,7 +79,8 @@ pub async fn callback(
                 cookies.push(session.map_err(ApiError::internal)?);
                 to_page(OidcOutcome::SignedIn)
             }
-            // A password and a second factor easily take that long. The provider now knows the person, and answers at once.
+            // A password and a second factor easily take that long. The provider now knows the person, and answers at
+            // once.
             Err(OidcOutcome::Expired) if !pending.is_retry => {
                 let retry = PendingSignIn { is_retry: true, began_at: app.clock.now(), ..pending.clone() };
                 let (url, cookie) = app.ask_for_provider(retry, peer).await.ok().unzip();
@@ -94,7 +95,8 @@ pub async fn callback(
 }
 
 impl App {
-    /// Gives the sign-in a new nonce. Returns the provider's URL, and the header that stores the sign-in in the browser.
+    /// Gives the sign-in a new nonce. Returns the provider's URL, and the header that stores the sign-in in the
+    /// browser.
     async fn ask_for_provider(&self, mut pending: PendingSignIn, peer: IpAddr) -> ApiResult<(String, String)> {
         let client =
             self.oidc_client(&pending).ok_or_else(|| ApiError::not_found("this server has no Nomad to sign in to"))?;
@@ -160,8 +162,8 @@ fn explain(error: &OidcError, OidcAttempt { method, redirect_uri, .. }: &OidcAtt
     match error {
         OidcError::UnknownMethod => ApiError::not_found("Nomad has no such auth method; reload the page"),
         OidcError::RedirectNotAllowed => ApiError::conflict(format!(
-            "the auth method {method} does not allow the address {redirect_uri}; ask a Nomad administrator to add that to \
-             its AllowedRedirectURIs"
+            "the auth method {method} does not allow the address {redirect_uri}; ask a Nomad administrator to add that \
+             to its AllowedRedirectURIs"
         )),
         _ => {
             tracing::warn!("cannot begin a single sign-on: {}", printable(&error.to_string()));

@@ -67,8 +67,8 @@ pub enum RehearsalProblem {
 
 impl PinMarker {
     const PREFIX: &str = "plimsoll:run=";
-    /// Starts a second constraint that every node meets. It holds the blocks that the pin replaced, so that a pin can be
-    /// undone without a journal, and after its original has left the job's history.
+    /// Starts a second constraint that every node meets. It holds the blocks that the pin replaced, so that a pin can
+    /// be undone without a journal, and after its original has left the job's history.
     pub const UNDO_PREFIX: &str = "plimsoll:undo=";
 
     /// A constraint that every node meets, and that carries `text`.

@@ -61,8 +61,8 @@ impl Snapshot {
         self.jobs.iter_mut().chain(&mut self.earlier_jobs)
     }
 
-    /// Gives the services of a format 1 snapshot Nomad's default `update` block, and marks those stable whose deployment
-    /// is over. Without that, no start-first move could be previewed. A run checks the real job in any case.
+    /// Gives the services of a format 1 snapshot Nomad's default `update` block, and marks those stable whose
+    /// deployment is over. Without that, no start-first move could be previewed. A run checks the real job in any case.
     fn assume_default_updates(&mut self) {
         let unfinished = self.deployments.iter().filter(|deployment| deployment.status != DeploymentStatus::Finished);
         let unfinished: BTreeSet<_> = unfinished.map(|deployment| &deployment.key).collect();

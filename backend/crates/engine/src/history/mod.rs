@@ -1,7 +1,7 @@
 //! What Plimsoll remembers of earlier cluster states. It changes how things are explained, never a count or a plan.
 //!
-//! [`activity`], [`gaps`] and [`evidence`] are part of a region's state. A [`moment::Moment`] is what the history stores
-//! of that state, and an [`event::Event`] is a change between two moments. Pages get both from a
+//! [`activity`], [`gaps`] and [`evidence`] are part of a region's state. A [`moment::Moment`] is what the history
+//! stores of that state, and an [`event::Event`] is a change between two moments. Pages get both from a
 //! [`reader::HistoryReader`].
 
 pub mod activity;

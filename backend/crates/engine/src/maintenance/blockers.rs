@@ -88,7 +88,8 @@ pub enum ReturnRefusal {
     #[error("{0} is fenced by a run; run `plimsoll recover`")]
     Fenced(String),
     #[error(
-        "the maintenance {1} is working on {0}, and returns it once it is drained and said to be done; or pause it first"
+        "the maintenance {1} is working on {0}, and returns it once it is drained and said to be done; or pause it \
+         first"
     )]
     InMaintenance(String, RunId),
     #[error(

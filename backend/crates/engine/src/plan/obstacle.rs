@@ -69,7 +69,8 @@ pub enum Obstacle {
     #[error("could be placed on {0}, which is never fenced because it has a sticky disk")]
     OtherNodeHasStickyDisk(String),
     #[error(
-        "could be placed on {0}, which is never fenced because of its meta key plimsoll.move; make that node ineligible first"
+        "could be placed on {0}, which is never fenced because of its meta key plimsoll.move; make that node \
+         ineligible first"
     )]
     OtherNodeOptedOut(String),
     #[error("needs a fence of more than {0} nodes (--max-fence) to reach a good node")]

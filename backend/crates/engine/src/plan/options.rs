@@ -57,9 +57,8 @@ impl FromStr for Swap {
             [replaced, alloc, to] if ![replaced, alloc, to].contains(&"") => {
                 Ok(Self { replaced: replaced.into(), alloc: alloc.into(), to: to.to_owned() })
             }
-            _ => Err(
-                "give the ID of the allocation that the plan moves, the ID of the one to move instead, and its destination, as ID:ID:NODE",
-            ),
+            _ => Err("give the ID of the allocation that the plan moves, the ID of the one to move instead, and its \
+                      destination, as ID:ID:NODE"),
         }
     }
 }

@@ -129,7 +129,8 @@ pub fn nomad_versions(approved: &Approved, cluster: &Cluster, token: &Token) -> 
         (
             any_server(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
             Status::Warning,
-            "This version may not notice freed capacity, and the token is missing evaluate-job to trigger an evaluation.",
+            "This version may not notice freed capacity, and the token is missing evaluate-job to trigger an \
+             evaluation.",
         ),
         (
             any_server(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && may_evaluate,

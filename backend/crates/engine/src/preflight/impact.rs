@@ -129,7 +129,8 @@ impl RunImpact {
         let allocs = format!("{} of {}", text::count(self.stops.len(), "allocation"), text::list(&self.jobs, 4));
         let [typical, longest] = [self.typical_duration, self.max_duration].map(text::format_duration);
         format!(
-            "The run {verb} {allocs}{pace}. That takes about {typical}, or up to {longest} if replacements are slow to become healthy."
+            "The run {verb} {allocs}{pace}. That takes about {typical}, or up to {longest} if replacements are slow to \
+             become healthy."
         )
     }
 
@@ -140,9 +141,9 @@ impl RunImpact {
             text::count(self.start_first_moves, "move")
         };
         let how = format!(
-            "For {moves}, it pins the job: it registers a temporary version that starts the replacement as a canary. The old \
-             allocation stops only once that is healthy, and the job is then restored. A deployment by somebody else \
-             ends the move."
+            "For {moves}, it pins the job: it registers a temporary version that starts the replacement as a canary. \
+             The old allocation stops only once that is healthy, and the job is then restored. A deployment by \
+             somebody else ends the move."
         );
         let (listed, others) = self.versions.split_at(self.versions.len().min(MAX_LISTED_JOBS));
         let others = (!others.is_empty()).then(|| {
@@ -162,7 +163,8 @@ impl RunImpact {
         [
             format!(
                 "It fences {names} for about {each} per move, or up to {} longer if \
-                 Nomad's scheduler is slow. A fenced node is ineligible. Each fence is chosen again just before its move, and covers at most {}.",
+                 Nomad's scheduler is slow. A fenced node is ineligible. Each fence is chosen again just before its \
+                 move, and covers at most {}.",
                 text::format_duration(SCHEDULER_TIMEOUT),
                 text::count(self.max_fence, "node")
             ),

@@ -1,4 +1,5 @@
-//! What a run records about itself: the events of its log, the reasons for its decisions, and the remarks in its result.
+//! What a run records about itself: the events of its log, the reasons for its decisions, and the remarks in its
+//! result.
 //!
 //! These types are part of the stored journal, so never rename a variant or a field. Journals of format 2 stored
 //! sentences, which each type reads as its `Text` variant. An `error` field holds Nomad's answer to a request.

@@ -1,5 +1,5 @@
-//! Follows a stop-first move after its stop: where the replacement is placed, and whether it becomes healthy. The Nomad client
-//! decides its health, using the group's `migrate` block.
+//! Follows a stop-first move after its stop: where the replacement is placed, and whether it becomes healthy. The Nomad
+//! client decides its health, using the group's `migrate` block.
 
 use std::time::Duration;
 

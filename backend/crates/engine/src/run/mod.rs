@@ -2,8 +2,9 @@
 //! performs it, and [`Run::observe`] receives the result. The serialized [`Run`] is the journal.
 //!
 //! The phases from `Fencing` to `Lifting` make one stop-first move at a time, and are in `stop_first/`. Only those
-//! phases have a *fence*: nodes that are briefly ineligible, to steer a replacement. A start-first move goes straight to
-//! `Following`, where `start_first/` takes its pin through its own steps. [`Run::advance`] chooses between the phases.
+//! phases have a *fence*: nodes that are briefly ineligible, to steer a replacement. A start-first move goes straight
+//! to `Following`, where `start_first/` takes its pin through its own steps. [`Run::advance`] chooses between the
+//! phases.
 //!
 //! ```text
 //! Checking ─▶ Fencing ─▶ Stopping ⇄ Deciding ─▶ Lifting

@@ -224,8 +224,8 @@ impl MoveRecord {
             && !cluster.allocs_on(from_id).any(|alloc| alloc.is_live() && alloc.key == *key && alloc.name == *name)
     }
 
-    /// Updates a stop-first move that was in flight when the run ended: it may have finished since, or its stop may never have
-    /// reached Nomad.
+    /// Updates a stop-first move that was in flight when the run ended: it may have finished since, or its stop may
+    /// never have reached Nomad.
     fn refresh_stage(&mut self, cluster: &Cluster) {
         if !self.is_in_flight() || self.starts_first() {
             return;

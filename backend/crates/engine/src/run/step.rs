@@ -232,8 +232,8 @@ impl Run {
         self.halt(Reason::UnexpectedResult { phase: self.phase }, now);
     }
 
-    /// The index of the stop-first move in flight to poll next. The moves take turns, but one whose old allocation is still
-    /// running delays the next move, so it is polled every second time.
+    /// The index of the stop-first move in flight to poll next. The moves take turns, but one whose old allocation is
+    /// still running delays the next move, so it is polled every second time.
     fn next_move_to_poll(&self) -> Option<usize> {
         let attempts = self.transient.attempts as usize;
         let delaying = self.stopped_in_flight().find(|(_, record)| !record.old_ended && attempts.is_multiple_of(2));

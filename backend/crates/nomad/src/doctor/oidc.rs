@@ -28,8 +28,8 @@ impl Client {
                     checks.push(check(CheckOutcome::Ok, format!("The auth method {method} allows {redirect_uri}.")));
                     if self.names_tokens_after_people(&method).await == Some(false) {
                         let text = format!(
-                            "The auth method {method} gives every token the same name, so journals cannot say who acted. \
-                             Put a claim into its -token-name-format, such as ${{value.email}}."
+                            "The auth method {method} gives every token the same name, so journals cannot say who \
+                             acted. Put a claim into its -token-name-format, such as ${{value.email}}."
                         );
                         checks.push(check(CheckOutcome::Warning, text));
                     }
@@ -37,8 +37,8 @@ impl Client {
                 Err(OidcError::RedirectNotAllowed) => {
                     let hint = if is_required { "" } else { " If browsers use another address, pass --public-url." };
                     failures.push(format!(
-                        "The auth method {method} does not allow {redirect_uri}. Add that to its AllowedRedirectURIs, and \
-                         to the client at your provider.{hint}"
+                        "The auth method {method} does not allow {redirect_uri}. Add that to its AllowedRedirectURIs, \
+                         and to the client at your provider.{hint}"
                     ));
                 }
                 Err(error) => failures.push(format!("The auth method {method} cannot begin a sign-in: {error}.")),

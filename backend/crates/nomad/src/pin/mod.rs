@@ -71,8 +71,8 @@ impl Client {
 
     /// Registers the job's latest version without this pin. Returns false if there was nothing to undo.
     ///
-    /// If a deployment succeeds just after somebody has registered a newer version, Nomad makes the deployment's version
-    /// the current one again. If that was the pin or its restore, this puts the newer version back.
+    /// If a deployment succeeds just after somebody has registered a newer version, Nomad makes the deployment's
+    /// version the current one again. If that was the pin or its restore, this puts the newer version back.
     pub async fn restore_job(&self, key: &JobKey, marker: &PinMarker) -> Result<bool> {
         let Some(current) = self.raw_job(key).await? else { return Ok(false) };
         let versions = self.raw_versions(key).await?;

@@ -98,8 +98,8 @@ impl RawJob {
         job
     }
 
-    /// The cleaned job with the blocks put back that its pin changed. A pin that does not record them gets them from its
-    /// original among `versions`. Returns `None` if that is not there.
+    /// The cleaned job with the blocks put back that its pin changed. A pin that does not record them gets them from
+    /// its original among `versions`. Returns `None` if that is not there.
     pub fn unpinned(&self, versions: &[Self]) -> Option<Self> {
         let mut job = self.cleaned();
         for group in list(&self.0["TaskGroups"]) {

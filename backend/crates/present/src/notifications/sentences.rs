@@ -61,7 +61,8 @@ impl Wording<'_> {
         (!down.is_empty()).then(|| format!("{} {is} down.", text::list(down, MAX_NAMES)))
     }
 
-    /// The page's headline does not say that it is about a run when it begins with "Paused" or "Done". The history does.
+    /// The page's headline does not say that it is about a run when it begins with "Paused" or "Done". The history
+    /// does.
     fn describe_run(&self, run: &Run) -> String {
         let answer = self.run_headline(run);
         let id = run.id.clone();

@@ -199,7 +199,8 @@ fn leftover_pins_notice(state: &RegionState, audience: &Audience) -> Option<Noti
     let remedies =
         if commands.is_empty() { "or run the job's file again." } else { "run the job's file again, or revert it:" };
     let text = format!(
-        "A pinned job has a temporary version that ties it to a few nodes, so it cannot grow or leave a failed node. Run plimsoll recover, {remedies}"
+        "A pinned job has a temporary version that ties it to a few nodes, so it cannot grow or leave a failed node. \
+         Run plimsoll recover, {remedies}"
     );
     (!pinned.is_empty()).then(|| Notice { commands, ..notice("pinned", Status::Bad, title, text) })
 }

@@ -164,7 +164,8 @@ impl Presenter<'_> {
         likely.chain(others).find(|key| self.job(key).is_ok())
     }
 
-    /// The menu of jobs. If there are too many, it has the largest. A job's own page links to the map with it highlighted.
+    /// The menu of jobs. If there are too many, it has the largest. A job's own page links to the map with it
+    /// highlighted.
     fn jobs_to_highlight(&self, highlighted: Option<&JobKey>) -> Vec<JobKey> {
         let largest = self.cached_largest_jobs(|| {
             // Most child jobs have finished, and must not take the places of the jobs that run.

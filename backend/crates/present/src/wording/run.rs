@@ -151,7 +151,8 @@ pub fn describe_reason(reason: &Reason) -> String {
         }
         Reason::RestoreFailed { job, error } => format!("{job} could not be restored: {error}"),
         Reason::OldKept { alloc } => format!(
-            "Nomad has kept the old allocation of {alloc} beside its replacement, because the group has lost another one"
+            "Nomad has kept the old allocation of {alloc} beside its replacement, because the group has lost another \
+             one"
         ),
         Reason::PinKept { job } => format!("{job} still has its pin after several attempts to restore it"),
         Reason::RestoredLater { why } => {

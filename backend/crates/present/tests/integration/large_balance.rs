@@ -1,4 +1,5 @@
-//! Checks a start-first plan for balance on a large cluster with the reference model. The planner's benchmark uses it too.
+//! Checks a start-first plan for balance on a large cluster with the reference model. The planner's benchmark uses it
+//! too.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};

@@ -204,8 +204,9 @@ fn no_move_enables_a_preemption() {
     assert_eq!(planned_with(on, &["full", "spare"], false), "low.low[0], web.web[0]");
     assert_eq!(
         planned_with(on, &["full"], false),
-        "Capacity can be freed, but only with your consent: low.low[0] is the only allocation of its group, so a move means downtime. \
-         No other safe move was found: once some capacity is freed, Nomad could preempt low.low[0] to get the rest for agent."
+        "Capacity can be freed, but only with your consent: low.low[0] is the only allocation of its group, so a move \
+         means downtime. No other safe move was found: once some capacity is freed, Nomad could preempt low.low[0] to \
+         get the rest for agent."
     );
 }
 

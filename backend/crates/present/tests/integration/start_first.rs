@@ -172,11 +172,13 @@ fn the_plan_names_the_versions_that_its_pins_push_out() {
     assert_eq!(described(&["a"; 4], 3), "web gets 2 new versions, and ends the same as version 3.");
     assert_eq!(
         described(&["a"; 4], 4),
-        "web gets 2 new versions, and ends the same as version 4. That pushes version 0 out of its history, unless it is tagged."
+        "web gets 2 new versions, and ends the same as version 4. That pushes version 0 out of its history, unless it \
+         is tagged."
     );
     assert_eq!(
         described(&["a", "a", "b", "b"], 9),
-        "web gets 4 new versions, and ends the same as version 9. That pushes versions 4 to 7 out of its history, unless they are tagged."
+        "web gets 4 new versions, and ends the same as version 9. That pushes versions 4 to 7 out of its history, \
+         unless they are tagged."
     );
 }
 
@@ -224,7 +226,8 @@ fn a_node_with_the_wrong_mix_of_resources_exchanges_allocations() {
         job.groups[0].tasks[0].cpu = cpu;
         deploy(&mut cluster, job, hosts);
     };
-    // The first node is out of CPU and low in memory. Nothing fits on it, and whatever leaves lowers its memory further.
+    // The first node is out of CPU and low in memory. Nothing fits on it, and whatever leaves lowers its memory
+    // further.
     run("encoder", 400, 240, &vec![names[0].clone(); 10]);
     for job in 0..10 {
         run(&format!("web-{job}"), 330, 310, &names[1..]);

@@ -23,7 +23,8 @@ impl Executor {
     pub async fn restore_pins(&self, lock_timeout: Duration) -> Result<Vec<JobKey>, StartError> {
         let audit = self.audit(RECOVERY_HOLDER);
         let mut lease = Lease::acquire(self.api.clone(), RECOVERY_HOLDER, audit.clone(), lock_timeout).await?;
-        // A crashed run restores its own jobs first, so that its result is right. `recover` reports any problem with it.
+        // A crashed run restores its own jobs first, so that its result is right. `recover` reports any problem with
+        // it.
         _ = self.clean_up(&mut lease, &OldFenceDecisions::new()).await;
         let restored = self.restore_pinned_jobs(&lease, &audit).await;
         // This updates the journals of the runs that gave up on a pin.

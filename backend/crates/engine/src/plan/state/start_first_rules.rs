@@ -1,7 +1,7 @@
 //! The rules that decide whether a move can be made with `start-first`.
 //!
-//! A pin is a new version of the whole job. Nomad checks every allocation against it and judges each one's health again,
-//! so most rules are about the job, and not only about the group that moves.
+//! A pin is a new version of the whole job. Nomad checks every allocation against it and judges each one's health
+//! again, so most rules are about the job, and not only about the group that moves.
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;

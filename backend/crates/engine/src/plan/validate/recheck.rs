@@ -256,7 +256,8 @@ fn validate_move(state: &mut SearchState, first: &DryRunMove, rest: &[DryRunMove
     Err(blocker)
 }
 
-/// Builds the pin for a start-first move that still helps, and for the moves after it that share its pin and still help.
+/// Builds the pin for a start-first move that still helps, and for the moves after it that share its pin and still
+/// help.
 fn find_current_pin(
     state: &mut SearchState,
     planned: &Move,

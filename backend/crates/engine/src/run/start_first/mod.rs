@@ -5,9 +5,9 @@
 //!                    └──── backing out ───────▲
 //! ```
 //!
-//! After every write the job is read again, and the next step follows from what Nomad shows, not from the write's reply.
-//! So a lost reply, a crash and somebody else's deployment all take the same path. Until the promotion, restoring the
-//! job stops the canaries and leaves the old allocations as they were.
+//! After every write the job is read again, and the next step follows from what Nomad shows, not from the write's
+//! reply. So a lost reply, a crash and somebody else's deployment all take the same path. Until the promotion,
+//! restoring the job stops the canaries and leaves the old allocations as they were.
 
 mod canaries;
 mod restore;

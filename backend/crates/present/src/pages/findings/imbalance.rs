@@ -178,8 +178,8 @@ impl Presenter<'_> {
                     .and(".")
             }
             ImbalanceCause::Unknown => node.and(format!(
-                " is far {} comparable nodes, and the cause is unknown. No drain, reboot or restart that explains it is \
-                 on record. From before Plimsoll's history, Nomad keeps only a node's last ten events, and soon \
+                " is far {} comparable nodes, and the cause is unknown. No drain, reboot or restart that explains it \
+                 is on record. From before Plimsoll's history, Nomad keeps only a node's last ten events, and soon \
                  garbage-collects stopped allocations.",
                 if outlier.share > outlier.mean { "fuller than" } else { "emptier than" }
             )),

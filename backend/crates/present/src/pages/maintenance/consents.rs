@@ -61,7 +61,8 @@ fn for_risk(risk: Consent, allocs: &[&DrainedAlloc], options: &MaintenanceOption
         Consent::Downtime => {
             let is_rolling = options.kind == MaintenanceKind::Rolling;
             let is_needed = at_risk.iter().any(|drained| takes_downtime(drained, options));
-            // A rolling maintenance plans each node later, so consent that is given matters even if nothing needs it now.
+            // A rolling maintenance plans each node later, so consent that is given matters even if nothing needs it
+            // now.
             if !(is_needed || (given && is_rolling)) {
                 return None;
             }

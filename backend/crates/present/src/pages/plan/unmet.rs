@@ -215,7 +215,8 @@ fn unmet_reason_clause(UnmetGoal { reason, problem, .. }: &UnmetGoal, options: &
         }
         UnmetReason::HasGap => "the node is missing a system job, so the plan gives it no more allocations".into(),
         UnmetReason::FenceTooSmall => format!(
-            "every move that would help has to fence more than {}, because so many other nodes are eligible (--max-fence)",
+            "every move that would help has to fence more than {}, because so many other nodes are eligible \
+             (--max-fence)",
             text::count(options.limits.max_fence, "node")
         ),
         UnmetReason::OutOfMoves => format!("the plan is limited to {}", text::count(options.max_moves, "move")),

@@ -156,7 +156,8 @@ impl Presenter<'_> {
             }
             (false, false) => {
                 format!(
-                    "Keep {kept_on} running: otherwise the remaining nodes could not survive losing the largest of them."
+                    "Keep {kept_on} running: otherwise the remaining nodes could not survive losing the largest of \
+                     them."
                 )
             }
         }
@@ -172,10 +173,12 @@ impl Presenter<'_> {
         );
         let load = match (algorithm, goals.contains(&Goal::Balance)) {
             (Some(Algorithm::Binpack), false) if is_about_load => Some(
-                "The scheduler uses binpack, so uneven load is intended. The “balance” goal is off unless you choose it.",
+                "The scheduler uses binpack, so uneven load is intended. The “balance” goal is off unless you choose \
+                 it.",
             ),
             (Some(Algorithm::Binpack), true) => Some(
-                "The scheduler uses binpack, which loads nodes unevenly. New allocations will undo the balance over time.",
+                "The scheduler uses binpack, which loads nodes unevenly. New allocations will undo the balance over \
+                 time.",
             ),
             (None, false) if is_about_load => Some(unknown.as_str()),
             _ => None,

@@ -23,7 +23,8 @@ use crate::plan::stop_first::DestinationPolicy;
 const GOAL: Goal = Goal::Balance;
 /// The local search tries every allocation on every node for each move, which is too slow for more nodes than this.
 const MAX_LOCAL_SEARCH_NODES: usize = 128;
-/// As many as `stop-first` has with its default fence. Beyond that the search takes seconds, and [`exchange`] does well.
+/// As many as `stop-first` has with its default fence. Beyond that the search takes seconds, and [`exchange`] does
+/// well.
 const MAX_START_FIRST_LOCAL_SEARCH_NODES: usize = 65;
 /// Five percentage points of CPU plus five of memory.
 const MIN_NOTICEABLE_GAIN: i64 = 10 * PERCENTAGE_POINT;

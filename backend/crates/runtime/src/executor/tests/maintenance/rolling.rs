@@ -62,7 +62,8 @@ async fn a_node_that_never_returns_pauses_it_before_the_next_is_touched() {
     harness.tell(&id, done("a")).await;
     assert_eq!(
         harness.answer(&finish(task).await),
-        "The maintenance is paused after 0 of 3 nodes. Cause: a has not come back. Start its client and resume, or skip it."
+        "The maintenance is paused after 0 of 3 nodes. Cause: a has not come back. Start its client and resume, or \
+         skip it."
     );
     assert_eq!(harness.calls(&NODE_WRITES), ["fence", "drain"]);
 
