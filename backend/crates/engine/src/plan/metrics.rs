@@ -21,8 +21,7 @@ pub fn measure(analysis: &Analysis, objective: &Objective) -> PlanMetrics {
 /// The total imbalance of the nodes in an objective's scope. The number is only meaningful in comparisons.
 pub fn total_imbalance(analysis: &Analysis, objective: &Objective) -> i64 {
     let options = options_to_measure(objective);
-    let state = goals::search_state(analysis, &options);
-    state.nodes().map(|node| state.imbalance(node)).sum()
+    goals::search_state(analysis, &options).total_imbalance()
 }
 
 /// No metric depends on the method, and checking every job for `start-first` is slow.

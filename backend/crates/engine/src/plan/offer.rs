@@ -1,6 +1,5 @@
 //! Finds the one decision that would let a plan fix more: `start-first`, risks accepted for the whole plan, or both.
 
-use std::cell::LazyCell;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
@@ -10,7 +9,6 @@ use plimsoll_cluster::model::JobKind;
 use plimsoll_shared::domain::{Consent, Method};
 
 use super::explain::unmet::UnmetReason;
-use super::metrics::total_imbalance;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;
 use super::proposal::Proposal;
@@ -38,11 +36,9 @@ pub fn best_offer(analysis: &Analysis, options: &PlanOptions, current: &Proposal
         let added = risks.iter().filter(|risk| present.contains(risk));
         plan_with(Method::StartFirst, options.accept.iter().chain(added).copied().collect())
     };
-    let imbalance = |proposal: &Proposal| total_imbalance(&proposal.after, &proposal.objective);
-    let current_imbalance = LazyCell::new(|| imbalance(current));
     let is_better = |proposal: &Proposal| match problems_left(proposal).cmp(&problems_left(current)) {
         Ordering::Equal if proposal.moves.is_empty() && current.moves.is_empty() => false,
-        Ordering::Equal => imbalance(proposal) < *current_imbalance,
+        Ordering::Equal => proposal.imbalance < current.imbalance,
         ordering => ordering.is_lt(),
     };
 

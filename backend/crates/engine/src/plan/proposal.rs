@@ -47,6 +47,8 @@ pub struct Proposal {
     pub curves: Vec<GoalProgress>,
     /// The metrics before and after the plan.
     pub metrics: [PlanMetrics; 2],
+    /// The total imbalance of the nodes after the plan. The number is only meaningful in comparisons.
+    pub imbalance: i64,
     pub unmet: Vec<UnmetGoal>,
     pub immovable: Vec<ImmovableAllocs>,
     /// The goals that more moves would improve further.
@@ -207,6 +209,7 @@ pub fn build_proposal(draft: &mut Draft, metrics: [PlanMetrics; 2], after: Analy
         last_feasible_nodes,
         curves: curves.collect(),
         metrics,
+        imbalance: state.total_imbalance(),
         unmet: Vec::new(),
         immovable,
         capped_goals: BTreeSet::new(),

@@ -33,6 +33,7 @@ mod reference_model;
 mod remedies;
 mod scenario;
 mod scheduler;
+mod similar_jobs;
 mod start_first;
 mod swaps;
 mod unblock;

@@ -71,7 +71,7 @@ pub fn off_spread(state: &SearchState) -> Vec<OffSpread> {
                 .then(|| OffSpread {
                     job: request.job.key.clone(),
                     group: request.group.name.clone(),
-                    attribute: target.attribute.clone(),
+                    attribute: target.attribute().to_owned(),
                     misplaced,
                     total,
                     permanent_obstacle: permanent_obstacle(state, group),

@@ -52,6 +52,9 @@ fn largest_percent_on_one_node(state: &SearchState, group: GroupIx) -> usize {
 }
 
 fn add_one_move(draft: &mut Draft, group: GroupIx) -> bool {
+    if draft.moves_left() == 0 && draft.capped_goals.contains(&GOAL) {
+        return false;
+    }
     let state = &draft.state;
     let best_for = |alloc: AllocIx| {
         let moves =
@@ -99,7 +102,7 @@ fn purpose(state: &SearchState, mv: CandidateMove, _later: &[CandidateMove]) -> 
     let source = state[mv.alloc].source;
     let improved_spread = state.group_of(mv.alloc).spread_targets.iter().find(|target| target.gain(source, mv.to) > 0);
     Some(match improved_spread {
-        Some(target) => MovePurpose::RestoresSpread(target.attribute.clone()),
+        Some(target) => MovePurpose::RestoresSpread(target.attribute().to_owned()),
         None => MovePurpose::Unstacks(state[source].count_of(state[mv.alloc].group) - 1),
     })
 }

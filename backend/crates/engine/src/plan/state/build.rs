@@ -2,14 +2,14 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{DistinctKind, Load, PlacementRequest, has_collisions};
-use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node, opts_out};
+use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node, Spread, opts_out};
 use plimsoll_shared::domain::{CoverageState, Goal, Method};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
@@ -20,7 +20,7 @@ use super::start_first_rules;
 use super::{
     AffinityCache, AllocIx, AllocRole, AllocState, Amounts, AssumedConsent, DistinctLimit, Feasibility,
     FeasibilityCache, GoalRules, GroupIx, GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState,
-    SpreadTarget,
+    SpreadShares, SpreadTarget,
 };
 use crate::plan::obstacle::StartFirstObstacle;
 use crate::plan::options::PlanOptions;
@@ -35,8 +35,12 @@ struct BuildCache<'a> {
     feasibility: HashMap<String, Rc<FeasibilityCache>>,
     affinities: HashMap<String, Rc<AffinityCache>>,
     partitions: HashMap<&'a str, Rc<NodePartition>>,
+    spread_shares: HashMap<SpreadKey<'a>, Rc<SpreadShares>>,
     blocked_jobs: HashSet<&'a JobKey>,
 }
+
+/// A spread's attribute and targets, and its group's feasibility class.
+type SpreadKey<'a> = (&'a str, &'a BTreeMap<String, i64>, usize);
 
 /// The live allocations of one group, each with its node.
 type GroupAllocs<'a> = Vec<(&'a Arc<Alloc>, NodeIx)>;
@@ -79,9 +83,7 @@ impl<'a> SearchState<'a> {
             state.reserve_for_system_placeholders(node_ix);
         }
         state.reserve_for_blocked_placeholders();
-        for group in state.groups() {
-            state.find_preferred_nodes(group);
-        }
+        state.find_preferred_nodes();
         if state.has_goal(Goal::Balance) {
             state.load_ranges = LoadRanges::new(&state);
         }
@@ -197,10 +199,7 @@ impl<'a> SearchState<'a> {
         let rules = MoveRules::of(self.analysis.cluster(), job, group, self.options, start_first_obstacle);
         self.groups.push(GroupState { risks: rules.risks.clone(), ..group_state });
         let spreads = group.spreads.iter().filter(|_| job.kind == JobKind::Service);
-        let targets = spreads.map(|spread| {
-            let hosts = self.nodes().filter(|node| self.may_host(id, *node));
-            SpreadTarget::new(spread, self.partition(&spread.attribute, cache), allocs.len(), hosts)
-        });
+        let targets = spreads.map(|spread| SpreadTarget::new(self.spread_shares(id, spread, cache), allocs.len()));
         self.groups[id.index()].spread_targets = targets.collect();
 
         let role = if job.kind.is_per_node() { AllocRole::System } else { AllocRole::ServiceOrBatch };
@@ -278,6 +277,13 @@ impl<'a> SearchState<'a> {
                 self.allocs[placeholder.index()].role = AllocRole::ReservedPlaceholder;
             }
         }
+    }
+
+    fn spread_shares(&self, group: GroupIx, spread: &'a Spread, cache: &mut BuildCache<'a>) -> Rc<SpreadShares> {
+        let partition = self.partition(&spread.attribute, cache);
+        let hosts = self.nodes().filter(|node| self.may_host(group, *node));
+        let shares = cache.spread_shares.entry((&spread.attribute, &spread.targets, self.feasibility_class(group)));
+        shares.or_insert_with(|| Rc::new(SpreadShares::new(spread, partition, hosts))).clone()
     }
 
     fn partition(&self, target: &'a str, cache: &mut BuildCache<'a>) -> Rc<NodePartition> {

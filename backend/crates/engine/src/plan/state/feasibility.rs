@@ -2,6 +2,7 @@
 //! they share one cache.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -34,8 +35,11 @@ impl FeasibilityCache {
     /// Serializes everything that [`check_feasibility`] reads from a job.
     pub fn cache_key(job: &Job, group: &Group) -> String {
         let tasks = group.tasks.iter().map(|task| (&task.driver, &task.constraints, &task.devices)).collect_vec();
+        // Nearly every job has its own port labels and numbers, and they do not decide where it is feasible.
+        let host_networks: BTreeSet<_> = group.network.ports.iter().map(|port| &port.host_network).collect();
+        let network = (&group.network.mode, host_networks);
         let requirements =
-            (&job.datacenters, &job.pool, &job.constraints, &group.constraints, &group.network, &group.features);
+            (&job.datacenters, &job.pool, &job.constraints, &group.constraints, network, &group.features);
         serde_json::to_string(&(requirements, tasks)).unwrap_or_default()
     }
 }

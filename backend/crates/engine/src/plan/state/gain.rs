@@ -116,6 +116,10 @@ impl SearchState<'_> {
         self.load_ranges.of(node).map_or(0, |range| range.imbalance(self[node].allocated))
     }
 
+    pub fn total_imbalance(&self) -> i64 {
+        self.nodes().map(|node| self.imbalance(node)).sum()
+    }
+
     /// How much a node's imbalance drops when `change` is added to its load.
     pub fn balance_gain_at(&self, node: NodeIx, change: Amounts) -> i64 {
         self.load_ranges

@@ -44,7 +44,7 @@ pub use self::move_rules::group_mobility;
 pub use self::preemption::PreemptionRisk;
 use self::preferences::AffinityCache;
 pub use self::risks::{GroupRisks, MoveRisks, is_tied_to_node};
-use self::spread_target::{NodePartition, SpreadTarget};
+use self::spread_target::{NodePartition, SpreadShares, SpreadTarget};
 pub use self::stop_first_rules::StopFirstRules;
 use super::obstacle::Obstacle;
 use super::options::PlanOptions;

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Group, JobKind};
@@ -60,36 +62,41 @@ impl SearchState<'_> {
             && self[group].allocs().all(|member| !self[member].alloc.failed_on.contains(&self[to].node.id))
     }
 
-    /// Assigns each preferred node to one allocation, starting with the allocation on the least preferred node.
-    pub(super) fn find_preferred_nodes(&mut self, group: GroupIx) {
-        let job = self[group].request.job;
-        if self[group].affinities.is_none() || job.kind != JobKind::Service {
-            return;
+    /// Marks the allocations of services that have a clearly better node to go to.
+    pub(super) fn find_preferred_nodes(&mut self) {
+        // Groups with the same affinities and requirements rank the nodes alike.
+        let mut rankings = HashMap::new();
+        for group in self.groups() {
+            let is_service = self[group].request.job.kind == JobKind::Service;
+            let Some(affinities) = self[group].affinities.as_ref().filter(|_| is_service) else { continue };
+            let ranking =
+                rankings.entry((Rc::as_ptr(affinities), self.feasibility_class(group))).or_insert_with(|| {
+                    let hosts = self.nodes().filter(|node| self[*node].is_destination && self.may_host(group, *node));
+                    hosts.sorted_by_key(|node| Reverse(self.affinity(group, *node))).collect_vec()
+                });
+            self.assign_preferred_nodes(group, ranking);
         }
+    }
+
+    /// Assigns each preferred node to one allocation, starting with the allocation on the least preferred node.
+    fn assign_preferred_nodes(&mut self, group: GroupIx, most_preferred_first: &[NodeIx]) {
         let allocs = self[group]
             .allocs()
-            .filter(|alloc| self[*alloc].role == AllocRole::ServiceOrBatch && self.runs_current_version(*alloc));
-        let current_affinity = |alloc: AllocIx| self.affinity(group, self[alloc].source);
-        let allocs =
-            allocs.sorted_by_key(|alloc| (self[*alloc].obstacle.is_some(), current_affinity(*alloc))).collect_vec();
-        let Some(least) = allocs.iter().copied().map(current_affinity).min() else { return };
-        let better = self.nodes().filter(|node| self.affinity(group, *node) > least && self[*node].is_destination);
-        let free = better.filter(|node| {
-            self[*node].count_of(group) == 0 && self.may_host(group, *node) && self.has_capacity(allocs[0], *node)
-        });
-        let mut free = free.sorted_by_key(|node| Reverse(self.affinity(group, *node))).collect_vec();
-        for alloc in allocs {
-            let accepts = |node: &NodeIx| {
-                self.is_clearly_preferred(alloc, *node)
-                    && !(self.has_gap(*node)
-                        || self.breaks_distinct(alloc, *node)
-                        || self.is_below_memory_max(alloc, *node))
+            .filter(|alloc| self[*alloc].role == AllocRole::ServiceOrBatch && self.runs_current_version(*alloc))
+            .map(|alloc| (alloc, self.affinity(group, self[alloc].source)))
+            .sorted_by_key(|(alloc, affinity)| (self[*alloc].obstacle.is_some(), *affinity))
+            .collect_vec();
+        let mut taken_or_full = HashSet::new();
+        for &(alloc, affinity) in &allocs {
+            let better = most_preferred_first.iter().copied().take_while(|node| self.affinity(group, *node) > affinity);
+            let mut acceptable = better.filter(|node| {
+                !self.has_gap(*node)
+                    && self.is_clearly_preferred(alloc, *node)
+                    && !(self.breaks_distinct(alloc, *node) || self.is_below_memory_max(alloc, *node))
                     && self.stacking_gains(alloc, self[alloc].source, *node).all(|gain| gain >= 0)
-            };
-            if let Some(index) = free.iter().position(accepts) {
-                free.remove(index);
-                self.allocs[alloc.index()].has_preferred_node = true;
-            }
+            });
+            let is_found = acceptable.any(|node| taken_or_full.insert(node) && self.has_capacity(allocs[0].0, node));
+            self.allocs[alloc.index()].has_preferred_node = is_found;
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Tracks how many allocations each value of a `spread` attribute has, and how many it should have.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use itertools::Itertools;
 use plimsoll_cluster::fair_share::FairShare;
 use plimsoll_cluster::model::{Node, REDACTED, Spread, Target};
 
@@ -36,65 +37,106 @@ impl NodePartition {
     }
 }
 
+/// Which share of a spread each node counts towards. A spread over `${node.unique.id}` has a share for every node, so
+/// groups with the same spread and the same hosts use one of these together.
+pub struct SpreadShares {
+    attribute: String,
+    partition: Rc<NodePartition>,
+    /// The share of each value of the attribute, or `None` if its nodes should have no allocation.
+    by_value: Vec<Option<u32>>,
+    sizes: ShareSizes,
+}
+
+enum ShareSizes {
+    Even { count: u32 },
+    Percent(Vec<i64>),
+}
+
+impl SpreadShares {
+    pub fn new(spread: &Spread, partition: Rc<NodePartition>, hosts: impl Iterator<Item = NodeIx>) -> Self {
+        let mut by_value = vec![None; partition.value_indexes.len()];
+        let sizes = if spread.targets.is_empty() {
+            let mut count = 0;
+            for value in hosts.filter_map(|node| partition.value(node)).unique() {
+                by_value[value] = Some(count);
+                count += 1;
+            }
+            ShareSizes::Even { count }
+        } else {
+            by_value.fill(Some(0));
+            let mut percents = vec![spread.remaining_percent()];
+            for (value, percent) in spread.named_targets() {
+                if let Some(&value) = partition.value_indexes.get(value) {
+                    by_value[value] = Some(percents.len() as u32);
+                }
+                percents.push(percent);
+            }
+            ShareSizes::Percent(percents)
+        };
+        Self { attribute: spread.attribute.clone(), partition, by_value, sizes }
+    }
+}
+
+/// One `spread` block of one group.
 #[derive(Clone)]
 pub struct SpreadTarget {
-    pub attribute: String,
-    partition: Rc<NodePartition>,
-    /// For each value of the attribute, its index in `shares`.
-    share_indexes: Vec<usize>,
-    /// The first share is for nodes that should have no allocation.
-    shares: Vec<FairShare>,
+    shares: Rc<SpreadShares>,
+    allocs: i64,
+    /// The number of allocations in each share that has any.
+    actual: BTreeMap<Option<u32>, i64>,
 }
 
 impl SpreadTarget {
-    pub fn new(
-        spread: &Spread,
-        partition: Rc<NodePartition>,
-        allocs: usize,
-        hosts: impl Iterator<Item = NodeIx>,
-    ) -> Self {
-        let allocs = allocs as i64;
-        let mut shares = vec![FairShare::default()];
-        let mut share_indexes = vec![0; partition.value_indexes.len()];
-        if spread.targets.is_empty() {
-            for value in hosts.filter_map(|node| partition.value(node)) {
-                if share_indexes[value] == 0 {
-                    share_indexes[value] = shares.len();
-                    shares.push(FairShare::default());
-                }
-            }
-            let even = FairShare::of(allocs, shares.len() as i64 - 1);
-            shares[1..].fill(even);
-        } else {
-            let percent = |percent: i64| FairShare::percent(allocs, percent);
-            share_indexes.fill(1);
-            shares.push(percent(spread.remaining_percent()));
-            for (value, target_percent) in spread.named_targets() {
-                partition.value_indexes.get(value).into_iter().for_each(|number| share_indexes[*number] = shares.len());
-                shares.push(percent(target_percent));
-            }
-        }
-        Self { attribute: spread.attribute.clone(), partition, share_indexes, shares }
+    pub fn new(shares: Rc<SpreadShares>, allocs: usize) -> Self {
+        Self { shares, allocs: allocs as i64, actual: BTreeMap::new() }
     }
 
-    /// The index of the share that allocations on this node count towards.
-    pub fn share_index(&self, node: NodeIx) -> usize {
-        self.partition.value(node).map_or(0, |value| self.share_indexes[value])
+    pub fn attribute(&self) -> &str {
+        &self.shares.attribute
+    }
+
+    /// The share that allocations on this node count towards, or `None` if it should have none.
+    pub fn share_index(&self, node: NodeIx) -> Option<u32> {
+        self.shares.by_value[self.shares.partition.value(node)?]
     }
 
     pub fn add(&mut self, node: NodeIx, allocs: i64) {
-        let share = self.share_index(node);
-        self.shares[share].actual += allocs;
+        let index = self.share_index(node);
+        let actual = self.actual.entry(index).or_default();
+        *actual += allocs;
+        if *actual == 0 {
+            self.actual.remove(&index);
+        }
     }
 
     /// How much closer one move brings the group to its spread, from -2 to 2.
     pub fn gain(&self, from: NodeIx, to: NodeIx) -> i64 {
         let from = self.share_index(from);
         let to = self.share_index(to);
-        if from == to { 0 } else { self.shares[from].improvement(-1) + self.shares[to].improvement(1) }
+        if from == to { 0 } else { self.share(from).improvement(-1) + self.share(to).improvement(1) }
     }
 
     pub fn over_and_under(&self) -> [i64; 2] {
-        FairShare::total_excess_and_deficit(self.shares.iter().copied())
+        let occupied = self.actual.keys().map(|index| self.share(*index));
+        let [excess, deficit] = FairShare::total_excess_and_deficit(occupied.clone());
+        let deficit_of_empty = self.sum_of_minimums() - occupied.map(|share| share.min).sum::<i64>();
+        [excess, deficit + deficit_of_empty]
+    }
+
+    fn share(&self, index: Option<u32>) -> FairShare {
+        let fair = index.map(|index| match &self.shares.sizes {
+            ShareSizes::Even { count } => FairShare::of(self.allocs, (*count).into()),
+            ShareSizes::Percent(percents) => FairShare::percent(self.allocs, percents[index as usize]),
+        });
+        fair.unwrap_or_default().with_actual(self.actual.get(&index).copied().unwrap_or(0))
+    }
+
+    fn sum_of_minimums(&self) -> i64 {
+        match &self.shares.sizes {
+            ShareSizes::Even { count } => i64::from(*count) * FairShare::of(self.allocs, (*count).into()).min,
+            ShareSizes::Percent(percents) => {
+                percents.iter().map(|percent| FairShare::percent(self.allocs, *percent).min).sum()
+            }
+        }
     }
 }
