@@ -8,14 +8,15 @@ import { startUntidyCluster } from "../support/large-cluster.ts";
 import { saveScreenshots } from "../support/pages.ts";
 import { median, printComparison, repeat } from "../support/stats.ts";
 import { PAGES, measureCpuPerChange, measureRecomputation } from "./support/change-cost.ts";
+import { peakMemory } from "./support/process-stats.ts";
 import { medianRequestTime, openView } from "./support/requests.ts";
-import { type Snapshot, repeated, withSingleAllocations } from "./support/snapshots.ts";
+import { type Snapshot, repeated, withPreferences, withSingleAllocations } from "./support/snapshots.ts";
 import { measureStartup, serveUntilReady, startupRequests } from "./support/startup.ts";
 
 const LONG_PAGES = ["/rebalance", "/jobs/shop/web-201", "/what-if?where=datacenter%3Ddc3"];
 
-/** Returns the milliseconds of `plimsoll plan`, and of the plan alone in a server that has the cluster analysed. */
-async function measurePlan(lab: Lab, snapshot: Snapshot): Promise<number[]> {
+/** Measures `plimsoll plan`, and the plan alone in a server that has the cluster analysed. */
+async function measurePlan(lab: Lab, snapshot: Snapshot): Promise<Record<string, number>> {
   const file = join(lab.dir, "shape.json");
   writeFileSync(file, JSON.stringify(snapshot));
   const command = await repeat(3, async () => {
@@ -26,8 +27,9 @@ async function measurePlan(lab: Lab, snapshot: Snapshot): Promise<number[]> {
   const { url, child } = await lab.serve({}, "--snapshot", file);
   await waitUntilReady(url);
   const route = await medianRequestTime(`${url}/api/v1/plan`, 3);
+  const memory = peakMemory(child.pid);
   await child.stop();
-  return [median(command), route];
+  return { "plimsoll plan, ms": median(command), "/api/v1/plan, ms": route, "the server's peak, MiB": memory };
 }
 
 test("1,000 untidy nodes", async ({ lab, page }) => {
@@ -61,10 +63,14 @@ test("1,000 untidy nodes", async ({ lab, page }) => {
   await nomad.cluster("stop-server");
 
   const growth: Record<string, number[]> = {};
-  for (const [name, shape] of Object.entries({ untidy: snapshot, "all single": withSingleAllocations(snapshot) })) {
-    const [small, large] = [await measurePlan(lab, repeated(shape, 1)), await measurePlan(lab, repeated(shape, 10))];
-    growth[`${name}: plimsoll plan, ms`] = [small[0], large[0]];
-    growth[`${name}: /api/v1/plan, ms`] = [small[1], large[1]];
+  const shapes = {
+    untidy: (times: number) => repeated(snapshot, times),
+    "all single": (times: number) => repeated(withSingleAllocations(snapshot), times),
+    preferences: (times: number) => withPreferences(repeated(snapshot, times)),
+  };
+  for (const [name, shape] of Object.entries(shapes)) {
+    const [small, large] = [await measurePlan(lab, shape(1)), await measurePlan(lab, shape(10))];
+    for (const figure of Object.keys(small)) growth[`${name}: ${figure}`] = [small[figure], large[figure]];
   }
   printComparison(["1,000 nodes", "10,000 nodes"], growth);
 });

@@ -16,7 +16,7 @@ interface Alloc extends OfJob {
 
 interface Job extends OfJob {
   kind: string;
-  groups: { count: number }[];
+  groups: { count: number; network: { ports: { label: string }[] } }[];
 }
 
 export interface Snapshot {
@@ -59,6 +59,21 @@ export function repeated(snapshot: Snapshot, times: number): Snapshot {
     allocations: allocations.sort((a, b) => (a.id < b.id ? -1 : 1)),
     deployments: each(snapshot.deployments, ofJob),
   };
+}
+
+/** Gives each service port labels of its own, and either a spread over nodes or an affinity for a datacenter. */
+export function withPreferences(snapshot: Snapshot): Snapshot {
+  const spreads = [{ attribute: "${node.unique.id}", weight: 100, targets: {} }];
+  const affinities = [{ rule: { left: "${node.datacenter}", operand: "=", right: "dc1" }, weight: 50 }];
+  const jobs = snapshot.jobs.map((job, index) => {
+    if (job.kind !== "service") return job;
+    const groups = job.groups.map((group) => {
+      const ports = group.network.ports.map((port) => ({ ...port, label: `${port.label}_${index}` }));
+      return { ...group, network: { ...group.network, ports }, ...(index % 2 ? { spreads } : { affinities }) };
+    });
+    return { ...job, groups };
+  });
+  return { ...snapshot, jobs };
 }
 
 /** Gives each allocation of a service a job of its own. */
