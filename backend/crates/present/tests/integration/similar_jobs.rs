@@ -17,7 +17,7 @@ fn moved_jobs(plan: &Plan) -> Vec<&str> {
 }
 
 fn kept_off(nodes: &[&str], job: Job) -> Job {
-    Job { constraints: nodes.iter().map(|node| Constraint::new("${node.unique.name}", "!=", *node)).collect(), ..job }
+    Job { constraints: nodes.iter().map(|node| Constraint::new("${node.unique.name}", "!=", node)).collect(), ..job }
 }
 
 #[test]
