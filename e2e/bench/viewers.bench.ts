@@ -86,7 +86,9 @@ async function measureFairness(nomad: Nomad, { url }: Server) {
   const left = new AbortController();
   const ask = async () => {
     const plan = `${url}/api/v1/plan?goal=balance,stacking&max_moves=1000000`;
-    while (!left.signal.aborted) await fetch(plan, left).then((response) => response.arrayBuffer(), String);
+    const download = async () => (await fetch(plan, left)).arrayBuffer();
+    // Leaving aborts a request, either before its response or in the middle of it.
+    while (!left.signal.aborted) await download().catch(String);
   };
   const viewers = Promise.all(Array.from({ length: 8 }, ask));
   const beside = await measure();
