@@ -37,7 +37,7 @@ fn add_static_port(job: &mut Job) {
     job.groups[0].network.ports.push(port);
 }
 
-fn moved_jobs(plan: &Plan) -> Vec<String> {
+pub fn moved_jobs(plan: &Plan) -> Vec<String> {
     plan.moves.iter().map(|planned| planned.key.to_string()).sorted().collect()
 }
 

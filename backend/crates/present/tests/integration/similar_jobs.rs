@@ -1,19 +1,15 @@
 //! The planner shares work between jobs that are alike. These jobs differ in one thing, which must not be lost.
 
-use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::model::{Affinity, Cluster, Constraint, Job, Port};
 use plimsoll_present::fixtures::{options_for_goals, plan};
 use plimsoll_shared::domain::{Goal, Plan};
 
+use crate::consent::moved_jobs;
 use crate::job_builders::{spread_over, with_group};
 
 fn plan_for(cluster: &Cluster, goal: Goal) -> Plan {
     plan(cluster, &options_for_goals(&[goal])).unwrap()
-}
-
-fn moved_jobs(plan: &Plan) -> Vec<&str> {
-    plan.moves.iter().map(|planned| &*planned.key.job).sorted().collect()
 }
 
 fn kept_off(nodes: &[&str], job: Job) -> Job {

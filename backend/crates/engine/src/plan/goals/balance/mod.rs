@@ -38,7 +38,7 @@ pub(super) static SPEC: GoalSpec = GoalSpec {
     },
     is_planned_last: true,
     add_moves,
-    possible_gain: |state| state.nodes().map(|node| state.imbalance(node)).sum(),
+    possible_gain: |state| state.total_imbalance(),
     purpose: |state, mv, _| Some(purpose(state, mv)),
     explain_unmet: |draft| unmet::explain_imbalanced_nodes(draft),
 };
